@@ -1,0 +1,1 @@
+"""The conformance suite. Its public interface is the `systemone-conformance` command."""

@@ -1,0 +1,1 @@
+"""Getting and compiling llama.cpp."""

@@ -1,0 +1,64 @@
+"""Child processes that never outlive this one, however it ends."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+# Waits for its input to close, which the system does even if we are killed, then ends its group.
+WATCHDOG = ["/bin/sh", "-c", "read _; kill -KILL 0"]
+
+
+class Child:
+    """A command in a process group of its own, with whatever that command starts."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        output: IO[bytes] | int,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        self._watchdog = subprocess.Popen(WATCHDOG, stdin=subprocess.PIPE, process_group=0)
+        try:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=env,
+                cwd=cwd,
+                process_group=self._watchdog.pid,
+            )
+        except BaseException:
+            self._watchdog.communicate()
+            raise
+
+    def stop(self, grace: float = 3) -> None:
+        """Ask first, so that a server can flush its log and a build can drop half-written files."""
+        try:
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace)
+        finally:
+            if self._watchdog.returncode is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._watchdog.pid, signal.SIGKILL)
+                self._watchdog.communicate()
+            self.process.wait()
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

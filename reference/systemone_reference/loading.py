@@ -1,0 +1,50 @@
+"""From a GGUF file to a Model."""
+
+from os import PathLike
+from pathlib import Path
+
+from . import settings
+from .families import REVISIONS
+from .model import Engine, Model
+from .template import compile_template
+from .values import BadModel
+
+TEMPLATE_KEY = "tokenizer.chat_template.systemone"
+
+
+def load(
+    path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *, revision: str = "pinned"
+) -> Model:
+    """Open a decision model on the CPU. `revision` is "pinned" or "earlier". Raises BadModel."""
+    from .engine.llama import LlamaEngine  # importing it loads llama.cpp
+
+    if revision not in REVISIONS:
+        raise ValueError(f"revision must be one of {', '.join(REVISIONS)}, not {revision!r}")
+    engine = LlamaEngine(Path(path), Path(mmproj) if mmproj else None)
+    try:
+        return model_from(engine, Path(path).name, revision)
+    except BadModel:
+        engine.close()
+        raise
+
+
+def model_from(engine: Engine, name: str, revision: str = "pinned") -> Model:
+    kind = settings.decision_metadata(engine).get("type")
+    if kind is None:
+        raise BadModel("it is not a decision model: it has no <arch>.decision.type")
+    if kind not in REVISIONS[revision]:
+        raise BadModel(f"its decision type {kind!r} is not a known family")
+    if TEMPLATE_KEY not in engine.metadata:
+        raise BadModel(f"it has no {TEMPLATE_KEY}")
+    family = REVISIONS[revision][kind]
+    for requirement in family.requires:
+        requirement(engine)
+    return Model(
+        name=name,
+        family=family,
+        engine=engine,
+        template=compile_template(engine.metadata[TEMPLATE_KEY]),
+        alphabet=family.alphabet(engine) if family.alphabet else (),
+        temperatures=settings.temperatures(engine),
+        score_bias=settings.score_bias(engine),
+    )

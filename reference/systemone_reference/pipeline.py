@@ -1,0 +1,53 @@
+"""The endpoint, from top to bottom.
+
+    bytes -> Request -> [Prompt] -> scores -> probabilities -> response
+
+Read on in that order: request.py and media.py; inputs.py, labels.py and layouts.py; calibration.py;
+answers.py. families.py says which of their functions each family uses, and values.py holds the nouns.
+"""
+
+from collections.abc import Sequence
+
+from .answers import answer
+from .calibration import calibrate
+from .model import Model
+from .request import parse_request
+from .values import Decision, Prompt, Question, Refusal, Reply, Scores
+
+
+def decide(model: Model, body: bytes | str) -> Decision:
+    """Answer one request, keeping every stage. Raises Refusal where the endpoint sends an error."""
+    request = parse_request(model, body)
+    prompts = model.family.layout(model, request)
+    outputs = model.engine.score(prompts)
+    readings = [
+        calibrate(model, question, scores_of(question, prompts, outputs), has_media=bool(request.media))
+        for question in request.questions
+    ]
+    response = {
+        "model": model.name,
+        "answers": {reading.question.id: answer(model.family, reading) for reading in readings},
+        "usage": {"input_tokens": sum(len(prompt.tokens) for prompt in prompts), "output_tokens": 0},
+    }
+    return Decision(request, tuple(prompts), tuple(readings), response)
+
+
+def respond(model: Model, body: bytes | str) -> Reply:
+    """The status and body that the endpoint sends, errors included."""
+    try:
+        return Reply(200, decide(model, body).response)
+    except Refusal as refusal:
+        return refusal.reply
+
+
+def scores_of(question: Question, prompts: Sequence[Prompt], outputs: Sequence[Scores]) -> list[Scores]:
+    """The question's scores from each prompt that asks it, put back in the order of its options."""
+    found = []
+    for prompt, output in zip(prompts, outputs, strict=True):
+        start = 0
+        for ask in prompt.asks:
+            scores = output[start : start + ask.count]
+            start += ask.count
+            if ask.question_id == question.id:
+                found.append(scores[::-1] if ask.backwards else scores)
+    return found

@@ -1,0 +1,46 @@
+"""The model's Jinja template, rendered as Hugging Face renders a chat template."""
+
+import json
+from collections.abc import Callable
+from typing import NoReturn
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from .model import Inputs
+from .text import limit_depth
+from .values import BadModel, Json, Refusal
+
+
+def environment() -> jinja2.Environment:
+    # Sandboxed, because a template is code that comes with a downloaded file.
+    jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja.filters["tojson"] = tojson
+    jinja.globals["raise_exception"] = raise_exception
+    return jinja
+
+
+def tojson(value: Json, ensure_ascii: bool = False, **style: Json) -> str:
+    """Jinja's own filter sorts keys and escapes HTML. This one is plain json.dumps."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **style)
+
+
+def raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+def compile_template(source: str) -> Callable[[Inputs], str]:
+    try:
+        template = environment().from_string(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise BadModel(f"its template does not parse: {error}") from None
+
+    def render(inputs: Inputs) -> str:
+        for value in inputs.values():
+            limit_depth(value, count_scalars=False)
+        try:
+            return template.render(inputs)
+        except Exception as error:  # a template can raise anything
+            raise Refusal(f"the model's template failed: {error}", 500) from None
+
+    return render
