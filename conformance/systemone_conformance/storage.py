@@ -1,7 +1,7 @@
 """The user's cache folder, and writing files whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,3 +54,15 @@ def write_text(path: Path, text: str) -> None:
         return
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def require_writable(outputs: Sequence[Path | None], inputs: Sequence[Path | str | None]) -> None:
+    """Before the long part of a command: each output has a place to go, and is none of the inputs."""
+    taken = [Path(name) for name in inputs if name]
+    for path in filter(None, outputs):
+        if path.is_dir() or not (os.access(path, os.W_OK) or os.access(path.parent, os.W_OK)):
+            raise CannotRun(f"cannot write {path}: give the path of a file, in a folder that exists")
+        for other in taken:
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                raise CannotRun(f"writing {path} would overwrite {other}, which this command also uses: choose another name")
+        taken.append(path)

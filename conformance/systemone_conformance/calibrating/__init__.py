@@ -1,0 +1,1 @@
+"""Measuring and fitting a model's calibration."""

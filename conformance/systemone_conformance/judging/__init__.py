@@ -1,0 +1,1 @@
+"""Comparing a reply with the right one, and explaining a difference."""

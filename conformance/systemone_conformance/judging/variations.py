@@ -1,0 +1,130 @@
+"""Ways to make the reference answer wrongly, without touching its code.
+
+A variation turns a Model into another. Known divergences and diagnoses are both written with these.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias, cast
+
+from systemone_reference import Model, Prompt
+from systemone_reference.model import Engine, Inputs
+from systemone_reference.values import Json, Option, Question, Request
+
+Variation: TypeAlias = Callable[[Model], Model]
+
+
+def row(**fields: Any) -> Variation:
+    """Other values in the family's row."""
+    return lambda model: replace(model, family=replace(model.family, **fields))
+
+
+def both(*variations: Variation) -> Variation:
+    def vary(model: Model) -> Model:
+        for variation in variations:
+            model = variation(model)
+        return model
+
+    return vary
+
+
+class _Overlay:
+    def __init__(self, engine: Engine, **attributes: object) -> None:
+        self.__dict__.update(attributes, _engine=engine)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._engine, name)
+
+
+def with_engine(model: Model, **attributes: object) -> Model:
+    return replace(model, engine=cast(Engine, _Overlay(model.engine, **attributes)))
+
+
+def remembering(model: Model) -> Model:
+    """Scores each prompt once, however many variations lead to it."""
+    seen: dict[tuple[object, ...], tuple[float, ...]] = {}
+
+    def score(prompts: list[Prompt]) -> list[tuple[float, ...]]:
+        keys = [(prompt.tokens, prompt.readout, prompt.media) for prompt in prompts]
+        if new := {key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in seen}:
+            seen.update(zip(new, model.engine.score(list(new.values())), strict=True))
+        return [seen[key] for key in keys]
+
+    return with_engine(model, score=score)
+
+
+def rendered(change: Callable[[str], str]) -> Variation:
+    """Changes the text that the template gives."""
+    return lambda model: replace(model, template=lambda inputs: change(model.template(inputs)))
+
+
+def given(change: Callable[[Inputs], Inputs]) -> Variation:
+    """Changes what the template is given."""
+    return lambda model: replace(model, template=lambda inputs: model.template(change(inputs)))
+
+
+def requests(change: Callable[[Request], Request]) -> Variation:
+    """Changes the parsed request, for the prompts only."""
+    return lambda model: row(layout=lambda m, request: model.family.layout(m, change(request)))(model)
+
+
+def prompts(change: Callable[[Prompt], Prompt]) -> Variation:
+    return lambda model: row(layout=lambda m, request: [*map(change, model.family.layout(m, request))])(model)
+
+
+def values(change: Callable[[Json], Json]) -> Variation:
+    """Changes the state, the instructions and each description before they are rendered."""
+
+    def question(q: Question) -> Question:
+        options = tuple(Option(option.key, change(option.description)) for option in q.options)
+        return replace(q, instructions=change(q.instructions), options=options)
+
+    def vary(model: Model) -> Model:
+        state = row(state=lambda engine, value: model.family.state(engine, change(value)))
+        return both(state, requests(lambda r: replace(r, questions=tuple(map(question, r.questions)))))(model)
+
+    return vary
+
+
+def deep(change: Callable[[Json], Json]) -> Callable[[Json], Json]:
+    """Applies `change` to a value and to everything in it, from the inside out."""
+
+    def walk(value: Json) -> Json:
+        if isinstance(value, dict):
+            value = {key: walk(item) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [walk(item) for item in value]
+        return change(value)
+
+    return walk
+
+
+# Every renderer writes an integer as its digits. So a number can be given any spelling by replacing it
+# with a long integer that encodes the spelling, and decoding that in the rendered text.
+_BRACKET = "8" * 24
+
+
+def hide_numbers(spell: Callable[[float], str]) -> Callable[[Json], Json]:
+    def hide(value: Json) -> Json:
+        if type(value) not in (int, float) or _BRACKET in repr(value) or spell(value) == repr(value):
+            return value
+        return int(_BRACKET + "".join(f"{ord(c):03o}" for c in spell(value)) + _BRACKET)
+
+    return deep(hide)
+
+
+def reveal_numbers(text: str) -> str:
+    def decode(hit: re.Match[str]) -> str:
+        return "".join(chr(int(code, 8)) for code in re.findall("...", hit[1]))
+
+    return re.sub(f"{_BRACKET}([0-7]+){_BRACKET}", decode, text)
+
+
+def numbers(spell: Callable[[float], str]) -> Variation:
+    """Writes each number of the request into the prompt as `spell` does."""
+    return both(values(hide_numbers(spell)), rendered(reveal_numbers))
+
+
+def floats(spell: Callable[[float], str]) -> Variation:
+    return numbers(lambda number: spell(number) if isinstance(number, float) else repr(number))

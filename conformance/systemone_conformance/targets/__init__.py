@@ -1,0 +1,1 @@
+"""Starting servers, talking to them, and finding out what they are."""

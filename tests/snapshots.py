@@ -1,0 +1,70 @@
+"""The syrupy extension that writes golden files."""
+
+import json
+import math
+from pathlib import Path
+
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+
+from systemone_fixtures import records
+
+DRIFT = 2e-4  # relative; another processor sums float32 in another order
+
+
+def rounded(value, key=None):
+    """Six digits, except for a noul, where 1 - p needs them too. A legend is exact."""
+    if isinstance(value, dict):
+        return {k: v if k == "legend" else rounded(v, k) for k, v in value.items()}
+    if isinstance(value, list):
+        return [rounded(item) for item in value]
+    if isinstance(value, float):
+        return 1 - float(f"{1 - value:.6g}") if key == "noul" and value > 0.99 else float(f"{value:.6g}")
+    return value
+
+
+def close(a, b, key=None):
+    """The same types and key order throughout, and numbers that differ only by drift."""
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, dict):
+        return list(a) == list(b) and all(a[k] == b[k] if k == "legend" else close(a[k], b[k], k) for k in a)
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(close, a, b))
+    if isinstance(a, float):
+        derived = key in ("confidence", "score", "weakest", "median")
+        return math.isclose(a, b, rel_tol=DRIFT, abs_tol=2 * DRIFT if derived else 1e-15)
+    return a == b
+
+
+class GoldenFile(SingleFileSnapshotExtension):
+    """One JSON file, named by the snapshot. The stock JSON extension would sort its keys."""
+
+    _write_mode = WriteMode.TEXT
+    file_extension = "json"
+    folder = records.FOLDER
+
+    @classmethod
+    def dirname(cls, *, test_location):
+        return str(cls.folder)
+
+    @classmethod
+    def get_snapshot_name(cls, *, test_location, index=0):
+        return str(index)
+
+    def serialize(self, data, **_):
+        return records.dump(rounded(data)) if "cases" in data else json.dumps(data) + "\n"
+
+    def matches(self, *, serialized_data, snapshot_data):
+        try:
+            return close(json.loads(serialized_data), json.loads(snapshot_data))
+        except (TypeError, ValueError):
+            return False
+
+    @classmethod
+    def write_snapshot_collection(cls, *, snapshot_collection, **options):
+        super().write_snapshot_collection(snapshot_collection=snapshot_collection, **options)
+        Path(snapshot_collection.location).chmod(0o644)  # syrupy leaves 0600, which other users of a wheel cannot read
+
+
+class SignalFile(GoldenFile):
+    folder = records.FOLDER / "signal"
