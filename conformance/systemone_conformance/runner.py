@@ -24,6 +24,8 @@ from .targets.survey import Survey, survey
 from .terminal import note, progress
 
 SUITE = Path(__file__).parent / "suite"
+# The first would write to disk; the others cost time on each of thousands of tests.
+UNUSED_PLUGINS = ("cacheprovider", "logging", "warnings", "faulthandler", "threadexception", "unraisableexception", "unittest", "doctest", "junitxml")
 
 
 def run(settings: Settings) -> dict[str, Json]:
@@ -66,8 +68,7 @@ def _run_pytest(found: Survey, jobs: int, update: Callable[[int], None]) -> dict
     (found.folder / "pytest.ini").write_text("[pytest]\nmarkers = xdist_group\n")
     arguments = [str(SUITE / "test_conformance.py"), "-c", str(found.folder / "pytest.ini"), "-q", "--tb=short"]
     arguments += ["--rootdir", str(SUITE), "--confcutdir", str(SUITE), "--noconftest", "--assert=plain", "--capture=no"]
-    for plugin in ("cacheprovider", "logging", "warnings", "faulthandler", "threadexception", "unraisableexception"):
-        arguments += ["-p", f"no:{plugin}"]
+    arguments += [f"-pno:{plugin}" for plugin in UNUSED_PLUGINS]
     arguments += ["-p", "xdist.plugin", "-n", str(jobs), "--dist", "loadgroup"] if jobs > 1 else []
     variables = {
         "SYSTEMONE_SURVEY": str(found.folder / "survey.pickle"),

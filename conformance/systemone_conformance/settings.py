@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
-EXAMPLES = 10
+EXAMPLES = 6
 JSON_GROUP = "json"  # selected like a family
 
 

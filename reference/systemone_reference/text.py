@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from .values import Json, require
 
@@ -102,7 +103,7 @@ def quote_angles(text: str, spellings: Sequence[str]) -> str:
     >>> print(quote_angles("<think> <b>", ["<think>"]))
     \u003cthink\u003e <b>
     """
-    return any_of(spellings).sub(lambda hit: hit[0].replace("<", r"\u003c").replace(">", r"\u003e"), text)
+    return any_of(tuple(spellings)).sub(lambda hit: hit[0].replace("<", r"\u003c").replace(">", r"\u003e"), text)
 
 
 def break_with_zero_width(text: str, spellings: Sequence[str]) -> str:
@@ -111,12 +112,14 @@ def break_with_zero_width(text: str, spellings: Sequence[str]) -> str:
     >>> break_with_zero_width("%%%", ["%%"])
     '%\u200b%\u200b%'
     """
-    pattern = any_of([spelling for spelling in spellings if len(spelling) > 1])
+    pattern = any_of(tuple(spellings), shortest=2)
     while pattern.search(text):
         text = pattern.sub(lambda hit: hit[0][0] + "\u200b" + hit[0][1:], text)
     return text
 
 
-def any_of(spellings: Sequence[str]) -> re.Pattern[str]:
+@lru_cache
+def any_of(spellings: tuple[str, ...], shortest: int = 1) -> re.Pattern[str]:
     """Where several start at one place, the longest wins."""
-    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+    ordered = sorted((text for text in spellings if len(text) >= shortest), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, ordered)) or "(?!)")

@@ -116,6 +116,8 @@ _LIST = (
         "A `type` that is not a string is answered as a choice, where it should get 400.", _any_type),
     Divergence("mask-in-key", "laya/render.special-tokens.mask-key",
         "The mask token's text, or the media marker, in an object's key is not replaced, and the reply is 500."),
+    Divergence("nan-logits", "openjev/model.faults.nan",
+        "If the labels' logits are NaN, the reply is 200 with null probabilities, where it should be 500."),
     Divergence("oversize-500", "laya/advisory.client-errors.long-prompt",
         "A prompt that must fit one micro-batch and does not gets 500, which clients retry."),
     Divergence("unreadable-media-500", "openjev/advisory.client-errors.unreadable-file",
@@ -130,6 +132,10 @@ _LIST = (
         "typesafe-sdk cannot parse the reply of `GET /v1/models`."),
     Divergence("sdk-zstd", "openjev/advisory.sdk.long-state",
         "With zstd installed, typesafe-sdk compresses a long request, which gets an empty 415."),
+    Divergence("json-bad-utf8", "json/json.valid.value",
+        "The JSON grammar admits some bytes that are not UTF-8: F5 to FF, surrogates and overlong forms."),
+    Divergence("json-control-tokens", "json/json.valid.in-string",
+        "Inside a string, the JSON grammar admits control tokens as if they were their text."),
     Divergence("json-escaped-slash", "json/json.narrowing.escape",
         "The JSON grammar does not admit `\\/`."),
 )  # fmt: skip
@@ -140,12 +146,12 @@ def recognise(model: Model, request: bytes, expected: Reply, got: Reply, matches
     """The ids of the divergences that account for `got`, joined by commas."""
     if error := _known_error(model, request, expected, got):
         return error
-    active = {}
+    active, right = {}, respond(model, request)
     for divergence in _LIST:
         if divergence.variation and (reply := attempt(divergence.variation(model), request)):
-            if matches(reply):
+            if reply != right and matches(reply):
                 return divergence.id
-            if reply != respond(model, request):
+            if reply != right:
                 active[divergence.id] = divergence.variation
     together = attempt(both(*active.values())(model), request) if len(active) > 1 else None
     return ", ".join(active) if together and matches(together) else None
@@ -177,6 +183,8 @@ def over_micro_batch(got: Reply) -> bool:
 def _known_error(model: Model, request: bytes, expected: Reply, got: Reply) -> str | None:
     if over_micro_batch(got) and stated_length(got) == stated_length(expected):
         return "oversize-500"
+    if model.family.labels and "not a number" in error_message(expected) and _only_nulls(got):
+        return "nan-logits"
     markers = {"Failed to tokenize prompt": MEDIA_MARKER}
     if model.family.inputs is inputs.without_masks and model.engine.mask is not None:
         markers["unexpected layout of the decision prompt"] = model.engine.spell([model.engine.mask]).decode()
@@ -184,6 +192,13 @@ def _known_error(model: Model, request: bytes, expected: Reply, got: Reply) -> s
     if marker and (got.status, expected.status) == (500, 200) and _in_nested_key(marker, request):
         return "mask-in-key"
     return None
+
+
+def _only_nulls(got: Reply) -> bool:
+    with suppress(LookupError, TypeError, AttributeError):
+        shares = [p for a in got.body["answers"].values() for p in a.get("probabilities", {"": a.get("noul", 0)}).values()]
+        return got.status == 200 and set(shares) == {None}
+    return False
 
 
 def _in_nested_key(marker: str, request: bytes) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import SupportsIndex
 
 from systemone_reference.model import Inputs
@@ -105,6 +106,7 @@ def printed(value: Json) -> Json:
     return "" if value is None else value
 
 
+@lru_cache
 def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
     """The template on a Jinja that has one quirk: "print", "bytes" or "del"."""
 

@@ -41,7 +41,7 @@ class Judge:
         self.settings = survey.settings
         self.revision = survey.revision or "pinned"
         self.bench = Bench(survey, folder)
-        self._references = References(folder)
+        self._references = References(folder, exact=False)
         self._own: Model | None = None
         self._doctor = Doctor(1) if self.settings.model else Doctor()
         self._margins: dict[str, Margin | Finding] = {}

@@ -1,6 +1,6 @@
 """What every form of the report says, in the order that it says it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from systemone_fixtures.requirements import REQUIREMENTS
@@ -74,12 +74,19 @@ def _known(result: Json) -> str:
     return f"{name}: {DIVERGENCES[name].text}" if name in DIVERGENCES else name or _cause(result)
 
 
+def _each_divergence(results: Iterable[Json]) -> Iterator[Json]:
+    """A result that several divergences account for is listed under each."""
+    for result in results:
+        names = result["divergence"].split(", ")
+        yield from [{**result, "divergence": name} for name in names] if set(names) <= DIVERGENCES.keys() else [result]
+
+
 def sections(report: Json) -> dict[str, list[Group]]:
     def having(level: str, *outcomes: str) -> list[Json]:
         return [r for r in report["results"] if r["level"] == level and r["outcome"] in outcomes]
 
     found = {
-        "Known divergences": _grouped(having("MUST", KNOWN), _known),
+        "Known divergences": _grouped(_each_divergence(having("MUST", KNOWN)), _known),
         "Advisory, apart from the verdict": _grouped(having("ADVISORY", FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED), _known),
         "Unsupported": _grouped(having("MUST", UNSUPPORTED), _cause),
         "Not judged": _grouped(having("MUST", NOT_JUDGED), _cause),

@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
 from systemone_fixtures.probes.scripted import PIECES, VOCABULARY
+from systemone_fixtures.probes.vocabulary import END
 from systemone_fixtures.records import golden
 from systemone_reference.values import Json
 
@@ -52,7 +54,12 @@ def _run(record: Json, judge: Judge, setup: Setup) -> Finding:
 def _too_wide(record: Json, extra: Sequence[int], failed: Finding) -> Finding:
     if not extra:
         return Finding(PASS)
-    return replace(failed, cause="tokens that break JSON are admitted", expected="refused", got=f"admitted: {_listed(extra)}")
+    excuses = {token: _known_excess(record["prefix"], token) for token in extra}
+    unexcused = [token for token, excuse in excuses.items() if not excuse]
+    found = replace(failed, expected="refused", got=f"admitted: {_listed(unexcused or extra)}")
+    if unexcused:
+        return replace(found, cause="tokens that break JSON are admitted")
+    return replace(found, outcome=KNOWN, divergence=", ".join(sorted(set(excuses.values()))))
 
 
 def _closing(record: Json, mask: dict[int, float], failed: Finding) -> Finding:
@@ -91,6 +98,17 @@ def _read_mask(record: Json, judge: Judge, setup: Setup) -> dict[int, float]:
         pass
     outcome = NOT_JUDGED if got.status == 200 else FAIL
     raise Settled(Finding(outcome, "server", "the reply does not show the mask", got=summary(got), request=request))
+
+
+def _known_excess(prefix: str, token: int) -> str:
+    """The divergence by which the pinned server admits this token, if there is one."""
+    in_plain_string = prefix.count('"') % 2 and "\\" not in prefix
+    if TEXTS[token] == b"\xe0\x80\x80":  # an overlong NUL, which it takes for the end of the token
+        return "json-bad-utf8"
+    if in_plain_string and re.match(rb"[\xf5-\xff]|\xed\xa0|\xf4\x90", TEXTS[token]):
+        return "json-bad-utf8"
+    ends_text = token == VOCABULARY.token(END)
+    return "json-control-tokens" if in_plain_string and token >= len(PIECES) and not ends_text else ""
 
 
 def _escapes_slash(prefix: str, token: int) -> bool:

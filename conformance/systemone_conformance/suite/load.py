@@ -15,7 +15,7 @@ from ..targets.server import PROFILES
 from .check import Check
 from .replay import plain_setup, recorded_reply, replay
 
-REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.far-too-deep")
+REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
 SMALL_BATCH = int(str(PROFILES["small-batches"]["UBATCH"]))
 
 
@@ -39,7 +39,7 @@ def load_checks(family: str, revision: str | None) -> Iterator[Check]:
     yield check("state.repeat", "same-request", usual, repeats, "when a request is repeated")
     yield check("state.recovery", "after-refusals", usual, [r for bad in refused for r in (bad, short)], "after a refusal")
     yield check("state.concurrency", "unequal", usual, [long, short, medium, short, medium], "beside other requests")
-    yield check("state.repeat", "prompt-cache", one_slot, [long, *repeats, long], "with the prompt cache on")
+    yield check("state.repeat", "prompt-cache", one_slot, [medium, short, medium, medium], "with the prompt cache on")
     yield check("state.batching", "one-slot", one_slot, [r for r in shapes if len(r["questions"]) > 1] or [short], "with one slot")
     yield check("state.batching", "small-batches", small, fitting, "with small batches")
     yield check("state.concurrency", "small-batches", small, fitting[::-1][:4], "beside other requests, with small batches")

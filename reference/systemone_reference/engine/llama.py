@@ -18,13 +18,13 @@ BATCH = 512
 
 
 class LlamaEngine(Vocabulary):
-    """Computes as llama-server does by default. `exact` keeps attention in float32, on one thread."""
+    """Computes as llama-server does by default. `exact` keeps attention in float32, which is slower."""
 
-    def __init__(self, path: Path, mmproj: Path | None = None, exact: bool = False) -> None:
+    def __init__(self, path: Path, mmproj: Path | None = None, exact: bool = False, threads: int = 0) -> None:
         super().__init__(path, with_weights=True)
         self._exact = exact
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._threads = 1 if exact else min(usable, 16)
+        self._threads = threads or min(usable, 16)
         self._context: Context | None = None
         self._projector: Projector | None = None
         try:
