@@ -19,7 +19,6 @@ from ..targets.survey import Survey
 from ..usermodel.opening import open_model
 from . import divergences, tolerance
 from .compare import (
-    Difference,
     compare,
     content_difference,
     error_message,
@@ -82,8 +81,14 @@ class Judge:
     def trial(self, setup: Setup, request: str, expected: Reply | None = None, explain: bool = True) -> Finding:
         """Without `expected`, the reference is asked now."""
         self.margin(setup)
-        got = self.bench.send(setup, request)
-        return self.assess(setup, request, expected or self.expect(setup, request), got, explain)
+        expected = expected or self.expect(setup, request)
+        try:
+            got = self.bench.send(setup, request)
+        except Settled as settled:
+            if settled.finding.outcome == FAIL and self._right_on_cpu(setup, request, expected):
+                raise Settled(self._blame_device(settled.finding)) from None
+            raise
+        return self.assess(setup, request, expected, got, explain)
 
     def assess(self, setup: Setup, request: str, expected: Reply, got: Reply, explain: bool = True, show_prompts: bool = True) -> Finding:
         margin, family = self.margin(setup), self.family(setup)
@@ -110,9 +115,8 @@ class Judge:
         shown = partial(self.bench.shown_prompts, setup) if show_prompts else lambda _: []
         evidence = Evidence(model, encode(request), expected, got, difference, margin.tolerance, matches, shown)
         diagnosis = self._doctor.diagnose(evidence)
-        if self._right_on_cpu(setup, request, expected, difference):
-            cause = f"the same build is right on the CPU, and wrong on {self.survey.build.device}"
-            return replace(seen, stage="numerics", cause=cause)
+        if self._right_on_cpu(setup, request, expected):
+            return self._blame_device(seen)
         detail = "; ".join(filter(None, [diagnosis.note, difference.text]))
         return replace(seen, stage=diagnosis.stage, cause=diagnosis.cause, blames=diagnosis.blames, diff=diagnosis.diff, detail=detail)
 
@@ -139,8 +143,13 @@ class Judge:
                      and r["status"] in (200, 501))  # fmt: skip
         return self.bench.send(setup, media["request"]).status == 501 and not self.bench.server(setup).properties
 
-    def _right_on_cpu(self, setup: Setup, request: str, expected: Reply, difference: Difference) -> bool:
-        if not self.survey.build.on_device or self.settings.url or difference.kind not in ("numbers", "status"):
+    def _blame_device(self, finding: Finding) -> Finding:
+        symptom = f": {finding.cause}" if finding.cause else ""
+        cause = f"the same build is right on the CPU, and wrong on {self.survey.build.device}{symptom}"
+        return replace(finding, stage="numerics", cause=cause)
+
+    def _right_on_cpu(self, setup: Setup, request: str, expected: Reply) -> bool:
+        if not self.survey.build.on_device or self.settings.url:
             return False
         with suppress(Settled, NotStarted):
             got = self.bench.send(replace(setup, on_cpu=True), request)

@@ -1,0 +1,131 @@
+"""How many planted mistakes the default checks catch in the real server. Run by `tox -e mutation`.
+
+    mutation.py FOLDER [MUTANT ...]
+
+One run of the suite records which checks each mutant would affect. Each mutant is then switched on, and
+those checks run until one fails. FOLDER keeps the build and the results, so a second run tries only
+the survivors.
+"""
+
+import json
+import os
+import pickle
+import sys
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
+
+from planting import Mutant, function_lines, plant
+from relink import relink, server_source
+
+from systemone_conformance.judging.judge import Judge
+from systemone_conformance.processes import cores
+from systemone_conformance.settings import Settings
+from systemone_conformance.suite.check import execute
+from systemone_conformance.suite.plan import chosen_checks
+from systemone_conformance.targets.survey import survey
+
+FOLDER = Path(sys.argv[1]).absolute()
+MOST_CHECKS = 120  # past this, a case is tried in one family only
+
+
+def build() -> list[Mutant]:
+    mutants: list[Mutant] = []
+    decision, context = server_source("server-decision.cpp"), server_source("server-context.cpp")
+    decision = plant("server-decision.cpp", decision, range(1, decision.count("\n")), mutants)
+    for opening in ("void send_decision(", "this->post_systemone ="):
+        context = plant("server-context.cpp", context, function_lines(context, opening), mutants)
+    if not (FOLDER / "llama-server").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        sources = {"server-decision.cpp": decision, "server-context.cpp": context}
+        header = Path(__file__).with_name("mutants.h").absolute()
+        relink(FOLDER, sources, ("-O0", "-include", str(header)), limits="ulimit -d 2000000")  # some mutants never stop
+    return mutants
+
+
+@cache
+def bench() -> tuple[Judge, dict]:
+    """Each worker has one. Diagnosis is switched off: only the verdict counts here."""
+    found = pickle.loads((FOLDER / "survey.pickle").read_bytes())
+    judge = Judge(found, Path(mkdtemp(dir=FOLDER)))
+    assess = judge.assess
+    judge.assess = lambda setup, request, expected, got, *_, **__: assess(setup, request, expected, got, False)
+    return judge, {check.id: check for check in chosen_checks(found)}
+
+
+def trace(family: str) -> dict[int, list[str]]:
+    judge, checks = bench()
+    file = judge.bench.folder / "trace"
+    file.write_bytes(bytes(4096))
+    os.environ["MUTANT_TRACE"] = str(file)
+    affected, at_start = defaultdict(list), {}
+    with file.open("r+b", buffering=0) as marks:
+
+        def taken() -> set[int]:
+            found = {n for n, byte in enumerate(os.pread(marks.fileno(), 4096, 0)) if byte}
+            os.pwrite(marks.fileno(), bytes(4096), 0)
+            return found
+
+        for check in [check for check in checks.values() if check.setup.family == family]:
+            if check.setup not in at_start:  # what a mutant does to loading can show in any later check
+                judge.margin(check.setup)
+                judge.bench.close()
+                taken()
+                execute(replace(check, run=lambda judge, setup: judge.bench.server(setup)), judge)
+                at_start[check.setup] = taken()
+            finding = execute(check, judge)
+            assert finding.outcome != "fail", (check.id, finding)
+            for n in taken() | at_start[check.setup]:
+                affected[n].append(check.id)
+    judge.bench.close()
+    del os.environ["MUTANT_TRACE"]
+    return affected
+
+
+def hunt(task: tuple[int, list[str]]) -> str | None:
+    """The first check that fails with the mutant on."""
+    number, names = task
+    judge, checks = bench()
+    os.environ["MUTANT"] = str(number)
+    judge.bench = type(judge.bench)(judge.survey, judge.bench.folder)
+    judge._margins.clear()
+    try:
+        return next((name for name in names if name in checks and execute(checks[name], judge).outcome == "fail"), None)
+    finally:
+        judge.bench.close()
+
+
+def shortlist(names: list[str]) -> list[str]:
+    """Each affected case in one family, and in the other families while there is room."""
+    chosen = set({name.split("/")[1]: name for name in reversed(names)}.values())
+    chosen |= set([name for name in names if name not in chosen][: max(0, MOST_CHECKS - len(chosen))])
+    return sorted((name for name in names if name in chosen), key=lambda name: name.endswith("generated"))
+
+
+def main() -> None:
+    mutants = build()
+    found = survey(Settings(server=FOLDER / "llama-server", timeout=10), Path(mkdtemp(dir=FOLDER)))
+    (FOLDER / "survey.pickle").write_bytes(pickle.dumps(found))
+    results = FOLDER / "caught.json"
+    caught = {int(n): name for n, name in json.loads(results.read_text()).items()} if results.exists() else {}
+    affected = defaultdict(list)
+    with ProcessPoolExecutor(cores()) as pool:
+        for part in pool.map(trace, [family for family in found.families if family != "json"]):
+            for number, names in part.items():
+                affected[number] += names
+        wanted = [n for n in map(int, sys.argv[2:] or range(len(mutants))) if n not in caught]
+        for number, name in zip(wanted, pool.map(hunt, [(n, shortlist(affected[n])) for n in wanted]), strict=True):
+            if name:
+                caught[number] = name
+                results.write_text(json.dumps(caught))
+            else:
+                mutant, state = mutants[number], "survives" if affected[number] else "has no effect"
+                print(f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True)
+    print(f"{len(caught)} of {len(mutants)} mutants are caught")
+
+
+if __name__ == "__main__":
+    main()
