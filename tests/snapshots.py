@@ -31,8 +31,8 @@ def close(a, b, key=None):
     if isinstance(a, list):
         return len(a) == len(b) and all(map(close, a, b))
     if isinstance(a, float):
-        derived = key in ("confidence", "score", "weakest", "median")
-        return math.isclose(a, b, rel_tol=DRIFT, abs_tol=2 * DRIFT if derived else 1e-15)
+        drift = {"confidence": 2 * DRIFT, "score": 2 * DRIFT, "weakest": 0.0015, "median": 0.0015}.get(key, 1e-15)
+        return math.isclose(a, b, rel_tol=DRIFT, abs_tol=drift)
     return a == b
 
 

@@ -11,7 +11,7 @@ from systemone_reference import Model, Prompt, answers, inputs, labels, layouts,
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.template import environment, tojson
 from systemone_reference.text import break_bars, map_text, sort_keys
-from systemone_reference.values import Column, Json, Label, Logits, Pointer, Question, Request, Spans
+from systemone_reference.values import MEDIA_MARKER, Column, Json, Label, Logits, Pointer, Question, Request, Spans
 
 from .variations import Variation, deep, floats, given, numbers, prompts, rendered, requests, row, values, with_engine
 
@@ -160,6 +160,8 @@ _BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
         ("render.inputs", "the template is not given the question's id", given(lambda i: {**i, "id": ""})),
         ("render.state-cut", "a long state is not cut",
             row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state)),
+        ("media.marker", "the media marker is removed, not replaced",
+            values(lambda v: map_text(v, lambda text: text.replace(MEDIA_MARKER, "")))),
         ("media.order", "files are in reverse order", requests(lambda r: replace(r, media=r.media[::-1]))),
         ("layout.packing", "questions are not packed",
             lambda m: row(layout=layouts.label)(m) if m.family.layout is layouts.packed else m),

@@ -1,0 +1,58 @@
+name: systemone-conformance
+description: Check a server's POST /v1/systemone against the reference
+inputs:
+  server:
+    description: The llama-server to check. Without this or launch, the pinned one is built.
+    default: ""
+  launch:
+    description: The command of any other server, with {model} and {port}
+    default: ""
+  args:
+    description: More flags for check, split on spaces
+    default: ""
+  reports:
+    description: The folder for report.json, report.xml and report.html
+    default: systemone-reports
+runs:
+  using: composite
+  steps:
+    - uses: astral-sh/setup-uv@v6
+      with:
+        enable-cache: true
+        cache-dependency-glob: ""
+    # A build in the cache is for one kind of processor, so the key names the processor's features.
+    - id: machine
+      shell: bash
+      run: |
+        features=$({ grep -m1 -E '^(flags|Features)' /proc/cpuinfo || uname -m; } 2>/dev/null | cksum | cut -d' ' -f1)
+        recipe=$(cat "$GITHUB_ACTION_PATH"/conformance/systemone_conformance/llama/*.py | cksum | cut -d' ' -f1)
+        echo "key=$features-$recipe" >> "$GITHUB_OUTPUT"
+    - id: cache
+      uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/systemone-cache
+        key: systemone-${{ runner.os }}-${{ steps.machine.outputs.key }}-${{ github.job }}
+    - shell: bash
+      env:
+        SYSTEMONE_CACHE: ${{ runner.temp }}/systemone-cache
+        UV_PROJECT_ENVIRONMENT: ${{ runner.temp }}/systemone-venv
+        SERVER: ${{ inputs.server }}
+        LAUNCH: ${{ inputs.launch }}
+        ARGS: ${{ inputs.args }}
+        REPORTS: ${{ inputs.reports }}
+      run: |
+        mkdir -p "$REPORTS"
+        rm -f "$REPORTS/report.md"
+        flags=(--json "$REPORTS/report.json" --junit "$REPORTS/report.xml" --html "$REPORTS/report.html")
+        flags+=(--markdown "$REPORTS/report.md" ${SERVER:+--server "$SERVER"} ${LAUNCH:+--launch "$LAUNCH"})
+        read -ra more <<< "$ARGS"
+        status=0
+        uv run --project "$GITHUB_ACTION_PATH" --extra sdk systemone-conformance check "${flags[@]}" ${more[@]+"${more[@]}"} || status=$?
+        if [ -f "$REPORTS/report.md" ]; then cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"; fi
+        exit "$status"
+    # Saved after a failing check too, or a server that does not conform would cost a build on every run.
+    - if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' && hashFiles(format('{0}/report.json', inputs.reports)) != '' }}
+      uses: actions/cache/save@v4
+      with:
+        path: ${{ runner.temp }}/systemone-cache
+        key: ${{ steps.cache.outputs.cache-primary-key }}

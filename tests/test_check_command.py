@@ -1,0 +1,193 @@
+"""`check` as a user runs it: targets, verdicts, and what it leaves behind."""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from systemone_conformance.settings import Settings
+from systemone_conformance.targets.server import FOR_PROBES, launch
+from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
+from systemone_fixtures.schemas import violation
+
+FEW = ("--case", "render.floats.[wp]*", "--case", "answer.*")
+SCRIPTED = Path(__file__).with_name("scripted_server.py")
+
+
+@pytest.fixture
+def check(cli, tmp_path):
+    def run(*arguments, **options):
+        done = cli("check", "--json", "report.json", *arguments, **options)
+        assert done.returncode != 2, done.stderr
+        report = json.loads((tmp_path / "report.json").read_text())
+        assert violation("report", report) is None
+        return done, report
+
+    return run
+
+
+@pytest.fixture
+def running(llama_server):
+    servers = []
+
+    def start(model, *flags):
+        servers.append(launch(Settings(server=llama_server, flags=flags), model, None, FOR_PROBES))
+        return servers[-1].client.url
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+def scripted(mode):
+    return ("--launch", shlex.join([sys.executable, str(SCRIPTED), mode, "{model}", "{port}"]))
+
+
+def outcomes(report):
+    return {result["id"].split("/")[1]: result["outcome"] for result in report["results"]}
+
+
+def test_the_pinned_server_passes_from_a_folder_with_hostile_pytest_settings(check, tmp_path):
+    (tmp_path / "conftest.py").write_text("raise SystemExit(9)")
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -k nothing")
+    env = {"PYTEST_ADDOPTS": "-x --collect-only", "PYTEST_PLUGINS": "absent"}
+    done, report = check("--family", "kev", "--family", "lev", "--case", "render.floats.*", "--jobs", 2, env=env)
+    assert (done.returncode, report["verdict"], report["revision"], report["build"]["backend"]) == (0, "pass", "pinned", "cpu")
+    assert "library-floats" in done.stdout and "77.132714" in done.stdout
+    assert {path.name for path in tmp_path.iterdir()} == {"conftest.py", "pytest.ini", "report.json"}
+
+
+def test_strict_fails_a_known_divergence_and_the_repeat_command_repeats_it(check, cli):
+    done, report = check("--family", "kev", "--case", "render.floats.not-shortest", "--strict")
+    (result,) = report["results"]
+    assert (done.returncode, result["outcome"]) == (1, "fail")
+    assert cli(*shlex.split(result["repeat"])[1:]).returncode == 1
+    explained = json.loads(cli("explain", "--family", "kev", result["request_file"], "--json").stdout)
+    assert "lon: 77.132714|" in explained["prompts"][0]["text"]
+
+
+def test_one_cause_on_the_real_server_is_reported_once(check):
+    flags = ("--", "--rope-freq-scale", "3")
+    done, report = check("--family", "openjev", *FEW, *flags)
+    assert (done.returncode, report["verdict"]) == (1, "fail")
+    assert done.stdout.count("the prompt's text and length are right, but the probabilities are not") == 1
+
+
+def test_shards_cover_a_run_once(check):
+    whole = list(outcomes(check("--family", "lev", *FEW)[1]))
+    assert [name for i in (1, 2) for name in outcomes(check("--family", "lev", *FEW, "--shard", f"{i}/2")[1])] == whole
+
+
+def test_serve_passes_through_launch_even_when_strict(check):
+    command = shlex.join([sys.executable, "-m", "systemone_conformance", "serve", "--model", "{model}", "--port", "{port}"])
+    cases = ("--case", "render.floats.[nh]*", "--case", "media.order.one")
+    done, report = check("--launch", command, "--family", "vllm-d3", *cases, "--strict")
+    assert (done.returncode, set(outcomes(report).values())) == (0, {"pass"})
+
+
+def test_a_crash_or_a_hang_fails_its_case_only_and_no_list_absorbs_it(check, tmp_path):
+    (tmp_path / "known.txt").write_text("lev/* everything\n")
+    done, report = check(*scripted("fragile"), "--family", "lev", "--case", "render.floats.[dswl]*", "--timeout", 4, "--known", "known.txt")
+    failed = {result["id"]: result for result in report["results"] if result["outcome"] != "pass"}
+    assert (done.returncode, list(failed)) == (1, ["lev/render.floats.digits", "lev/render.floats.small"])
+    assert "last words" in failed["lev/render.floats.digits"]["log"]
+    assert "no reply within 4 s" in failed["lev/render.floats.small"]["cause"]
+
+
+def test_a_family_that_does_not_load_is_unsupported_and_never_a_pass(check):
+    done, report = check(*scripted("no-kev"), "--family", "kev", "--family", "lev", "--case", "answer.noul.plain-0")
+    assert (done.returncode, [family["verdict"] for family in report["families"]]) == (3, ["unsupported", "pass"])
+
+
+def test_the_earlier_revision_is_found_and_judged_as_itself(check):
+    done, report = check(*scripted("earlier"), "--family", "lfm3-d1", "--case", "layout.packing.[2n]*")
+    assert (done.returncode, report["revision"]) == (0, "earlier")
+
+
+def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli, running, probes, tmp_path):
+    renamed = tmp_path / "renamed.gguf"
+    renamed.write_bytes(write_probe(probes.folder, "lfm2-d1").read_bytes())
+    url, env = running(renamed, "--api-key", "s3cret-key"), {"SYSTEMONE_API_KEY": "s3cret-key"}
+    done, report = check("--url", url + "/v1/systemone", *FEW, env=env)
+    assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1")
+    assert "s3cret" not in done.stdout + done.stderr + json.dumps(report)
+    wrong = cli("check", "--url", url, env={"SYSTEMONE_API_KEY": "wrong-key"})
+    assert (wrong.returncode, wrong.stderr) == (2, "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n")
+
+
+def test_any_other_running_server_gets_the_model_free_checks(check, running, tmp_path):
+    file = assemble(variants("openjev")["sparse"])
+    done, report = check("--url", running(file.write(tmp_path / "mine.gguf")), "--family", "openjev")
+    assert (done.returncode, report["scope"], set(outcomes(report).values())) == (0, "model-free", {"pass"})
+    assert "model-free" in done.stdout.splitlines()[-1]
+
+
+def closed_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--server", "./absent"], "there is no server"),
+        (["--server", "false"], "exited with status 1"),
+        (["--launch", "server --port {port}"], "{model}"),
+        (["--url", "CLOSED"], "is the server running"),
+        (["--family", "opnjev"], "did you mean openjev"),
+        (["--model", "cut.gguf"], "cut short"),
+        (["--model", "absent.gguf"], "No such file"),
+        (["--known", "absent.txt"], "No such file"),
+        (["--html", "absent/report.html"], "cannot write"),
+        (["--require-gpu"], "no layer on a GPU"),
+        (["--family", "kev", "--case", "nothing"], "no check matches"),
+        (["--shard", "3/2"], "I/N"),
+    ],
+)
+def test_a_bad_target_gets_one_line(arguments, words, cli, probes, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(write_probe(probes.folder, "kev").read_bytes()[:500_000])
+    done = cli("check", *(f"http://127.0.0.1:{closed_port()}" if word == "CLOSED" else word for word in arguments))
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
+    assert words in done.stderr
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_no_server_outlives_the_run(how, llama_server, tmp_path):
+    def alive():
+        pids = (tmp_path / "pids").read_text().split() if (tmp_path / "pids").exists() else []
+        states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids or ["0"])], capture_output=True, text=True).stdout.split()
+        return len(pids), [state for state in states if not state.startswith("Z")]
+
+    def wait_for(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    wrapper = f"sh -c '\"$0\" -m \"$1\" --port $2 & echo $! >> pids; wait' {llama_server} {{model}} {{port}}"
+    command = [sys.executable, "-m", "systemone_conformance", "check", "--launch", wrapper, "--family", "laya", "--examples", "5000"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}) as run:
+        wait_for(lambda: alive()[0] >= 3 and alive()[1])
+        run.send_signal(how)
+        assert b"Traceback" not in run.communicate()[1]
+    assert run.returncode == (130 if how == signal.SIGINT else -how)
+    wait_for(lambda: not alive()[1])
+
+
+def test_plain_pytest_runs_the_suite(tmp_path):
+    env = {**os.environ, "SYSTEMONE_OPTIONS": "--family kev --case render.floats.[wn]*"}
+    command = [sys.executable, "-m", "pytest", "-q", "--pyargs", "systemone_conformance.suite", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, "1 passed, 1 xfailed" in done.stdout) == (0, True), done.stdout
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, systemone_conformance.cli; sys.exit(bool({'numpy', 'pytest', 'httpx', 'rich'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,87 @@
+"""Every check can fail, and the report then names the mistake."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from faults import FAULTS, answering, right, varied
+from serving import findings
+
+from systemone_conformance.judging.variations import floats, rendered, with_engine
+from systemone_conformance.targets.device import Build
+from systemone_fixtures.requirements import REQUIREMENTS
+from systemone_reference import decide
+
+# These need another kind of server or model, so their faults are planted in other files.
+ELSEWHERE = {"model.parity": "test_own_model.py", **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")}}
+
+
+@pytest.mark.parametrize(("check", "fault", "stage", "words"), FAULTS, ids=[fault[0] for fault in FAULTS])
+def test_a_planted_fault_fails_its_requirement_with_the_right_diagnosis(check, fault, stage, words, probes):
+    (finding,) = findings(probes.folder, fault, check).values()
+    assert (finding.outcome, finding.stage) == ("fail", stage), finding
+    assert words in f"{finding.cause}; {finding.detail}"
+
+
+def test_every_must_has_a_planted_fault():
+    planted = {".".join(check.split("/")[1].split(".")[:2]) for check, *_ in FAULTS}
+    assert planted | ELSEWHERE.keys() == {name for name, each in REQUIREMENTS.items() if each.level == "MUST"}
+
+
+@pytest.mark.parametrize("family", ["kev", "h2o-lightning"])
+def test_a_server_without_the_known_divergences_passes_them(family, probes):
+    cases = [f"{family}/{name}.*" for name in ("render.floats", "render.integers", "render.whitespace", "request.type")]
+    assert {finding.outcome for finding in findings(probes.folder, right, *cases).values()} == {"pass"}
+
+
+def test_a_known_divergence_does_not_hide_another_fault(probes):
+    pinned = floats(lambda x: "77.13271400000001")
+    other = floats(lambda x: "77.13271400000002")
+    outcomes = [findings(probes.folder, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome for each in (pinned, other)]
+    assert outcomes == ["known", "fail"]
+
+
+def test_a_fault_that_nothing_reproduces_is_unexplained(probes):
+    fault = varied(rendered(lambda text: text.replace("|", "!")))
+    (finding,) = findings(probes.folder, fault, "openjev/render.text.sentence").values()
+    assert (finding.outcome, finding.stage) == ("fail", "unexplained")
+
+
+def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(probes):
+    fault = varied(rendered(lambda text: text.replace("true", "True")))
+    (finding,) = findings(probes.folder, fault, "openjev/render.json.generated", examples=200).values()
+    assert finding.outcome == "fail"
+    assert "true" in decide(probes.get("openjev"), finding.request).prompts[0].text
+    assert len(finding.request) < 200
+
+
+def noisy(size):
+    def vary(model):
+        def score(prompts):
+            chance = random.Random(len(prompts[0].tokens))
+            return [tuple(s + chance.uniform(-size, size) for s in scores) for scores in model.engine.score(prompts)]
+
+        return with_engine(model, score=score)
+
+    return varied(vary)
+
+
+@pytest.mark.parametrize(("size", "outcomes"), [(0.004, {"pass"}), (0.03, {"not-judged"}), (0.5, {"fail"})])
+def test_noise_is_allowed_for_then_not_judged_then_failed(size, outcomes, probes):
+    found = {finding.outcome for finding in findings(probes.folder, noisy(size), "openjev/render.json.[oah]*").values()}
+    assert found - {"pass"} == outcomes - {"pass"}
+
+
+def test_a_fault_on_the_device_alone_is_called_that(probes):
+    def fault(load, setup):
+        return (right if setup.on_cpu else noisy(0.5))(load, setup)
+
+    build = Build(backend="cuda", device="Test GPU")
+    (finding,) = findings(probes.folder, fault, "openjev/render.text.sentence", build=build).values()
+    assert (finding.stage, finding.cause) == ("numerics", "the same build is right on the CPU, and wrong on Test GPU")
+
+
+def test_derived_values_are_exact_on_any_backend(probes):
+    fault = answering("confidence", lambda answer: answer["confidence"] + 1e-7)
+    (finding,) = findings(probes.folder, fault, "openjev/answer.confidence.spread", build=replace(Build(), backend="cuda")).values()
+    assert (finding.outcome, finding.blames) == ("fail", "answer.confidence")

@@ -1,0 +1,120 @@
+"""`check --model`, `explain`, `compare`, `export` and `mask`, on files as a user would have them."""
+
+import hashlib
+import json
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from serving import serving
+
+from systemone_conformance.judging.variations import floats
+from systemone_conformance.usermodel.coverage import CoverageMeter
+from systemone_conformance.usermodel.inspection import inspect_model
+from systemone_conformance.usermodel.spool import Spool
+from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
+from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
+from systemone_fixtures.probes.scripted import PIECES, write_scripted
+from systemone_fixtures.probes.vocabulary import SPARSE
+from systemone_reference import decide, load, respond
+
+
+@pytest.fixture
+def write(tmp_path):
+    return lambda name, family="openjev", **changes: assemble(replace(variants(family)["main"], **changes)).write(tmp_path / name)
+
+
+def test_the_real_server_agrees_on_the_users_file_and_requests(cli, write, tmp_path):
+    done = cli("check", "--model", write("mine.gguf", "lfm3-d1"), "--requests", "-", "--json", "r.json", input=body("a") + "\n" + body("b"))
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (done.returncode, report["scope"], report["revision"]) == (0, "own-model", "pinned"), done.stdout + done.stderr
+    assert [r["outcome"] for r in report["results"] if r["requirement"] == "model.parity"] == ["pass", "pass"]
+    assert "weights are F32, so scores may differ by 0.05" in done.stdout
+
+
+def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path):
+    (tmp_path / "mine.json").write_text(body({"total": 1234567.5}))
+    with load(write("mine.gguf")) as model, serving(partial(respond, floats("{:g}".format)(model))) as url:
+        done = cli("check", "--url", url, "--model", "mine.gguf", "--requests", "mine.json", "--case", "model.parity.*")
+    assert done.returncode == 1 and "floats keep 6 digits" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "request_text", "words"),
+    [
+        ("lev", {"temperatures": {}}, None, "no temperature at all"),
+        ("laya", {"temperatures": {"choice.11": 0.1006}}, None, "choice.11 is extreme"),
+        ("lev", {"vocabulary": replace(SPARSE, missing=b"C")}, None, "the labels C are not single tokens"),
+        ("lev", {"template": "{{ state.a.b.c }}"}, None, "a plain choice question fails"),
+        ("lev", {"template": "{{ state }}>"}, None, "renders differently"),
+        ("lev", {"template": "{{ state | tojson }}>"}, None, "drops option names"),
+        ("laya", {}, None, "50 options that share a long opening become identical"),
+        ("lfm2-d1-omni", {}, asking(numbered(2, filler(99))), "a budget cuts the state, question or options of request 1"),
+        ("openjev", {}, body("<|im_end|>"), "text becomes a control token in request 1"),
+    ],
+)
+def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, write, tmp_path):
+    spool = Spool(tmp_path)
+    spool.fill(filter(None, [request_text]))
+    with load(write("m.gguf", family, **changes)) as model:
+        assert words in " ".join(inspect_model(model, spool)[1])
+
+
+def test_a_sound_file_gets_no_warning(write, tmp_path):
+    probe = variants("lfm3-d1")["main"]
+    with load(write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), template=probe.template)) as model:
+        assert [text for text in inspect_model(model, Spool(tmp_path))[1] if "coverage" not in text and "unread" not in text] == []
+
+
+def test_unread_spellings_can_change_the_decision(write):
+    with load(write("m.gguf")) as model:
+        logits = np.full(model.engine.size, -50, np.float32)
+        for text, p in {"A": 0.2, "B": 0.1, " B": 0.4, "b": 0.1, "x": 0.2}.items():
+            logits[model.engine.tokenize(text)[0]] = np.log(p)
+        model.engine.logits = lambda prompt: [logits] * 2
+        (coverage,) = CoverageMeter(model).measure(decide(model, asking(choice(["one", "two"]))))
+    assert coverage.read == pytest.approx(0.3)
+    assert [(each.spelling, each.option, round(each.probability, 3)) for each in coverage.unread] == [(" B", "two", 0.4), ("b", "two", 0.1)]
+    assert "from 'one' to 'two'" in coverage.warning
+
+
+def test_explain_shows_the_stages_and_keeps_escapes_as_text(cli):
+    done = cli("explain", "--family", "lev", body("a\x1b[2J", choice("cd"), noul()))
+    assert done.returncode == 0 and "\x1b" not in done.stdout
+    assert all(words in done.stdout for words in ("options reversed", "temperature 0.6", "rating 8", "label coverage", '"input_tokens"'))
+    refused = json.loads(cli("explain", "--family", "lev", "-", "--json", input=body(None)).stdout)
+    assert (refused["status"], refused["response"]["error"]["code"]) == (400, 400)
+
+
+def test_compare_finds_drift_flips_and_crossings(cli, write, tmp_path):
+    lines = [body(filler(9 * i + 1, i), choice("cd"), score(3), noul()) for i in range(12)] + [body(None)]
+    (tmp_path / "r.jsonl").write_text("\n".join(lines))
+    arguments = ("--requests", "r.jsonl", "--threshold", 0.8, "--max-flips", 0, "--json", "out.json")
+    with load(write("a.gguf")) as model, serving(partial(respond, model)) as url:
+        assert cli("compare", "a.gguf", url, *arguments, "--max-drift", 1e-4).returncode == 0
+    done = cli("compare", "a.gguf", write("b.gguf", biases={"3.0": 9.0}), *arguments, "--plot", "drift.png")
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert (done.returncode, report["refused_by_both"], report["by_type"]["choice"]["drift"]) == (1, 1, 0)
+    assert report["flips"] and all(flip["type"] == "score" and flip["decisions"][1] == "0" for flip in report["flips"])
+    assert report["crossings"] and len(report["by_length"]) > 1
+    assert (tmp_path / "drift.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, probes, tmp_path):
+    assert cli("export", "out").returncode == 0
+    manifest = json.loads((tmp_path / "out/manifest.json").read_text())
+    files = {path.relative_to(tmp_path / "out").as_posix(): path for path in tmp_path.glob("out/*/*")}
+    assert manifest["sha256"] == {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
+    for name, family in manifest["families"].items():
+        assert {case.get("variant", "main") for case in json.loads(files[family["golden"]].read_text())["cases"]} <= family["models"].keys(), name
+    assert files["models/probe-kev.gguf"].read_bytes() == write_probe(probes.folder, "kev").read_bytes()
+    assert cli("export", "out/models").returncode == 2
+
+
+def test_mask_lists_tokens_and_says_why(cli, tmp_path):
+    model = write_scripted(tmp_path)
+    found = json.loads(cli("mask", "--model", model, '{"a":[', "--json", "--why", "]]", "--why", "<|read|>").stdout)
+    assert PIECES.index(b"]}") in found["tokens"] and PIECES.index(b"]]") not in found["tokens"]
+    assert [each["reason"] for each in found["why"]] == ["its byte 1 (']') does not close the open '{'", "it is a special token"]
+    assert cli("mask", "--model", model, "{]").returncode == 2

@@ -1,0 +1,88 @@
+"""The probe models see one wrong byte, far above the real server's noise."""
+
+import json
+import random
+from statistics import median
+
+import pytest
+from snapshots import SignalFile
+
+from systemone_conformance.judging.compare import widest_gap
+from systemone_conformance.judging.tolerance import BY_BACKEND, WIDEST
+from systemone_conformance.settings import Settings
+from systemone_conformance.targets.server import FOR_PROBES, launch
+from systemone_fixtures.cases import case, classifier
+from systemone_fixtures.probes.catalogue import PROBES, assemble, unservable, variants, write_probe, write_projector
+from systemone_reference import BadModel, decide, load, respond
+from systemone_reference.families import FAMILIES
+
+TEXT = (
+    '{"order": 48213, "placed": "2025-03-04", "total": 129.5, "items": [{"sku": "lamp-7", "count": 2}, '
+    '{"sku": "cord", "count": 1}], "message": "The parcel came late, the box was crushed, and one lamp is '
+    'in pieces. I wrote twice last week and have had not a word. Please send a second lamp by Friday."}'
+)
+
+
+def asked(family, text):
+    """As the cases ask it. The classifier has one number to show a change in, so it is asked three times."""
+    return list(classifier.thrice({"": text}).values()) if case.is_classifier(FAMILIES[family]) else [case.body(text)]
+
+
+def edits(text):
+    chance, found = random.Random(0), []
+    while len(found) < 200:
+        at = int(chance.random() * (len(text) - 1))
+        new = chr(32 + int(chance.random() * 95)) + text[at + 1] if len(found) % 2 else text[at + 1] + text[at]
+        if new != text[at : at + 2]:
+            found.append(text[:at] + new + text[at + 2 :])
+    return found
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_signal_and_noise(family, probes, llama_server, snapshot):
+    projector = "both" if case.is_classifier(FAMILIES[family]) else None
+    model = probes.get(family, projector=projector)
+
+    def longest(text):
+        return max(len(prompt.tokens) for request in asked(family, text) for prompt in decide(model, request).prompts)
+
+    text = TEXT
+    while (excess := longest(text) - 297) > 0:  # an edit can undo two merges
+        text = text[:-excess]
+    assert longest(text) > 270
+    before = [respond(model, request) for request in asked(family, text)]
+    gaps = [
+        max(widest_gap(first, respond(model, request))[1] for first, request in zip(before, asked(family, edited), strict=True))
+        for edited in edits(text)
+    ]
+    assert min(gaps) >= 2 * WIDEST
+    assert {"weakest": round(min(gaps), 3), "median": round(median(gaps), 3)} == snapshot(name=family, extension_class=SignalFile)
+
+    mmproj = write_projector(probes.folder) if projector else None
+    server = launch(Settings(server=llama_server), write_probe(probes.folder, family), mmproj, FOR_PROBES)
+    try:
+        requests = [asked(family, text[start:])[0] for start in range(0, 200, 40)]
+        noise = max(widest_gap(respond(model, request), server.client.ask(request.encode()))[1] for request in requests)
+    finally:
+        server.stop()
+    assert noise < BY_BACKEND["cpu"] / 3
+
+
+def test_probes_are_the_same_every_time(tmp_path):
+    first, second = (assemble(variants("clef")["main"]).write(tmp_path / name).read_bytes() for name in "ab")
+    assert first == second
+
+
+@pytest.mark.parametrize("family", PROBES)
+def test_the_reference_refuses_each_invalid_model(family, tmp_path):
+    for fault in unservable(family):
+        with pytest.raises(BadModel):
+            load(write_probe(tmp_path, family, fault))
+
+
+@pytest.mark.parametrize("family", ["openjev", "clef", "lfm2-d1-omni", "lfm3-d1"])
+def test_which_picture_came_first_shows(family, probes):
+    model = probes.get(family, projector="both")
+    body = json.loads(classifier.pair())["images"]
+    first, second = (respond(model, case.body(images=images)) for images in (body, body[::-1]))
+    assert widest_gap(first, second)[1] > 2 * WIDEST
