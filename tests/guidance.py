@@ -18,7 +18,8 @@ class Guidance:
         self.special_token_ids = [token for token, piece in enumerate(masks.pieces) if piece is None]
         self.tokens = [b"<special %d>" % token if piece is None else piece for token, piece in enumerate(masks.pieces)]
         self._tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(self), eos_token=masks.end_tokens)
-        self._grammar = llguidance.LLMatcher.grammar_from_json_schema({})
+        # With forcing, it would admit only one tokenization of the bytes that must come next.
+        self._grammar = llguidance.LLMatcher.grammar_from_lark('%llguidance {"no_forcing": true}\nstart: %json {}')
 
     def __call__(self, text):
         return [self._bytes[byte] for byte in (text.encode() if isinstance(text, str) else text) if byte in self._bytes]

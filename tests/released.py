@@ -40,7 +40,8 @@ class Converter:
 
 def released_templates():
     folder = pinned_source() / "conversion"
-    texts = [text for path in folder.glob("*.py") if "jinja_str_or_json" in (text := path.read_text()) or "_systemone_" in text]
+    wanted_names = ("def jinja_str_or_json", *(f"class {name}(" for name in CONVERTERS.values()))
+    texts = [text for text in map(Path.read_text, folder.glob("*.py")) if any(name in text for name in wanted_names)]
     nodes = [node for text in texts for node in ast.parse(text).body]
     classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
     tokens = json.dumps({"cls_token": START, "sep_token": SEP, "mask_token": MASK})

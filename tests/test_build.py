@@ -14,8 +14,8 @@ from systemone_conformance.llama.source import unpack
 PROJECT = """
 cmake_minimum_required(VERSION 3.14)
 project(stand-in NONE)
-add_custom_command(OUTPUT bin/llama-server COMMAND sh ${CMAKE_SOURCE_DIR}/compile.sh ${CMAKE_SOURCE_DIR})
-add_custom_target(llama-server DEPENDS bin/llama-server)
+add_custom_command(OUTPUT compiled COMMAND sh ${CMAKE_SOURCE_DIR}/compile.sh ${CMAKE_SOURCE_DIR})
+add_custom_target(llama-server DEPENDS compiled)
 """
 
 
@@ -24,7 +24,7 @@ def tree(tmp_path):
     (tmp_path / "tree/tools/server").mkdir(parents=True)
     (tmp_path / "tree/tools/server/CMakeLists.txt").touch()
     (tmp_path / "tree/CMakeLists.txt").write_text(PROJECT)
-    script = 'echo run >> "$1/runs"; sleep 1; [ ! -e "$1/broken" ] || { echo "a.cpp: error: no"; exit 1; }; mkdir -p bin; touch bin/llama-server'
+    script = 'echo run >> "$1/runs"; sleep 1; [ ! -e "$1/broken" ] || { echo "a.cpp: error: no"; exit 1; }; mkdir -p bin; touch bin/llama-server compiled'
     (tmp_path / "tree/compile.sh").write_text(script)
     return tmp_path / "tree"
 

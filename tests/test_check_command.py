@@ -103,7 +103,7 @@ def test_a_crash_or_a_hang_fails_its_case_only_and_no_list_absorbs_it(check, tmp
 
 def test_a_family_that_does_not_load_is_unsupported_and_never_a_pass(check):
     done, report = check(*scripted("no-kev"), "--family", "kev", "--family", "lev", "--case", "answer.noul.plain-0")
-    assert (done.returncode, [family["verdict"] for family in report["families"]]) == (3, ["unsupported", "pass"])
+    assert (done.returncode, [family["verdict"] for family in report["families"]]) == (3, ["pass", "unsupported"])
 
 
 def test_the_earlier_revision_is_found_and_judged_as_itself(check):
@@ -116,7 +116,7 @@ def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli,
     renamed.write_bytes(write_probe(probes.folder, "lfm2-d1").read_bytes())
     url, env = running(renamed, "--api-key", "s3cret-key"), {"SYSTEMONE_API_KEY": "s3cret-key"}
     done, report = check("--url", url + "/v1/systemone", *FEW, env=env)
-    assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1")
+    assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1"), done.stdout
     assert "s3cret" not in done.stdout + done.stderr + json.dumps(report)
     wrong = cli("check", "--url", url, env={"SYSTEMONE_API_KEY": "wrong-key"})
     assert (wrong.returncode, wrong.stderr) == (2, "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n")

@@ -16,7 +16,7 @@ from systemone_conformance.usermodel.spool import Spool
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.probes.scripted import PIECES, write_scripted
-from systemone_fixtures.probes.vocabulary import SPARSE
+from systemone_fixtures.probes.vocabulary import RICH, SPARSE
 from systemone_reference import decide, load, respond
 
 
@@ -62,8 +62,8 @@ def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, 
 
 
 def test_a_sound_file_gets_no_warning(write, tmp_path):
-    probe = variants("lfm3-d1")["main"]
-    with load(write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), template=probe.template)) as model:
+    vocabulary = replace(RICH, control=[text for text in RICH.control if len(text) > 1])  # one byte cannot be broken
+    with load(write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), vocabulary=vocabulary)) as model:
         assert [text for text in inspect_model(model, Spool(tmp_path))[1] if "coverage" not in text and "unread" not in text] == []
 
 

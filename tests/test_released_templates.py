@@ -6,6 +6,7 @@ import pytest
 from released import released_templates
 
 from systemone_conformance.judging.compare import compare
+from systemone_conformance.judging.diagnosis import prompt_diff
 from systemone_conformance.judging.tolerance import BY_BACKEND
 from systemone_conformance.settings import Settings
 from systemone_conformance.suite.parity import CHOSEN
@@ -37,8 +38,8 @@ def test_released_template(family, write, llama_server, probes):
                 expected, got = respond(model, case.request), server.client.ask(case.request.encode())
                 assert compare(expected, got, model.family, BY_BACKEND["cpu"]) is None, case.id
                 if got.status == 200:
-                    last = decide(model, case.request).prompts[-1]
-                    assert server.client.look("/slots")[0]["prompt"] == model.engine.spell(last.tokens).decode(errors="replace")
+                    decision = decide(model, case.request)
+                    assert prompt_diff(model, decision, [server.client.look("/slots")[0]["prompt"]]) == ""
                     answered += 1
     finally:
         server.stop()

@@ -85,6 +85,7 @@ def cli() -> None:
 @file_option("--source", "Build the server from this llama.cpp tree, and check it.", metavar="DIR")
 @click.option("--family", "families", metavar="NAME", multiple=True, help="Only this family, or `json`. Repeatable.")
 @click.option("--case", "cases", metavar="GLOB", multiple=True, help="Only the checks with such an id. Repeatable.")
+@click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families.")
 @file_option("--model", "Check on this GGUF instead of the probe models.")
 @file_option("--mmproj", "Its projector.")
 @click.option("--requests", metavar="FILE", help="Your own requests, for --model. - is standard input.")

@@ -22,6 +22,7 @@ class Settings:
     requests: str | None = None
     families: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
+    golden_only: bool = False
     revision: str | None = None
     strict: bool = False
     known: Path | None = None

@@ -1,6 +1,6 @@
 """How many planted mistakes the default checks catch in the real server. Run by `tox -e mutation`.
 
-    mutation.py FOLDER [MUTANT ...]
+    mutation.py FOLDER [N]      with N, only every N-th mutant
 
 One run of the suite records which checks each mutant would affect. Each mutant is then switched on, and
 those checks run until one fails. FOLDER keeps the build and the results, so a second run tries only
@@ -10,8 +10,9 @@ the survivors.
 import json
 import os
 import pickle
+import random
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -29,7 +30,7 @@ from systemone_conformance.suite.plan import chosen_checks
 from systemone_conformance.targets.survey import survey
 
 FOLDER = Path(sys.argv[1]).absolute()
-MOST_CHECKS = 120  # past this, a case is tried in one family only
+FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families
 
 
 def build() -> list[Mutant]:
@@ -86,23 +87,28 @@ def trace(family: str) -> dict[int, list[str]]:
 
 
 def hunt(task: tuple[int, list[str]]) -> str | None:
-    """The first check that fails with the mutant on."""
+    """The first check that keeps the run from passing with the mutant on, after its outcome."""
     number, names = task
     judge, checks = bench()
     os.environ["MUTANT"] = str(number)
     judge.bench = type(judge.bench)(judge.survey, judge.bench.folder)
     judge._margins.clear()
     try:
-        return next((name for name in names if name in checks and execute(checks[name], judge).outcome == "fail"), None)
+        for name in names:
+            finding = execute(checks[name], judge)
+            if not finding.fine and not finding.optional and "/advisory." not in name:
+                return f"{finding.outcome} {name}"
+        return None
     finally:
         judge.bench.close()
 
 
-def shortlist(names: list[str]) -> list[str]:
-    """Each affected case in one family, and in the other families while there is room."""
-    chosen = set({name.split("/")[1]: name for name in reversed(names)}.values())
-    chosen |= set([name for name in names if name not in chosen][: max(0, MOST_CHECKS - len(chosen))])
-    return sorted((name for name in names if name in chosen), key=lambda name: name.endswith("generated"))
+def shortlist(number: int, names: list[str]) -> list[str]:
+    """The affected checks of a few of the affected families, as `check --family` would run them."""
+    families = list(dict.fromkeys(name.split("/")[0] for name in names))
+    if len(names) > FEW_CHECKS:
+        families = random.Random(number).sample(families, min(len(families), FEW_FAMILIES))
+    return sorted((name for name in names if name.split("/")[0] in families), key=lambda name: name.endswith("generated"))
 
 
 def main() -> None:
@@ -113,18 +119,22 @@ def main() -> None:
     caught = {int(n): name for n, name in json.loads(results.read_text()).items()} if results.exists() else {}
     affected = defaultdict(list)
     with ProcessPoolExecutor(cores()) as pool:
-        for part in pool.map(trace, [family for family in found.families if family != "json"]):
+        traces = FOLDER / "traces.pickle"
+        if not traces.exists():
+            traces.write_bytes(pickle.dumps(list(pool.map(trace, [f for f in found.families if f != "json"]))))
+        for part in pickle.loads(traces.read_bytes()):
             for number, names in part.items():
                 affected[number] += names
-        wanted = [n for n in map(int, sys.argv[2:] or range(len(mutants))) if n not in caught]
-        for number, name in zip(wanted, pool.map(hunt, [(n, shortlist(affected[n])) for n in wanted]), strict=True):
+        sample = range(0, len(mutants), int(sys.argv[2]) if sys.argv[2:] else 1)
+        wanted = [n for n in reversed(sample) if n not in caught]
+        for number, name in zip(wanted, pool.map(hunt, [(n, shortlist(n, affected[n])) for n in wanted]), strict=True):
             if name:
                 caught[number] = name
                 results.write_text(json.dumps(caught))
             else:
                 mutant, state = mutants[number], "survives" if affected[number] else "has no effect"
                 print(f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True)
-    print(f"{len(caught)} of {len(mutants)} mutants are caught")
+    print(f"Of {len(sample)} mutants:", dict(Counter(caught.get(n, "survive").split()[0] for n in sample)))
 
 
 if __name__ == "__main__":

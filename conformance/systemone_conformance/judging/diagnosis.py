@@ -103,12 +103,17 @@ def prompt_diff(model: Model, decision: Decision, shown: Sequence[str]) -> str:
     ours = [model.engine.spell(prompt.tokens).decode(errors="replace").encode() for prompt in decision.prompts]
     for text in shown:
         theirs = text.encode(errors="replace")
-        if theirs not in ours:
+        if as_shown(theirs) not in map(as_shown, ours):
             nearest = max(ours, key=lambda prompt: len(commonprefix([prompt, theirs])))
             at = len(commonprefix([nearest, theirs]))
             window = slice(max(0, at - 24), at + 40)
             return f"prompts differ from byte {at}\nreference {nearest[window]!r}\nserver    {theirs[window]!r}"
     return ""
+
+
+def as_shown(prompt: bytes) -> bytes:
+    """llama-server shows a prompt by detokenizing it, which can drop the spaces beside punctuation."""
+    return re.sub(rb" +(?=[?!.,'])|(?<=') +", b"", prompt)
 
 
 def _status(expected: Reply, got: Reply) -> Diagnosis:

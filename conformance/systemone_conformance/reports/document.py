@@ -46,7 +46,7 @@ def document(
         "reasons": problems if results else [*problems, "no check was run"],
         "target": settings.url or settings.launch or shlex.join([str(survey.settings.server), *settings.flags]),
         "scope": survey.scope,
-        "scope_text": "; ".join(filter(None, [SCOPES[survey.scope], survey.note])),
+        "scope_text": "; ".join(filter(None, [SCOPES[survey.scope], "only the chosen checks" * bool(settings.cases or settings.golden_only), survey.note])),
         "revision": survey.revision,
         "build": asdict(survey.build),
         "seed": settings.seed,

@@ -28,7 +28,7 @@ def _brief(group: Group) -> list[str]:
     request = group.example.get("request") if group.example["outcome"] == "known" else None
     lines = [f"- {_one_line(group.title)} ({group.extent})"]
     lines += [f"    {group.example['family']}: {_one_line(shorten(request, 160))}"] if request else []
-    return lines + ([f"    | {line}" for line in group.example["log"].splitlines()] if "log" in group.example else [])
+    return lines + ([f"    | {_one_line(line)}" for line in group.example["log"].split("\n")] if "log" in group.example else [])
 
 
 def _rest(groups: list[Group]) -> list[str]:

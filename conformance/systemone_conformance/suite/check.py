@@ -18,6 +18,7 @@ class Check:
     name: str
     setup: Setup
     run: Callable[[Judge, Setup], Finding]
+    recorded: bool = False  # replayed from a family's golden file
 
     @property
     def case(self) -> str:

@@ -20,6 +20,8 @@ from .replay import golden_checks, live_checks, loading_checks, plain_setup
 def chosen_checks(survey: Survey) -> list[Check]:
     settings = survey.settings
     checks = all_checks(survey, [f for f in survey.families if f in (settings.families or survey.families)])
+    if settings.golden_only:
+        checks = [check for check in checks if check.recorded]
     for pattern in settings.cases:
         if not any(_matches(check, pattern) for check in checks):
             raise CannotRun(f"no check matches --case {pattern}: ids look like render.floats.whole")

@@ -35,7 +35,7 @@ def golden_checks(family: str, revision: str | None) -> Iterator[Check]:
         if revision or "revisions" not in record:
             setup = Setup(family, record.get("variant", "main"), record.get("projector"))
             name = record["id"].removeprefix(record["requirement"] + ".")
-            yield Check(record["requirement"], name, setup, partial(replay, record))
+            yield Check(record["requirement"], name, setup, partial(replay, record), recorded=True)
 
 
 def replay(record: Json, judge: Judge, setup: Setup) -> Finding:

@@ -16,7 +16,7 @@ from systemone_reference.values import MEDIA_MARKER
 
 from ..results import FAIL, NOT_JUDGED, Finding, Settled
 from ..settings import JSON_GROUP
-from .client import ENDPOINT, BadReply, Client, NoReply, TimedOut
+from .client import ENDPOINT, BadReply, Client, NoReply, TimedOut, base_url
 from .device import VERBOSE, describe
 from .server import CPU_ONLY, FOR_PROBES, FOR_REAL_MODELS, PROFILES, NotStarted, Server, ending, launch
 from .survey import Survey
@@ -43,7 +43,7 @@ class Bench:
         self._hangs = 0
         self._hangs_by_family: Counter[str] = Counter()
         url = self.settings.url
-        self._theirs = Server(Client(url, self.settings.patience)) if url else None
+        self._theirs = Server(Client(base_url(url), self.settings.patience)) if url else None
 
     def server(self, setup: Setup) -> Server:
         """Raises NotStarted. One server runs at a time, beside its twin on the CPU if that is asked for."""
