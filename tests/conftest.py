@@ -4,7 +4,6 @@ import sys
 
 import hypothesis
 import pytest
-
 from systemone_conformance.llama.build import build
 from systemone_fixtures.references import References
 

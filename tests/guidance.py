@@ -2,7 +2,6 @@
 
 import llguidance
 import numpy as np
-
 from systemone_conformance.llama.source import pinned_source
 
 

@@ -49,7 +49,9 @@ class FaultyBench(Bench):
 
     def _launch(self, setup):
         try:
-            return Served(self._fault(lambda: self._references.get(setup.family, setup.variant, setup.projector), setup))
+            return Served(
+                self._fault(lambda: self._references.get(setup.family, setup.variant, setup.projector), setup)
+            )
         except BadModel as error:
             raise NotStarted("it exited", f"failed to init decision model: {error}") from None
 

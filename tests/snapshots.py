@@ -5,7 +5,6 @@ import math
 from pathlib import Path
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
-
 from systemone_fixtures import records
 
 DRIFT = 2e-4  # relative; another processor sums float32 in another order

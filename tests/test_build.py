@@ -7,7 +7,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from systemone_conformance.errors import CannotRun
 from systemone_conformance.llama.source import unpack
 
@@ -24,7 +23,8 @@ def tree(tmp_path):
     (tmp_path / "tree/tools/server").mkdir(parents=True)
     (tmp_path / "tree/tools/server/CMakeLists.txt").touch()
     (tmp_path / "tree/CMakeLists.txt").write_text(PROJECT)
-    script = 'echo run >> "$1/runs"; sleep 1; [ ! -e "$1/broken" ] || { echo "a.cpp: error: no"; exit 1; }; mkdir -p bin; touch bin/llama-server compiled'
+    script = 'echo run >> "$1/runs"; sleep 1; [ ! -e "$1/broken" ] || { echo "a.cpp: error: no"; exit 1; };'
+    script += " mkdir -p bin; touch bin/llama-server compiled"
     (tmp_path / "tree/compile.sh").write_text(script)
     return tmp_path / "tree"
 
@@ -64,6 +64,11 @@ def test_the_wheel_checks_a_server_from_outside_the_checkout(cli, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     env = {"PYTHONPATH": str(tmp_path / "site")}
-    where = subprocess.run([sys.executable, "-c", "import systemone_fixtures as f; print(f.__file__)"], env=env, capture_output=True, text=True)
+    where = subprocess.run(
+        [sys.executable, "-c", "import systemone_fixtures as f; print(f.__file__)"],
+        env=env,
+        capture_output=True,
+        text=True,
+    )
     assert where.stdout.startswith(str(tmp_path))
     assert cli("check", "--family", "kev", "--case", "answer.*", "--html", "report.html", env=env).returncode == 0

@@ -8,7 +8,6 @@ import gguf
 import numpy as np
 import pytest
 from serving import serving
-
 from systemone_conformance.calibrating.fitting import Calibration, fit
 from systemone_conformance.calibrating.metrics import Outcomes
 from systemone_conformance.calibrating.samples import Group, Kind
@@ -32,7 +31,12 @@ def data(probes, tmp_path):
             for i in range(count):
                 request = json.loads(body(filler(6, i), choice("cdef"), *[noul()] * (i < 9)))
                 p = decide(truthful, json.dumps(request)).readings[0].probabilities
-                print(json.dumps({**request, "labels": {"q": "cdef"[chance.choice(4, p=p)]} | ({"q1": True} if i < 9 else {})}), file=file)
+                print(
+                    json.dumps(
+                        {**request, "labels": {"q": "cdef"[chance.choice(4, p=p)]} | ({"q1": True} if i < 9 else {})}
+                    ),
+                    file=file,
+                )
         return "data.jsonl"
 
     return write
@@ -40,7 +44,9 @@ def data(probes, tmp_path):
 
 def test_a_known_temperature_is_recovered_and_served(cli, data, probes, llama_server, tmp_path):
     source = write_probe(probes.folder, "openjev")
-    done = cli("calibrate", "--model", source, data(1200), "--json", "r.json", "--output", "new.gguf", "--plot", "r.svg")
+    done = cli(
+        "calibrate", "--model", source, data(1200), "--json", "r.json", "--output", "new.gguf", "--plot", "r.svg"
+    )
     report = json.loads((tmp_path / "r.json").read_text())
     assert done.returncode == 0 and report["temperatures"] == pytest.approx(TRUTH, rel=0.15)
     assert "too few" in next(bucket["note"] for bucket in report["buckets"] if bucket["key"] == "noul.2")
@@ -48,9 +54,15 @@ def test_a_known_temperature_is_recovered_and_served(cli, data, probes, llama_se
     assert after["low"] < after["value"] < after["high"] < before["low"]
 
     old, new = gguf.GGUFReader(source), gguf.GGUFReader(tmp_path / "new.gguf")
-    changed = [name for name in old.fields.keys() | new.fields.keys() if old.fields[name].contents() != new.fields[name].contents()]
+    changed = [
+        name
+        for name in old.fields.keys() | new.fields.keys()
+        if old.fields[name].contents() != new.fields[name].contents()
+    ]
     assert changed == ["llama.decision.temperature.choice.3_5"]
-    assert all(a.name == b.name and np.array_equal(a.data, b.data) for a, b in zip(old.tensors, new.tensors, strict=True))
+    assert all(
+        a.name == b.name and np.array_equal(a.data, b.data) for a, b in zip(old.tensors, new.tensors, strict=True)
+    )
 
     request, model = body("new", choice("cdef")), probes.get("openjev")
     server = launch(Settings(server=llama_server), tmp_path / "new.gguf", None, FOR_PROBES)
@@ -81,12 +93,22 @@ def test_nothing_is_overwritten_or_half_written(cli, data, probes, tmp_path):
     before, run = model.read_bytes(), partial(cli, "calibrate", "--model", model, data(5), "--fresh")
     assert "would overwrite" in run("--output", "link.gguf").stderr
     assert "no bucket was fitted" in run("--output", "new.gguf").stderr
-    assert model.read_bytes() == before and {path.name for path in tmp_path.iterdir()} == {model.name, "link.gguf", "data.jsonl"}
+    assert model.read_bytes() == before and {path.name for path in tmp_path.iterdir()} == {
+        model.name,
+        "link.gguf",
+        "data.jsonl",
+    }
 
 
 def test_score_biases_are_recovered():
     chance, bias, count = np.random.RandomState(0), np.array([1.0, -0.4, -0.6]), 9000
-    group = Group(Kind("score.3_5", False, "score", 3, 1, 3), chance.normal([0, 3, -1], 3, (count, 1, 3)), None, np.arange(count), np.arange(count) % 3 == 0)
+    group = Group(
+        Kind("score.3_5", False, "score", 3, 1, 3),
+        chance.normal([0, 3, -1], 3, (count, 1, 3)),
+        None,
+        np.arange(count),
+        np.arange(count) % 3 == 0,
+    )
     group = replace(group, right=np.array([chance.choice(3, p=p) for p in group.probabilities(1.7, bias)]))
     found, _ = fit([group], Calibration(), 30)
     assert found.temperatures["score.3_5"] == pytest.approx(1.7, rel=0.06)
@@ -98,12 +120,18 @@ def test_the_fitted_formula_is_the_references(question, probes):
     model = probes.get("lev")
     decision = decide(model, body("s", question))
     (reading,), answer = decision.readings, decision.response["answers"]["q"]
-    kind = Kind(f"{question['type']}.small", False, question["type"], len(reading.question.options), *np.shape(reading.scores))
+    kind = Kind(
+        f"{question['type']}.small", False, question["type"], len(reading.question.options), *np.shape(reading.scores)
+    )
     group = Group(kind, np.array([reading.scores]), None, None, None)
     p = group.probabilities(*Calibration(model.temperatures, model.score_bias).of(group))[0]
-    assert list(p) == pytest.approx([1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values()))
+    assert list(p) == pytest.approx(
+        [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
+    )
 
 
 def test_figures_on_a_worked_example():
-    found = Outcomes(*np.array([[0.95, 0.95, 0.65, 0.65], [1, 1, 1, 0], [1, 2, 3, 6], [0, 0, 1, 1], [0] * 4]), np.arange(4))
+    found = Outcomes(
+        *np.array([[0.95, 0.95, 0.65, 0.65], [1, 1, 1, 0], [1, 2, 3, 6], [0, 0, 1, 1], [0] * 4]), np.arange(4)
+    )
     assert found.figures(np.ones(4)) == pytest.approx({"accuracy": 0.75, "log_loss": 3, "brier": 0.5, "ece": 0.1})

@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import pytest
-
 from systemone_conformance.settings import Settings
 from systemone_conformance.targets.server import FOR_PROBES, launch
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
@@ -59,7 +58,12 @@ def test_the_pinned_server_passes_from_a_folder_with_hostile_pytest_settings(che
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -k nothing")
     env = {"PYTEST_ADDOPTS": "-x --collect-only", "PYTEST_PLUGINS": "absent"}
     done, report = check("--family", "kev", "--family", "lev", "--case", "render.floats.*", "--jobs", 2, env=env)
-    assert (done.returncode, report["verdict"], report["revision"], report["build"]["backend"]) == (0, "pass", "pinned", "cpu")
+    assert (done.returncode, report["verdict"], report["revision"], report["build"]["backend"]) == (
+        0,
+        "pass",
+        "pinned",
+        "cpu",
+    )
     assert "library-floats" in done.stdout and "77.132714" in done.stdout
     assert {path.name for path in tmp_path.iterdir()} == {"conftest.py", "pytest.ini", "report.json"}
 
@@ -86,7 +90,9 @@ def test_shards_cover_a_run_once(check):
 
 
 def test_serve_passes_through_launch_even_when_strict(check):
-    command = shlex.join([sys.executable, "-m", "systemone_conformance", "serve", "--model", "{model}", "--port", "{port}"])
+    command = shlex.join(
+        [sys.executable, "-m", "systemone_conformance", "serve", "--model", "{model}", "--port", "{port}"]
+    )
     cases = ("--case", "render.floats.[nh]*", "--case", "media.order.one")
     done, report = check("--launch", command, "--family", "vllm-d3", *cases, "--strict")
     assert (done.returncode, set(outcomes(report).values())) == (0, {"pass"})
@@ -94,7 +100,17 @@ def test_serve_passes_through_launch_even_when_strict(check):
 
 def test_a_crash_or_a_hang_fails_its_case_only_and_no_list_absorbs_it(check, tmp_path):
     (tmp_path / "known.txt").write_text("lev/* everything\n")
-    done, report = check(*scripted("fragile"), "--family", "lev", "--case", "render.floats.[dswl]*", "--timeout", 4, "--known", "known.txt")
+    done, report = check(
+        *scripted("fragile"),
+        "--family",
+        "lev",
+        "--case",
+        "render.floats.[dswl]*",
+        "--timeout",
+        4,
+        "--known",
+        "known.txt",
+    )
     failed = {result["id"]: result for result in report["results"] if result["outcome"] != "pass"}
     assert (done.returncode, list(failed)) == (1, ["lev/render.floats.digits", "lev/render.floats.small"])
     assert "last words" in failed["lev/render.floats.digits"]["log"]
@@ -116,10 +132,15 @@ def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli,
     renamed.write_bytes(write_probe(probes.folder, "lfm2-d1").read_bytes())
     url, env = running(renamed, "--api-key", "s3cret-key"), {"SYSTEMONE_API_KEY": "s3cret-key"}
     done, report = check("--url", url + "/v1/systemone", *FEW, env=env)
-    assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1"), done.stdout
+    assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1"), (
+        done.stdout
+    )
     assert "s3cret" not in done.stdout + done.stderr + json.dumps(report)
     wrong = cli("check", "--url", url, env={"SYSTEMONE_API_KEY": "wrong-key"})
-    assert (wrong.returncode, wrong.stderr) == (2, "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n")
+    assert (wrong.returncode, wrong.stderr) == (
+        2,
+        "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n",
+    )
 
 
 def test_any_other_running_server_gets_the_model_free_checks(check, running, tmp_path):
@@ -162,7 +183,9 @@ def test_a_bad_target_gets_one_line(arguments, words, cli, probes, tmp_path):
 def test_no_server_outlives_the_run(how, llama_server, tmp_path):
     def alive():
         pids = (tmp_path / "pids").read_text().split() if (tmp_path / "pids").exists() else []
-        states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids or ["0"])], capture_output=True, text=True).stdout.split()
+        states = subprocess.run(
+            ["ps", "-o", "stat=", "-p", ",".join(pids or ["0"])], capture_output=True, text=True
+        ).stdout.split()
         return len(pids), [state for state in states if not state.startswith("Z")]
 
     def wait_for(condition):
@@ -171,9 +194,22 @@ def test_no_server_outlives_the_run(how, llama_server, tmp_path):
             assert time.monotonic() < deadline
             time.sleep(0.05)
 
-    wrapper = f"sh -c '\"$0\" -m \"$1\" --port $2 & echo $! >> pids; wait' {llama_server} {{model}} {{port}}"
-    command = [sys.executable, "-m", "systemone_conformance", "check", "--launch", wrapper, "--family", "laya", "--examples", "5000"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}) as run:
+    wrapper = f'sh -c \'"$0" -m "$1" --port $2 & echo $! >> pids; wait\' {llama_server} {{model}} {{port}}'
+    command = [
+        sys.executable,
+        "-m",
+        "systemone_conformance",
+        "check",
+        "--launch",
+        wrapper,
+        "--family",
+        "laya",
+        "--examples",
+        "5000",
+    ]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}
+    ) as run:
         wait_for(lambda: alive()[0] >= 3 and alive()[1])
         run.send_signal(how)
         assert b"Traceback" not in run.communicate()[1]
@@ -183,11 +219,22 @@ def test_no_server_outlives_the_run(how, llama_server, tmp_path):
 
 def test_plain_pytest_runs_the_suite(tmp_path):
     env = {**os.environ, "SYSTEMONE_OPTIONS": "--family kev --case render.floats.[wn]*"}
-    command = [sys.executable, "-m", "pytest", "-q", "--pyargs", "systemone_conformance.suite", "-p", "no:cacheprovider"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--pyargs",
+        "systemone_conformance.suite",
+        "-p",
+        "no:cacheprovider",
+    ]
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, "1 passed, 1 xfailed" in done.stdout) == (0, True), done.stdout
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, systemone_conformance.cli; sys.exit(bool({'numpy', 'pytest', 'httpx', 'rich'} & set(sys.modules)))"
+    code = (
+        "import sys, systemone_conformance.cli; sys.exit(bool({'numpy', 'pytest', 'httpx', 'rich'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,7 +6,6 @@ import time
 from contextlib import contextmanager, suppress
 
 import pytest
-
 from systemone_conformance.targets.client import BadReply, Client, NoReply, TimedOut
 
 OK = b"HTTP/1.1 200 OK\r\n"

@@ -8,9 +8,17 @@ import pytest
 from guidance import Guidance, vocabulary_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from systemone_fixtures.probes.scripted import PIECES
-from systemone_reference.constrained import MAX_DEPTH, START, ArrayProbe, NotJson, TokenMasks, advance, array_probe, is_complete
+from systemone_reference.constrained import (
+    MAX_DEPTH,
+    START,
+    ArrayProbe,
+    NotJson,
+    TokenMasks,
+    advance,
+    array_probe,
+    is_complete,
+)
 from systemone_reference.constrained.automaton import MOVES
 
 VALUES = st.recursive(
@@ -18,7 +26,9 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3),
     max_leaves=8,
 )
-DOCUMENTS = st.builds(json.dumps, VALUES, ensure_ascii=st.booleans(), indent=st.sampled_from([None, "\t"])).map(str.encode)
+DOCUMENTS = st.builds(json.dumps, VALUES, ensure_ascii=st.booleans(), indent=st.sampled_from([None, "\t"])).map(
+    str.encode
+)
 MASKS = TokenMasks([*PIECES, None, None], [len(PIECES)])
 
 
@@ -87,14 +97,18 @@ def test_depth_limit():
 )
 def test_masks_on_known_pitfalls(prefix, admitted, refused):
     mask = MASKS.mask(advance(START, prefix))
-    assert [bool(mask[PIECES.index(piece)]) for piece in admitted + refused] == [True] * len(admitted) + [False] * len(refused)
+    assert [bool(mask[PIECES.index(piece)]) for piece in admitted + refused] == [True] * len(admitted) + [False] * len(
+        refused
+    )
 
 
 @pytest.mark.parametrize("stack", [b"", b"[", b"{", b"{[", b"[{{", b"[" * (MAX_DEPTH - 1), b"{" * MAX_DEPTH])
 def test_the_precomputed_mask_is_the_slow_one_in_every_mode(stack):
     for mode in MOVES:
         state = START._replace(mode=mode, stack=stack)
-        assert MASKS.mask(state).tolist() == [MASKS.why_refused(state, token) is None for token in range(len(MASKS.pieces))]
+        assert MASKS.mask(state).tolist() == [
+            MASKS.why_refused(state, token) is None for token in range(len(MASKS.pieces))
+        ]
 
 
 def test_special_tokens_never_and_the_end_only_when_complete():
@@ -106,7 +120,19 @@ def test_special_tokens_never_and_the_end_only_when_complete():
 def test_masks_agree_with_llguidance_on_real_vocabularies(path):
     ours = TokenMasks.from_gguf(path)
     theirs = Guidance(ours)
-    for prefix in (b"", b'{"x":', b'{"a":[', b'{"a":{"b":1', b'[{"a":1.2', b'{"a":tr', b'{"a":"x', b'["\\', b'["\xe2\x82', b'["\\u00', b"[]"):
+    for prefix in (
+        b"",
+        b'{"x":',
+        b'{"a":[',
+        b'{"a":{"b":1',
+        b'[{"a":1.2',
+        b'{"a":tr',
+        b'{"a":"x',
+        b'["\\',
+        b'["\xe2\x82',
+        b'["\\u00',
+        b"[]",
+    ):
         state = advance(START, prefix)
         mask = ours.mask(state)
         for token in np.flatnonzero(mask != theirs.mask(prefix)):
@@ -122,9 +148,15 @@ def explained(text):
 
 def test_array_sets_hold_merged_and_space_led_tokens():
     probe = array_probe(MASKS)
-    spelt = {kind: {PIECES[token] for token in tokens} for kind, tokens in {"close": probe.closers, **probe.starts}.items()}
+    spelt = {
+        kind: {PIECES[token] for token in tokens} for kind, tokens in {"close": probe.closers, **probe.starts}.items()
+    }
     assert spelt["close"] == {b"]", b" ]", b"\n]"}
-    assert {b'"', b' "b', b'"a'} <= spelt["string"] and {b"{", b' {"'} <= spelt["object"] and {b"[[", b' ["'} <= spelt["array"]
+    assert (
+        {b'"', b' "b', b'"a'} <= spelt["string"]
+        and {b"{", b' {"'} <= spelt["object"]
+        and {b"[[", b' ["'} <= spelt["array"]
+    )
     assert {b"-", b" 1", b"12"} <= spelt["number"] and b".5" not in spelt["number"]
     assert {b"t", b" true", b"fal"} <= spelt["boolean"] and not {b"trux", b" "} & spelt["boolean"]
     assert array_probe(MASKS) is probe

@@ -6,14 +6,16 @@ from dataclasses import replace
 import pytest
 from faults import FAULTS, answering, right, varied
 from serving import findings
-
 from systemone_conformance.judging.variations import floats, rendered, with_engine
 from systemone_conformance.targets.device import Build
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference import decide
 
 # These need another kind of server or model, so their faults are planted in other files.
-ELSEWHERE = {"model.parity": "test_own_model.py", **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")}}
+ELSEWHERE = {
+    "model.parity": "test_own_model.py",
+    **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")},
+}
 
 
 @pytest.mark.parametrize(("check", "fault", "stage", "words"), FAULTS, ids=[fault[0] for fault in FAULTS])
@@ -37,7 +39,10 @@ def test_a_server_without_the_known_divergences_passes_them(family, probes):
 def test_a_known_divergence_does_not_hide_another_fault(probes):
     pinned = floats(lambda x: "77.13271400000001")
     other = floats(lambda x: "77.13271400000002")
-    outcomes = [findings(probes.folder, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome for each in (pinned, other)]
+    outcomes = [
+        findings(probes.folder, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome
+        for each in (pinned, other)
+    ]
     assert outcomes == ["known", "fail"]
 
 
@@ -83,5 +88,7 @@ def test_a_fault_on_the_device_alone_is_called_that(probes):
 
 def test_derived_values_are_exact_on_any_backend(probes):
     fault = answering("confidence", lambda answer: answer["confidence"] + 1e-7)
-    (finding,) = findings(probes.folder, fault, "openjev/answer.confidence.spread", build=replace(Build(), backend="cuda")).values()
+    (finding,) = findings(
+        probes.folder, fault, "openjev/answer.confidence.spread", build=replace(Build(), backend="cuda")
+    ).values()
     assert (finding.outcome, finding.blames) == ("fail", "answer.confidence")

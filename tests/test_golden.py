@@ -5,7 +5,6 @@ import stat
 
 import pytest
 from snapshots import GoldenFile, close
-
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
 from systemone_fixtures.requirements import REQUIREMENTS

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from systemone_conformance.judging.judge import Judge
 from systemone_conformance.settings import Settings
 from systemone_conformance.suite.check import execute
@@ -22,7 +21,11 @@ def banned(*pieces):
 @pytest.mark.parametrize(
     ("check", "fault", "cause"),
     [
-        ("json.valid.next-item", {"json_schema": None, "grammar": TRAILING_COMMAS}, "tokens that break JSON are admitted"),
+        (
+            "json.valid.next-item",
+            {"json_schema": None, "grammar": TRAILING_COMMAS},
+            "tokens that break JSON are admitted",
+        ),
         ("json.merged-tokens.value", banned(b' ["'), "valid merged tokens are refused"),
         ("json.narrowing.fraction", banned(b"E"), "valid tokens are refused"),
         ("json.narrowing.escape", banned(b"b"), "valid tokens are refused"),  # beside a known divergence

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 import pytest
 from serving import serving
-
 from systemone_conformance.judging.variations import floats
 from systemone_conformance.usermodel.coverage import CoverageMeter
 from systemone_conformance.usermodel.inspection import inspect_model
@@ -22,13 +21,26 @@ from systemone_reference import decide, load, respond
 
 @pytest.fixture
 def write(tmp_path):
-    return lambda name, family="openjev", **changes: assemble(replace(variants(family)["main"], **changes)).write(tmp_path / name)
+    return lambda name, family="openjev", **changes: assemble(replace(variants(family)["main"], **changes)).write(
+        tmp_path / name
+    )
 
 
 def test_the_real_server_agrees_on_the_users_file_and_requests(cli, write, tmp_path):
-    done = cli("check", "--model", write("mine.gguf", "lfm3-d1"), "--requests", "-", "--json", "r.json", input=body("a") + "\n" + body("b"))
+    done = cli(
+        "check",
+        "--model",
+        write("mine.gguf", "lfm3-d1"),
+        "--requests",
+        "-",
+        "--json",
+        "r.json",
+        input=body("a") + "\n" + body("b"),
+    )
     report = json.loads((tmp_path / "r.json").read_text())
-    assert (done.returncode, report["scope"], report["revision"]) == (0, "own-model", "pinned"), done.stdout + done.stderr
+    assert (done.returncode, report["scope"], report["revision"]) == (0, "own-model", "pinned"), (
+        done.stdout + done.stderr
+    )
     assert [r["outcome"] for r in report["results"] if r["requirement"] == "model.parity"] == ["pass", "pass"]
     assert "weights are F32, so scores may differ by 0.05" in done.stdout
 
@@ -50,7 +62,12 @@ def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path)
         ("lev", {"template": "{{ state }}>"}, None, "renders differently"),
         ("lev", {"template": "{{ state | tojson }}>"}, None, "drops option names"),
         ("laya", {}, None, "50 options that share a long opening become identical"),
-        ("lfm2-d1-omni", {}, asking(numbered(2, filler(99))), "a budget cuts the state, question or options of request 1"),
+        (
+            "lfm2-d1-omni",
+            {},
+            asking(numbered(2, filler(99))),
+            "a budget cuts the state, question or options of request 1",
+        ),
         ("openjev", {}, body("<|im_end|>"), "text becomes a control token in request 1"),
     ],
 )
@@ -63,8 +80,12 @@ def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, 
 
 def test_a_sound_file_gets_no_warning(write, tmp_path):
     vocabulary = replace(RICH, control=[text for text in RICH.control if len(text) > 1])  # one byte cannot be broken
-    with load(write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), vocabulary=vocabulary)) as model:
-        assert [text for text in inspect_model(model, Spool(tmp_path))[1] if "coverage" not in text and "unread" not in text] == []
+    with load(
+        write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), vocabulary=vocabulary)
+    ) as model:
+        assert [
+            text for text in inspect_model(model, Spool(tmp_path))[1] if "coverage" not in text and "unread" not in text
+        ] == []
 
 
 def test_unread_spellings_can_change_the_decision(write):
@@ -75,14 +96,20 @@ def test_unread_spellings_can_change_the_decision(write):
         model.engine.logits = lambda prompt: [logits] * 2
         (coverage,) = CoverageMeter(model).measure(decide(model, asking(choice(["one", "two"]))))
     assert coverage.read == pytest.approx(0.3)
-    assert [(each.spelling, each.option, round(each.probability, 3)) for each in coverage.unread] == [(" B", "two", 0.4), ("b", "two", 0.1)]
+    assert [(each.spelling, each.option, round(each.probability, 3)) for each in coverage.unread] == [
+        (" B", "two", 0.4),
+        ("b", "two", 0.1),
+    ]
     assert "from 'one' to 'two'" in coverage.warning
 
 
 def test_explain_shows_the_stages_and_keeps_escapes_as_text(cli):
     done = cli("explain", "--family", "lev", body("a\x1b[2J", choice("cd"), noul()))
     assert done.returncode == 0 and "\x1b" not in done.stdout
-    assert all(words in done.stdout for words in ("options reversed", "temperature 0.6", "rating 8", "label coverage", '"input_tokens"'))
+    assert all(
+        words in done.stdout
+        for words in ("options reversed", "temperature 0.6", "rating 8", "label coverage", '"input_tokens"')
+    )
     refused = json.loads(cli("explain", "--family", "lev", "-", "--json", input=body(None)).stdout)
     assert (refused["status"], refused["response"]["error"]["code"]) == (400, 400)
 
@@ -107,7 +134,9 @@ def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, pro
     files = {path.relative_to(tmp_path / "out").as_posix(): path for path in tmp_path.glob("out/*/*")}
     assert manifest["sha256"] == {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()}
     for name, family in manifest["families"].items():
-        assert {case.get("variant", "main") for case in json.loads(files[family["golden"]].read_text())["cases"]} <= family["models"].keys(), name
+        assert {
+            case.get("variant", "main") for case in json.loads(files[family["golden"]].read_text())["cases"]
+        } <= family["models"].keys(), name
     assert files["models/probe-kev.gguf"].read_bytes() == write_probe(probes.folder, "kev").read_bytes()
     assert cli("export", "out/models").returncode == 2
 
@@ -116,5 +145,8 @@ def test_mask_lists_tokens_and_says_why(cli, tmp_path):
     model = write_scripted(tmp_path)
     found = json.loads(cli("mask", "--model", model, '{"a":[', "--json", "--why", "]]", "--why", "<|read|>").stdout)
     assert PIECES.index(b"]}") in found["tokens"] and PIECES.index(b"]]") not in found["tokens"]
-    assert [each["reason"] for each in found["why"]] == ["its byte 1 (']') does not close the open '{'", "it is a special token"]
+    assert [each["reason"] for each in found["why"]] == [
+        "its byte 1 (']') does not close the open '{'",
+        "it is a special token",
+    ]
     assert cli("mask", "--model", model, "{]").returncode == 2

@@ -6,7 +6,6 @@ from statistics import median
 
 import pytest
 from snapshots import SignalFile
-
 from systemone_conformance.judging.compare import widest_gap
 from systemone_conformance.judging.tolerance import BY_BACKEND, WIDEST
 from systemone_conformance.settings import Settings
@@ -52,11 +51,16 @@ def test_signal_and_noise(family, probes, llama_server, snapshot):
     assert longest(text) > 270
     before = [respond(model, request) for request in asked(family, text)]
     gaps = [
-        max(widest_gap(first, respond(model, request))[1] for first, request in zip(before, asked(family, edited), strict=True))
+        max(
+            widest_gap(first, respond(model, request))[1]
+            for first, request in zip(before, asked(family, edited), strict=True)
+        )
         for edited in edits(text)
     ]
     assert min(gaps) >= 2 * WIDEST
-    assert {"weakest": round(min(gaps), 3), "median": round(median(gaps), 3)} == snapshot(name=family, extension_class=SignalFile)
+    assert {"weakest": round(min(gaps), 3), "median": round(median(gaps), 3)} == snapshot(
+        name=family, extension_class=SignalFile
+    )
 
     mmproj = write_projector(probes.folder) if projector else None
     server = launch(Settings(server=llama_server), write_probe(probes.folder, family), mmproj, FOR_PROBES)

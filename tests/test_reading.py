@@ -3,7 +3,6 @@
 import json
 
 import pytest
-
 from systemone_conformance.errors import CannotRun
 from systemone_conformance.reading import requests, text
 from systemone_conformance.reading.answers import option_for
@@ -28,7 +27,9 @@ def save(tmp_path):
 @pytest.fixture
 def rows(save):
     questions = save(json.dumps(QUESTIONS), "questions.json")
-    return lambda *a, **k: [(json.loads(row.request)["state"], row.labels) for row in read_labelled(save(*a, **k), questions)]
+    return lambda *a, **k: [
+        (json.loads(row.request)["state"], row.labels) for row in read_labelled(save(*a, **k), questions)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -37,12 +38,19 @@ def rows(save):
         (CLEAN, "utf-8-sig"),
         (CLEAN.replace("\n", "\r\n"), "utf-16"),
         (CLEAN, "utf-16-le"),
-        ('sep=;\nTickets, May\n\n State ;LEVEL;Team;Angry;;\n"Tür, zu\nspät";HIGH;Billing ;TRUE;;\n;;;\n\nfine;;shipping;0;;\n', "utf-8"),
+        (
+            "sep=;\nTickets, May\n\n State ;LEVEL;Team;Angry;;\n"
+            '"Tür, zu\nspät";HIGH;Billing ;TRUE;;\n;;;\n\nfine;;shipping;0;;\n',
+            "utf-8",
+        ),
         ('id\tstate\tteam\tangry\tlevel\n7\t"Tür, zu\nspät"\tbilling\t1\t1.0\n8\tfine\tShipping\tN\t', "utf-8"),
     ],
 )
 def test_csv_variants(content, encoding, rows):
-    expected = [("Tür, zu\nspät", {"team": "billing", "angry": "true", "level": "1"}), ("fine", {"team": "Shipping", "angry": "false"})]
+    expected = [
+        ("Tür, zu\nspät", {"team": "billing", "angry": "true", "level": "1"}),
+        ("fine", {"team": "Shipping", "angry": "false"}),
+    ]
     assert rows(content, encoding=encoding) == rows(CLEAN) == expected
 
 
@@ -72,7 +80,12 @@ def test_an_ambiguous_label_is_refused():
 
 @pytest.mark.parametrize(
     "content",
-    [json.dumps(REQUESTS), json.dumps(REQUESTS, indent=2), "\r\n\r\n".join(map(json.dumps, REQUESTS)), "".join(json.dumps(r, indent=1) for r in REQUESTS)],
+    [
+        json.dumps(REQUESTS),
+        json.dumps(REQUESTS, indent=2),
+        "\r\n\r\n".join(map(json.dumps, REQUESTS)),
+        "".join(json.dumps(r, indent=1) for r in REQUESTS),
+    ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_request_files_stream(content, encoding, save, monkeypatch):
@@ -82,7 +95,12 @@ def test_request_files_stream(content, encoding, save, monkeypatch):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{}\n\n{'a': 1}\n", "line 3: not valid JSON"), ("[{},\n{}", "line 2: the array"), ("", "no request"), ("[1]", "should start")],
+    [
+        ("{}\n\n{'a': 1}\n", "line 3: not valid JSON"),
+        ("[{},\n{}", "line 2: the array"),
+        ("", "no request"),
+        ("[1]", "should start"),
+    ],
 )
 def test_request_errors(content, words, save):
     with pytest.raises(CannotRun, match=words):

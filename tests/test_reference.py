@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-
 import systemone_reference
 from systemone_conformance.judging.compare import widest_gap
 from systemone_conformance.judging.variations import with_engine
@@ -58,7 +57,9 @@ def test_one_option(answer):
 
 
 def test_lev_averages_two_orders_and_reads_nine_ratings(answer):
-    assert answer("lev", choice("cd"), logs(0.9, 0.1), logs(0.7, 0.3))["probabilities"] == pytest.approx({"c": 0.6, "d": 0.4})
+    assert answer("lev", choice("cd"), logs(0.9, 0.1), logs(0.7, 0.3))["probabilities"] == pytest.approx(
+        {"c": 0.6, "d": 0.4}
+    )
     assert answer("lev", noul(), logs(0, 0, 0.5, 0, 0, 0, 0, 0, 0.5))["noul"] == pytest.approx(5 / 8)
 
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 from released import released_templates
-
 from systemone_conformance.judging.compare import compare
 from systemone_conformance.judging.diagnosis import prompt_diff
 from systemone_conformance.judging.tolerance import BY_BACKEND
@@ -18,13 +17,20 @@ from systemone_fixtures.probes.catalogue import assemble, variants, write_projec
 from systemone_reference import decide, load, respond
 from systemone_reference.families import FAMILIES
 
-ALSO = ("media.parts.audio", "render.whitespace.last-blank", "request.criteria.noul-yes-no", "request.instructions.empty-string")
+ALSO = (
+    "media.parts.audio",
+    "render.whitespace.last-blank",
+    "request.criteria.noul-yes-no",
+    "request.instructions.empty-string",
+)
 
 
 @pytest.fixture(scope="module")
 def write(tmp_path_factory):
     templates, folder = released_templates(), tmp_path_factory.mktemp("released")
-    return lambda family: assemble(replace(variants(family)["main"], template=templates[family])).write(folder / f"{family}.gguf")
+    return lambda family: assemble(replace(variants(family)["main"], template=templates[family])).write(
+        folder / f"{family}.gguf"
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

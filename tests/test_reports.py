@@ -6,7 +6,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-
 from systemone_conformance.commands.check import WRITERS
 from systemone_conformance.errors import CannotRun
 from systemone_conformance.known import apply_known, read_known
@@ -49,7 +48,11 @@ def test_verdict(second, requirement, verdict):
     report = report_of(Finding("pass"), second, requirement=requirement)
     suites = ElementTree.fromstring(WRITERS["junit"](report))
     assert report["verdict"] == verdict
-    assert (suites.get("failures"), suites.get("errors")) == {"pass": ("0", "0"), "fail": ("1", "0"), "incomplete": ("0", "1")}[verdict]
+    assert (suites.get("failures"), suites.get("errors")) == {
+        "pass": ("0", "0"),
+        "fail": ("1", "0"),
+        "incomplete": ("0", "1"),
+    }[verdict]
 
 
 def test_no_check_is_never_a_pass():
@@ -59,7 +62,9 @@ def test_no_check_is_never_a_pass():
 def test_hostile_text_stays_text(monkeypatch):
     monkeypatch.setenv("SYSTEMONE_API_KEY", "s3cret")
     fields = dict.fromkeys(("cause", "detail", "expected", "got", "diff", "log"), HOSTILE)
-    report = report_of(*(Finding(outcome, request=HOSTILE.replace("\ud800", ""), **fields) for outcome in ("fail", "not-judged")))
+    report = report_of(
+        *(Finding(outcome, request=HOSTILE.replace("\ud800", ""), **fields) for outcome in ("fail", "not-judged"))
+    )
     assert violation("report", report) is None
     forms = {name: write(report) for name, write in WRITERS.items()} | {"terminal": terminal(report)}
     for name, text in forms.items():
@@ -76,7 +81,12 @@ def test_hostile_text_stays_text(monkeypatch):
     assert "dd" in tags and not tags & {"script", "img", "link", "a"}
 
 
-FINDINGS = {"kev/a.1": Finding("fail"), "kev/a.2": Finding("pass"), "kev/b": Finding("fail", fatal=True), "kev/c": Finding("pass")}
+FINDINGS = {
+    "kev/a.1": Finding("fail"),
+    "kev/a.2": Finding("pass"),
+    "kev/b": Finding("fail", fatal=True),
+    "kev/c": Finding("pass"),
+}
 
 
 @pytest.mark.parametrize(
@@ -121,6 +131,8 @@ def test_a_written_list_accepts_its_run(cli, monkeypatch):
     ],
 )
 def test_a_gpu_counts_only_if_it_is_real_and_holds_weights(device, buffer, backend, problem):
-    build = from_log(f"using device {device} (unknown id) - 9 MiB free\noffloaded 2/2 layers\n {buffer} model buffer size = 1", None)
+    build = from_log(
+        f"using device {device} (unknown id) - 9 MiB free\noffloaded 2/2 layers\n {buffer} model buffer size = 1", None
+    )
     assert build.backend == backend
     assert problem in build.why_no_gpu() if problem else build.why_no_gpu() is None

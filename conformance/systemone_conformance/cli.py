@@ -28,7 +28,9 @@ REVISION = click.Choice(["pinned", "earlier"])
 
 
 def file_option(name: str, text: str, *names: str, **more: Any) -> Callable[[F], F]:
-    return click.option(name, *names, type=click.Path(path_type=Path), metavar=more.pop("metavar", "FILE"), help=text, **more)
+    return click.option(
+        name, *names, type=click.Path(path_type=Path), metavar=more.pop("metavar", "FILE"), help=text, **more
+    )
 
 
 def family_name(name: str, also: Sequence[str] = ()) -> str:
@@ -36,8 +38,13 @@ def family_name(name: str, also: Sequence[str] = ()) -> str:
 
     names = [*FAMILIES, *also]
     if name.lower() not in names:
-        nearest = [known for known in names if name.lower() in known] or difflib.get_close_matches(name.lower(), names, 1, 0.4)
-        raise CannotRun(f"unknown family {name!r}: " + (f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"))
+        nearest = [known for known in names if name.lower() in known] or difflib.get_close_matches(
+            name.lower(), names, 1, 0.4
+        )
+        raise CannotRun(
+            f"unknown family {name!r}: "
+            + (f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}")
+        )
     return name.lower()
 
 
@@ -94,9 +101,23 @@ def cli() -> None:
 @file_option("--known", "Accept the failures that this file lists.")
 @click.option("--require-gpu", is_flag=True, help="Refuse a server that runs on the CPU or a software device.")
 @click.option("--seed", default=0, metavar="N", help="Seed of the generated requests.")
-@click.option("--examples", type=click.IntRange(1), default=EXAMPLES, metavar="N", show_default=True, help="Examples for each property.")
-@click.option("--timeout", type=click.FloatRange(0.1, 86400), metavar="SECONDS", help="For one reply: 60, or 600 with --model or --url.")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Families to check at once; 2 if there are two cores.")
+@click.option(
+    "--examples",
+    type=click.IntRange(1),
+    default=EXAMPLES,
+    metavar="N",
+    show_default=True,
+    help="Examples for each property.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0.1, 86400),
+    metavar="SECONDS",
+    help="For one reply: 60, or 600 with --model or --url.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Families to check at once; 2 if there are two cores."
+)
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts, from 1.")
 @report_options
 @click.argument("flags", nargs=-1, metavar="[-- FLAGS]")
@@ -120,7 +141,9 @@ def _settings(options: dict[str, Any]) -> Settings:
     if "" in (values["launch"], values["url"]):
         raise CannotRun("--launch or --url is empty: is a variable unset?")
     if values["flags"] and (values["launch"] or values["url"] or not values["flags"][0].startswith("-")):
-        raise CannotRun(f"unexpected {values['flags'][0]!r}: only llama-server's flags may follow, with --server and after --")
+        raise CannotRun(
+            f"unexpected {values['flags'][0]!r}: only llama-server's flags may follow, with --server and after --"
+        )
     if (values["mmproj"] or values["requests"]) and not values["model"]:
         raise CannotRun("--mmproj and --requests need --model FILE")
     if values["shard"] is not None:
@@ -176,13 +199,25 @@ def export(folder: Path) -> int:
 @cli.command()
 @click.argument("a")
 @click.argument("b")
-@click.option("--requests", metavar="FILE", required=True, help="JSON, a JSON array or JSON Lines. - is standard input.")
+@click.option(
+    "--requests", metavar="FILE", required=True, help="JSON, a JSON array or JSON Lines. - is standard input."
+)
 @file_option("--mmproj", "The projector of the sides that are files.")
 @click.option("--threshold", type=click.FloatRange(0, 1), metavar="P", help="List the probabilities that cross this.")
-@click.option("--max-drift", "drift", type=click.FloatRange(0), metavar="P", help="Fail if a probability moves further.")
-@click.option("--max-mean-drift", "mean_drift", type=click.FloatRange(0), metavar="P", help="Fail if the mean drift is larger.")
+@click.option(
+    "--max-drift", "drift", type=click.FloatRange(0), metavar="P", help="Fail if a probability moves further."
+)
+@click.option(
+    "--max-mean-drift", "mean_drift", type=click.FloatRange(0), metavar="P", help="Fail if the mean drift is larger."
+)
 @click.option("--max-flips", "flips", type=click.IntRange(0), metavar="N", help="Fail if more decisions flip.")
-@click.option("--max-crossings", "crossings", type=click.IntRange(0), metavar="N", help="Fail if more questions cross --threshold.")
+@click.option(
+    "--max-crossings",
+    "crossings",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Fail if more questions cross --threshold.",
+)
 @file_option("--json", "Write the result as JSON.", "json_file")
 @file_option("--plot", "Draw the drift, as .png, .svg or .pdf.", callback=picture)
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
@@ -203,7 +238,14 @@ def compare(**options: Any) -> int:
 @click.option("--url", metavar="URL", help="Measure a running server instead.")
 @one_family("The family of the server's model, for its buckets and confidence.")
 @click.option("--questions", metavar="FILE", help="The questions, if DATA is a CSV.")
-@click.option("--min-rows", type=click.IntRange(2), default=30, metavar="N", show_default=True, help="The fewest to fit a bucket on.")
+@click.option(
+    "--min-rows",
+    type=click.IntRange(2),
+    default=30,
+    metavar="N",
+    show_default=True,
+    help="The fewest to fit a bucket on.",
+)
 @file_option("--output", "Write a copy of the model with the fitted values.", metavar="GGUF")
 @file_option("--json", "Write the result as JSON.", "json_file")
 @file_option("--plot", "Draw reliability and coverage, as .png, .svg or .pdf.", callback=picture)
@@ -219,7 +261,9 @@ def calibrate(**options: Any) -> int:
 @file_option("--model", "Any GGUF with a vocabulary.", required=True)
 @click.option("--why", metavar="TEXT", multiple=True, help="Say why the token with this text is refused.")
 @click.option("--why-id", type=click.IntRange(0), metavar="ID", multiple=True, help="The same, by its id.")
-@click.option("--limit", type=click.IntRange(0), default=40, metavar="N", show_default=True, help="Tokens to list; 0 for all.")
+@click.option(
+    "--limit", type=click.IntRange(0), default=40, metavar="N", show_default=True, help="Tokens to list; 0 for all."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every admitted id.")
 @click.argument("prefix")
 def mask(**options: Any) -> int:

@@ -45,7 +45,9 @@ def apply_known(
 
     def strictly(name: str, finding: Finding) -> Finding:
         if strict and finding.outcome == KNOWN and "/advisory." not in name:
-            return replace(finding, outcome=FAIL, stage="rendering", cause=f"the known divergence {finding.divergence} (--strict)")
+            return replace(
+                finding, outcome=FAIL, stage="rendering", cause=f"the known divergence {finding.divergence} (--strict)"
+            )
         return finding
 
     before = {name: strictly(name, finding) for name, finding in findings.items()}

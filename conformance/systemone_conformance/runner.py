@@ -10,7 +10,6 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import pytest
-
 from systemone_reference.values import Json
 
 from .errors import CannotRun
@@ -25,7 +24,17 @@ from .terminal import note, progress
 
 SUITE = Path(__file__).parent / "suite"
 # The first would write to disk; the others cost time on each of thousands of tests.
-UNUSED_PLUGINS = ("cacheprovider", "logging", "warnings", "faulthandler", "threadexception", "unraisableexception", "unittest", "doctest", "junitxml")
+UNUSED_PLUGINS = (
+    "cacheprovider",
+    "logging",
+    "warnings",
+    "faulthandler",
+    "threadexception",
+    "unraisableexception",
+    "unittest",
+    "doctest",
+    "junitxml",
+)
 
 
 def run(settings: Settings) -> dict[str, Json]:
@@ -39,7 +48,9 @@ def run(settings: Settings) -> dict[str, Json]:
         with progress("Checking") as update:
             jobs = 1 if settings.url or settings.model else min(settings.jobs or min(cores(), 2), families)
             findings = _run_pytest(found, jobs, lambda done: update(done, len(checks))) if checks else {}
-        findings = {check.id: findings.get(check.id) or Finding(NOT_JUDGED, cause="the check did not run") for check in checks}
+        findings = {
+            check.id: findings.get(check.id) or Finding(NOT_JUDGED, cause="the check did not run") for check in checks
+        }
         every_id = [check.id for check in all_checks(found, found.families)] if entries else []
     findings, problems = apply_known(findings, entries, every_id, settings.strict)
     return document(settings, found, checks, findings, problems, time.monotonic() - started)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-
 from systemone_reference.engine import cache_root
 
 from .errors import CannotRun
@@ -64,5 +63,7 @@ def require_writable(outputs: Sequence[Path | None], inputs: Sequence[Path | str
             raise CannotRun(f"cannot write {path}: give the path of a file, in a folder that exists")
         for other in taken:
             if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
-                raise CannotRun(f"writing {path} would overwrite {other}, which this command also uses: choose another name")
+                raise CannotRun(
+                    f"writing {path} would overwrite {other}, which this command also uses: choose another name"
+                )
         taken.append(path)

@@ -35,9 +35,7 @@ def progress(title: str) -> Iterator[Callable[[int, int | None], None]]:
         from rich.console import Console
 
         columns = (bars.TextColumn(visible(title), markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
-        with bars.Progress(
-            *columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True
-        ) as bar:
+        with bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return

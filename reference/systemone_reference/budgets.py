@@ -3,17 +3,7 @@
 from itertools import chain, pairwise
 
 from .inputs import render
-from .layouts import (
-    MARK_OPTION,
-    MARK_QUESTION,
-    MARK_STATE,
-    MARKS,
-    SEP,
-    asks,
-    expect_layout,
-    places,
-    unmarked,
-)
+from .layouts import MARK_OPTION, MARK_QUESTION, MARK_STATE, MARKS, SEP, asks, expect_layout, places, unmarked
 from .model import Model
 from .settings import head_budget, mask_token, separator_token
 from .values import AUDIO, MEDIA_MARKER, QUESTION_TYPES, Column, Prompt, Question, Request, Tokens, require

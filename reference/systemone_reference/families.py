@@ -57,11 +57,7 @@ ROWS = (
         bucket=calibration.three_buckets,
     ),
     replace(
-        UNLABELLED,
-        name="kev",
-        requires=(settings.box_end_token,),
-        inputs=inputs.flattened,
-        layout=layouts.pointer,
+        UNLABELLED, name="kev", requires=(settings.box_end_token,), inputs=inputs.flattened, layout=layouts.pointer
     ),
     replace(USUAL, name="nimble", inputs=inputs.with_all_questions),
     replace(

@@ -12,9 +12,7 @@ from .values import BadModel
 TEMPLATE_KEY = "tokenizer.chat_template.systemone"
 
 
-def load(
-    path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *, revision: str = "pinned"
-) -> Model:
+def load(path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *, revision: str = "pinned") -> Model:
     """Open a decision model on the CPU. `revision` is "pinned" or "earlier". Raises BadModel."""
     from .engine.llama import LlamaEngine  # importing it loads llama.cpp
 

@@ -135,9 +135,7 @@ class Refusal(Exception):
     def __init__(self, message: str, status: int = 400, kind: str = "") -> None:
         super().__init__(message)
         self.status = status
-        self.kind = kind or {500: "server_error", 501: "not_supported_error"}.get(
-            status, "invalid_request_error"
-        )
+        self.kind = kind or {500: "server_error", 501: "not_supported_error"}.get(status, "invalid_request_error")
 
     @property
     def reply(self) -> Reply:

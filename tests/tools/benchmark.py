@@ -1,6 +1,6 @@
 """Speed, each figure beside its baseline from the same run. Run by `tox -e benchmark`.
 
-    benchmark.py [suite] [masks] [reference MODEL REQUESTS]
+benchmark.py [suite] [masks] [reference MODEL REQUESTS]
 """
 
 import http.client
@@ -53,7 +53,9 @@ def bare_replay():
         for family in FAMILIES:
             by_setup = {}
             for record in golden(family).values():
-                by_setup.setdefault((record.get("variant", "main"), record.get("projector")), []).append(record["request"])
+                by_setup.setdefault((record.get("variant", "main"), record.get("projector")), []).append(
+                    record["request"]
+                )
             for (variant, senses), requests in by_setup.items():
                 mmproj = write_projector(Path(name), senses) if senses else None
                 server = launch(PINNED, write_probe(Path(name), family, variant), mmproj, FOR_PROBES)
@@ -69,14 +71,19 @@ def with_peak_memory(*arguments):
     def held(pid):
         try:
             children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
-            return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") + sum(map(held, children))
+            return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") + sum(
+                map(held, children)
+            )
         except OSError:
             return 0
 
     def watch():
         nonlocal peak
         while not done.wait(0.2):
-            peak = max(peak, held(os.getpid()) - int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+            peak = max(
+                peak,
+                held(os.getpid()) - int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
+            )
 
     threading.Thread(target=watch).start()
     try:
@@ -95,7 +102,11 @@ def suite():
     properties = ("check", "--family", "openjev", "--case", "*.generated", "--examples")
     usual, five, ten = (timed(command, *properties, str(Settings.examples * n)) for n in (1, 5, 10))
     slopes = (five - usual) / 4, (ten - five) / 5
-    print("--examples 1, 5, 10 times  {:.1f}, {:.1f}, {:.1f} s: each step {:.2f} s, then {:.2f} s".format(usual, five, ten, *slopes))
+    print(
+        "--examples 1, 5, 10 times  {:.1f}, {:.1f}, {:.1f} s: each step {:.2f} s, then {:.2f} s".format(
+            usual, five, ten, *slopes
+        )
+    )
 
 
 def masks():
@@ -104,13 +115,19 @@ def masks():
     ours = TokenMasks.from_gguf(path)
     middle = time.perf_counter()
     theirs = Guidance(ours)
-    print(f"set-up, {len(ours.pieces):,} tokens     {middle - start:.1f} s, loading included; llguidance {time.perf_counter() - middle:.1f} s")
+    print(
+        f"set-up, {len(ours.pieces):,} tokens     {middle - start:.1f} s, loading included; "
+        f"llguidance {time.perf_counter() - middle:.1f} s"
+    )
     document = '{"name": "Tür \\"A\\"", "sizes": [1.5e3, -2, {"ok": true}], "tags": [], "note": null}'.encode()
     prefixes = [document[:n] for n in range(len(document))]
     own = [timed(ours.mask, advance(START, prefix)) * 1e3 for prefix in prefixes]
     other = [timed(theirs.after(prefix).compute_bitmask) * 1e3 for prefix in prefixes]
     for name, pick in (("median", statistics.median), ("slowest", max)):
-        print(f"{name + ' mask':<27}{pick(own):.3f} ms; llguidance {pick(other):.3f} ms: {pick(own) / pick(other):.2f} times")
+        print(
+            f"{name + ' mask':<27}{pick(own):.3f} ms; llguidance {pick(other):.3f} ms: "
+            f"{pick(own) / pick(other):.2f} times"
+        )
 
 
 def reference(model, requests):
@@ -120,7 +137,10 @@ def reference(model, requests):
         times = [(timed(respond, loaded, body), timed(post, server, body)) for body in bodies]
     server.stop()
     ours, theirs = map(sum, zip(*times, strict=True))
-    print(f"reference, {len(bodies)} requests     {ours:.1f} s beside llama-server's {theirs:.1f} s: {ours / theirs:.2f} times")
+    print(
+        f"reference, {len(bodies)} requests     {ours:.1f} s beside llama-server's {theirs:.1f} s: "
+        f"{ours / theirs:.2f} times"
+    )
 
 
 if __name__ == "__main__":

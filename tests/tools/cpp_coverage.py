@@ -16,7 +16,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         server = relink(Path(name), {NAME: source}, ("--coverage", "-O0", "-fprofile-update=atomic"))
         status = subprocess.run([sys.executable, "-m", "systemone_conformance", "check", "--server", server]).returncode
-        gcov = subprocess.run(["gcov", "--json-format", "--stdout", f"{NAME}.o"], cwd=name, check=True, capture_output=True)
+        gcov = subprocess.run(
+            ["gcov", "--json-format", "--stdout", f"{NAME}.o"], cwd=name, check=True, capture_output=True
+        )
     counts: dict[int, int] = {}
     for file in json.loads(gcov.stdout)["files"]:
         for line in file["lines"] if file["file"].endswith(NAME) else ():

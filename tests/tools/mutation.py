@@ -21,7 +21,6 @@ from tempfile import mkdtemp
 
 from planting import Mutant, function_lines, plant
 from relink import relink, server_source
-
 from systemone_conformance.judging.judge import Judge
 from systemone_conformance.processes import cores
 from systemone_conformance.settings import Settings
@@ -108,7 +107,9 @@ def shortlist(number: int, names: list[str]) -> list[str]:
     families = list(dict.fromkeys(name.split("/")[0] for name in names))
     if len(names) > FEW_CHECKS:
         families = random.Random(number).sample(families, min(len(families), FEW_FAMILIES))
-    return sorted((name for name in names if name.split("/")[0] in families), key=lambda name: name.endswith("generated"))
+    return sorted(
+        (name for name in names if name.split("/")[0] in families), key=lambda name: name.endswith("generated")
+    )
 
 
 def main() -> None:
@@ -133,7 +134,9 @@ def main() -> None:
                 results.write_text(json.dumps(caught))
             else:
                 mutant, state = mutants[number], "survives" if affected[number] else "has no effect"
-                print(f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True)
+                print(
+                    f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True
+                )
     print(f"Of {len(sample)} mutants:", dict(Counter(caught.get(n, "survive").split()[0] for n in sample)))
 
 

@@ -11,7 +11,10 @@ TOKEN = re.compile(
 )
 STATEMENT = re.compile(r"(\s+)((?:throw |[\w.:\[\]\">-]+(?: *[+-]?= |\()).*;)\s*(//.*)?$")
 # Declarations, which must stay constant, and messages, whose wording is free.
-LEFT_ALONE = re.compile(r"^\s*(#|char \w+\[|template |using )|SRV_|SLT_|GGML_ASSERT|send_error|_error\(|invalid_argument\(|throw err|const auto \[")
+LEFT_ALONE = re.compile(
+    r"^\s*(#|char \w+\[|template |using )|SRV_|SLT_|GGML_ASSERT"
+    r"|send_error|_error\(|invalid_argument\(|throw err|const auto \["
+)
 
 
 @dataclass(frozen=True)

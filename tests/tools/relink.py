@@ -19,7 +19,9 @@ def server_source(name: str) -> str:
 def relink(folder: Path, sources: dict[str, str], flags: tuple[str, ...] = (), limits: str = "") -> Path:
     """Compile `sources`, by their names in tools/server, in place of the pinned ones. Returns the server."""
     binaries = build()
-    commands = {Path(each["file"]).name: each for each in json.loads((binaries.parent / "compile_commands.json").read_text())}
+    commands = {
+        Path(each["file"]).name: each for each in json.loads((binaries.parent / "compile_commands.json").read_text())
+    }
 
     def compile_one(name: str) -> str:
         (folder / name).write_text(sources[name])
@@ -31,11 +33,19 @@ def relink(folder: Path, sources: dict[str, str], flags: tuple[str, ...] = (), l
 
     with ThreadPoolExecutor() as pool:
         objects = list(pool.map(compile_one, sources))
-    listed = subprocess.run(["ninja", "-t", "commands", "-s", f"bin/{LIBRARY}"], cwd=binaries.parent, check=True, capture_output=True, text=True)
+    listed = subprocess.run(
+        ["ninja", "-t", "commands", "-s", f"bin/{LIBRARY}"],
+        cwd=binaries.parent,
+        check=True,
+        capture_output=True,
+        text=True,
+    )
     link = shlex.split(listed.stdout.split("&&")[1])
     # Objects that come before the archive keep the linker from taking its own copies.
     at = link.index("-o")
-    subprocess.run([*link[:at], "-o", str(folder / LIBRARY), *flags, *objects, *link[at + 2 :]], cwd=binaries.parent, check=True)
+    subprocess.run(
+        [*link[:at], "-o", str(folder / LIBRARY), *flags, *objects, *link[at + 2 :]], cwd=binaries.parent, check=True
+    )
     server = folder / "llama-server"
     run = shlex.quote(str(binaries / "llama-server"))
     server.write_text(f'#!/bin/sh\n{limits}\nLD_LIBRARY_PATH={shlex.quote(str(folder))} exec {run} "$@"\n')

@@ -49,16 +49,20 @@ def fit(groups: Sequence[Group], current: Calibration, least: int) -> tuple[Cali
     for key in sorted({group.kind.key for group in groups}, key=lambda key: (key == "image", key)):
         mine = [group for group in groups if group.kind.key == key]
         seen, unseen = ([group.only(group.held_out == side) for group in mine] for side in (False, True))
-        counts = [sum(len(group.right) for group in side) for side in (seen, unseen)]
+        counts = sum(len(group.right) for group in seen), sum(len(group.right) for group in unseen)
         before, standing = current.of(mine[0])[0], current.updated(changes)
         if counts[0] < least or counts[1] < max(2, least // 3):
-            buckets.append(Bucket(key, *counts, before, note=f"too few: it needs {least} to fit and {max(2, least // 3)} held out"))
+            buckets.append(
+                Bucket(key, *counts, before, note=f"too few: it needs {least} to fit and {max(2, least // 3)} held out")
+            )
             continue
         found = _fit_bucket(key, [group for group in seen if len(group.right)], standing, least)
         gains = np.concatenate([g.losses(*standing.of(g)) - g.losses(*standing.updated(found).of(g)) for g in unseen])
         after = found.temperatures[key]
         if gains.mean() < -2 * gains.std(ddof=1) / math.sqrt(len(gains)):
-            buckets.append(Bucket(key, *counts, before, note=f"the fit, {after:g}, is clearly worse on the held-out rows"))
+            buckets.append(
+                Bucket(key, *counts, before, note=f"the fit, {after:g}, is clearly worse on the held-out rows")
+            )
             continue
         edge = "the scores say next to nothing about these labels" if after > 0.99 * HOTTEST else ""
         edge = "no row is decided wrongly, so this is only the lower limit" if after < 1.01 * COLDEST else edge
@@ -71,7 +75,9 @@ def _fit_bucket(key: str, groups: Sequence[Group], current: Calibration, least: 
     biased = [
         group
         for group in groups
-        if key.startswith("score.") and 1 < group.kind.options and len(group.right) >= max(least, ROWS_PER_LEVEL * group.kind.options)
+        if key.startswith("score.")
+        and group.kind.options > 1
+        and len(group.right) >= max(least, ROWS_PER_LEVEL * group.kind.options)
     ]
     # A fitted bias is held as an offset to the centred logits, where it hardly depends on the temperature.
     offsets = {group.kind: np.zeros(group.kind.options) for group in biased}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
@@ -58,16 +57,26 @@ def assess(found: Outcomes) -> dict[str, Json]:
         for _ in range(RESAMPLES)
     ]
     figures = {
-        name: dict(zip(("value", "low", "high"), [value, *np.percentile([d[name] for d in draws], [2.5, 97.5])], strict=True))
+        name: dict(
+            zip(("value", "low", "high"), [value, *np.percentile([d[name] for d in draws], [2.5, 97.5])], strict=True)
+        )
         for name, value in found.figures(np.ones(len(index))).items()
     }
     reliability = [
-        {"probability": found.top[inside].mean(), "accuracy": found.correct[inside].mean(), "questions": int(inside.sum())}
+        {
+            "probability": found.top[inside].mean(),
+            "accuracy": found.correct[inside].mean(),
+            "questions": int(inside.sum()),
+        }
         for inside in (found.bin == n for n in range(BINS))
         if inside.any()
     ]
     coverage = [
-        {"threshold": threshold, "coverage": kept.mean(), "accuracy": found.correct[kept].mean() if kept.any() else None}
+        {
+            "threshold": threshold,
+            "coverage": kept.mean(),
+            "accuracy": found.correct[kept].mean() if kept.any() else None,
+        }
         for threshold, kept in ((t, found.confidence >= t) for t in THRESHOLDS)
     ]
     return {"questions": len(index), **figures, "reliability": reliability, "coverage": coverage}

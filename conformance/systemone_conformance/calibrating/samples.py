@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
 from ..judging.compare import FLOOR
 
-Floats, Ints = NDArray[np.float64], NDArray[np.intp]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
 HELD_OUT = 0.3
 
 

@@ -46,7 +46,10 @@ def calibrate(
     row, current = FAMILIES[family] if family else USUAL, Calibration()
     if model:
         with open_model(model, mmproj) as opened:
-            row, current = opened.family, Calibration(opened.temperatures, opened.score_bias, opened.family.calibrates_media)
+            row, current = (
+                opened.family,
+                Calibration(opened.temperatures, opened.score_bias, opened.family.calibrates_media),
+            )
 
     samples = Samples(row)
     with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
@@ -64,14 +67,16 @@ def calibrate(
                 try:
                     samples.add(number, each["request"], each["labels"], answer)
                 except (LookupError, ValueError):
-                    raise CannotRun(f"{where}: the reply lacks a labelled question or option: run `check --url`") from None
+                    raise CannotRun(
+                        f"{where}: the reply lacks a labelled question or option: run `check --url`"
+                    ) from None
                 update(number, total)
 
     groups = list(samples.groups())
     # A mean of two softmaxes, or of a rating scale, cannot be taken apart again from the reply.
     fittable = [g for g in groups if model or not (row.both_orders and g.kind.type != "score")]
     changes, buckets = fit(fittable, current, min_rows)
-    report = {
+    report: dict[str, Json] = {
         "format": FORMAT,
         "family": row.name or None,
         "rows": total,
@@ -84,7 +89,7 @@ def calibrate(
     if changes.temperatures:
         unseen = [group.only(group.held_out) for group in groups if group.held_out.any()]
         for name, calibration in {"held out, before": current, "held out, after": current.updated(changes)}.items():
-            report["metrics"][name] = assess(outcomes(unseen, calibration, row))  # type: ignore[index]
+            report["metrics"][name] = assess(outcomes(unseen, calibration, row))
     _print(report)
     _write(report, json_file, plot)
     if output and model:
@@ -112,21 +117,26 @@ def _print(report: Json) -> None:
     say(" " * 18 + "".join(f"{name:>24}" for name in metrics))
     say(f"{'questions':<18}" + "".join(f"{found['questions']:>24,}" for found in metrics.values()))
     for key, name in FIGURES.items():
-        say(f"{name:<18}" + "".join("{value:.3f} ({low:.3f}-{high:.3f})".format(**found[key]).rjust(24) for found in metrics.values()))
+        say(
+            f"{name:<18}"
+            + "".join("{value:.3f} ({low:.3f}-{high:.3f})".format(**found[key]).rjust(24) for found in metrics.values())
+        )
 
     say(f"\n{'bucket':<14}{'fitted on':>10}{'held out':>10}{'before':>9}{'after':>9}")
     for bucket in report["buckets"]:
         after = "declined" if bucket["after"] is None else f"{bucket['after']:.3f}"
-        say(f"{bucket['key']:<14}{bucket['fitted_on']:>10}{bucket['held_out']:>10}{bucket['before']:>9.3f}{after:>9}  {bucket['note']}".rstrip())
+        say("{key:<14}{fitted_on:>10}{held_out:>10}{before:>9.3f}{:>9}  {note}".format(after, **bucket).rstrip())
     if report["score_bias"]:
         say("score biases: " + ", ".join(f"{key} = {value:+.3f}" for key, value in report["score_bias"].items()))
     if report["relative"]:
-        say("A server does not tell its temperatures, so these are factors on top of its own. --model gives absolute ones.")
+        say("A server does not tell its temperatures, so these are factors on top of its own.")
 
     name, last = list(metrics.items())[-1]
     say(f"\nReliability ({name})\n{'top probability':>16}{'accuracy':>10}{'questions':>11}")
     for each in last["reliability"]:
-        say(f"{each['probability']:>16.2f}{each['accuracy']:>10.2f}{each['questions']:>11}  {'#' * round(20 * each['accuracy'])}")
+        say(
+            "{probability:>16.2f}{accuracy:>10.2f}{questions:>11}  ".format(**each) + "#" * round(20 * each["accuracy"])
+        )
     say(f"\nCoverage ({name})\n{'confidence from':>16}{'answered':>10}{'accuracy':>11}")
     for each in last["coverage"]:
         if each["accuracy"] is not None:

@@ -54,7 +54,9 @@ def compare(
         total = spool.fill([written.line, written.text] for written in read_requests(requests))
         with open_source(a, mmproj) as first, open_source(b, mmproj) as second, progress("Comparing") as update:
             journal = Journal(["compare", first[1], second[1]], fresh)
-            sides = [journal.remembering(source, [side, identity]) for side, (source, identity) in enumerate([first, second])]
+            sides = [
+                journal.remembering(source, [side, identity]) for side, (source, identity) in enumerate([first, second])
+            ]
             for number, (line, request) in enumerate(spool, start=1):
                 answers = [side(request) for side in sides]
                 outlines = [_outline(answer) for answer in answers]
@@ -67,7 +69,11 @@ def compare(
                     refused += 1
                 update(number, total)
 
-    report = _report(pairs, limits, mismatches) | {"requests": total, "refused_by_both": refused, "threshold": threshold}
+    report = _report(pairs, limits, mismatches) | {
+        "requests": total,
+        "refused_by_both": refused,
+        "threshold": threshold,
+    }
     _print(report)
     if json_file:
         write_text(json_file, json.dumps(report, indent=1) + "\n")
@@ -83,7 +89,9 @@ def compare(
 
 
 def _distribution(answer: Json) -> dict[str, float]:
-    return {"false": 1 - answer["noul"], "true": answer["noul"]} if answer["type"] == "noul" else answer["probabilities"]
+    return (
+        {"false": 1 - answer["noul"], "true": answer["noul"]} if answer["type"] == "noul" else answer["probabilities"]
+    )
 
 
 def _outline(answer: Json) -> object:
@@ -95,30 +103,54 @@ def _outline(answer: Json) -> object:
 def _pairs(line: int, first: Json, second: Json, threshold: float | None) -> Iterator[Pair]:
     for name, answer in first["answers"].items():
         p, q = _distribution(answer), _distribution(second["answers"][name])
-        ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]  # noqa: B023
+        ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
         lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
         watched = ["true"] if answer["type"] == "noul" else p
-        crossed = [(k, p[k], q[k]) for k in watched if threshold is not None and (p[k] >= threshold) != (q[k] >= threshold)]
+        crossed = [
+            (k, p[k], q[k]) for k in watched if threshold is not None and (p[k] >= threshold) != (q[k] >= threshold)
+        ]
         tokens, best = first["usage"]["input_tokens"] // len(first["answers"]), ranked[0][0]
         drift = max(abs(p[key] - q[key]) for key in p)
-        yield Pair(line, name, answer["type"], tokens, drift, (best, ranked[1][0]), (lead[0], lead[1]), (p[best], q[best]), crossed)
+        yield Pair(
+            line,
+            name,
+            answer["type"],
+            tokens,
+            drift,
+            (best, ranked[1][0]),
+            (lead[0], lead[1]),
+            (p[best], q[best]),
+            crossed,
+        )
 
 
 def _totals(pairs: Sequence[Pair]) -> dict[str, float]:
     drifts = [pair.drift for pair in pairs] or [0.0]
     flips = sum(pair.decisions[0] != pair.decisions[1] for pair in pairs)
     crossings = sum(bool(pair.crossed) for pair in pairs)
-    return {"questions": len(pairs), "mean_drift": fmean(drifts), "drift": max(drifts), "flips": flips, "crossings": crossings}
+    return {
+        "questions": len(pairs),
+        "mean_drift": fmean(drifts),
+        "drift": max(drifts),
+        "flips": flips,
+        "crossings": crossings,
+    }
 
 
 def _report(pairs: Sequence[Pair], limits: dict[str, float | None], mismatches: list[Json]) -> dict[str, Json]:
     by_type, by_length = defaultdict(list), defaultdict(list)
     for pair in sorted(pairs, key=lambda pair: pair.tokens):
         by_type[pair.type].append(pair)
-        by_length[next((f"up to {n} tokens" for n in LENGTHS if pair.tokens <= n), f"over {LENGTHS[-1]} tokens")].append(pair)
+        by_length[
+            next((f"up to {n} tokens" for n in LENGTHS if pair.tokens <= n), f"over {LENGTHS[-1]} tokens")
+        ].append(pair)
     total = _totals(pairs)
     given = {name: limit for name, limit in limits.items() if limit is not None}
-    exceeded = [f"{name.replace('_', ' ')} {total[name]:.4g} is over {limit:g}" for name, limit in given.items() if total[name] > limit]
+    exceeded = [
+        f"{name.replace('_', ' ')} {total[name]:.4g} is over {limit:g}"
+        for name, limit in given.items()
+        if total[name] > limit
+    ]
     if mismatches and given:
         exceeded.append(f"{len(mismatches)} requests are not answered alike")
     return {
@@ -141,7 +173,8 @@ def _print(report: Json) -> None:
         say("{:<20}{questions:>10}{mean_drift:>12.4f}{drift:>11.4f}{flips:>7}{:>11}".format(name, crossings, **totals))
     lists = {
         "Flipped decisions, with each side's margin over its runner-up": [
-            "line {line}, {question!r}: {decisions[0]!r} (by {margins[0]:.3f}) -> {decisions[1]!r} (by {margins[1]:.3f})".format(**flip)
+            "line {line}, {question!r}: {decisions[0]!r} (by {margins[0]:.3f}) "
+            "-> {decisions[1]!r} (by {margins[1]:.3f})".format(**flip)
             for flip in report["flips"]
         ],
         f"Crossings of {report['threshold']}": [

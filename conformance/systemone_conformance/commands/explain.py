@@ -16,7 +16,9 @@ from ..usermodel.opening import model_or_probe
 FORMAT = 1
 
 
-def explain(request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str, as_json: bool) -> int:
+def explain(
+    request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str, as_json: bool
+) -> int:
     requests = [request] if request.lstrip().startswith("{") else (written.text for written in read_requests(request))
     with model_or_probe(model, family, mmproj, revision) as opened:
         meter = CoverageMeter(opened)
@@ -43,14 +45,19 @@ def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
 
 
 def _print(model: Model, decision: Decision, coverage: list[Coverage]) -> None:
-    for number, (prompt, stage) in enumerate(zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1):
+    for number, (prompt, stage) in enumerate(
+        zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
+    ):
         asked = ", ".join(repr(ask.question_id) + " (options reversed)" * ask.backwards for ask in prompt.asks)
         cut = f", after a budget cut {prompt.cut}" if prompt.cut else ""
         say(f"Prompt {number}, for {asked}: {len(prompt.tokens)} tokens{cut}")
         say("\n".join(f"  | {line}" for line in visible(prompt.text).split("\n")))
         say(f"  tokens  {' '.join(map(str, prompt.tokens))}")
         if isinstance(prompt.readout, Logits):
-            spelt = ["/".join(f"{model.engine.spell([t]).decode(errors='replace')!r}={t}" for t in x.tokens) for x in prompt.readout.labels]
+            spelt = [
+                "/".join(f"{model.engine.spell([t]).decode(errors='replace')!r}={t}" for t in x.tokens)
+                for x in prompt.readout.labels
+            ]
             say(f"  labels  {' '.join(spelt)}")
         for name in sorted(stage.keys() - {"text", "tokens", "labels"}):
             say(f"  {name:<7} {stage[name]}")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-
 from systemone_reference import BadModel
 from systemone_reference.constrained import START, NotJson, TokenMasks, advance, array_probe, is_complete
 
@@ -42,10 +41,23 @@ def mask(model: Path, prefix: str, why: Sequence[str], why_id: Sequence[int], li
     reasons = {token: masks.why_refused(state, token) for token in asked}
     if as_json:
         asked_about = [{"token": token, "admitted": not reason, "reason": reason} for token, reason in reasons.items()]
-        print(json.dumps({"format": FORMAT, "mode": state.mode, "complete": is_complete(state), "tokens": tokens, "why": asked_about}))
+        print(
+            json.dumps(
+                {
+                    "format": FORMAT,
+                    "mode": state.mode,
+                    "complete": is_complete(state),
+                    "tokens": tokens,
+                    "why": asked_about,
+                }
+            )
+        )
         return 0
 
-    say(f"mode {state.mode!r}, open brackets {state.stack.decode()!r}: {len(tokens):,} of {len(masks.pieces):,} tokens are admitted")
+    say(
+        f"mode {state.mode!r}, open brackets {state.stack.decode()!r}: "
+        f"{len(tokens):,} of {len(masks.pieces):,} tokens are admitted"
+    )
     if state.mode == "first item":
         probe = array_probe(masks)
         starts = ", ".join(f"{len(found):,} {kind}" for kind, found in probe.starts.items())
@@ -67,7 +79,9 @@ def _named(model: Path, masks: TokenMasks, text: str) -> list[int]:
         return found
     vocabulary = Vocabulary(model)
     try:
-        special = [t for t, piece in enumerate(masks.pieces) if piece is None and vocabulary.spell([t]) == os.fsencode(text)]
+        special = [
+            t for t, piece in enumerate(masks.pieces) if piece is None and vocabulary.spell([t]) == os.fsencode(text)
+        ]
     finally:
         vocabulary.close()
     if not special:

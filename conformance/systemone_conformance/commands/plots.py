@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
-
 from systemone_reference.values import Json
 
 from ..storage import replacing
 
 
-def drift(points: Mapping[str, Sequence[tuple[float, float, float, float]]], threshold: float | None, path: Path) -> None:
+def drift(
+    points: Mapping[str, Sequence[tuple[float, float, float, float]]], threshold: float | None, path: Path
+) -> None:
     """By type of question: the prompt's length, the drift, and the probability of A's answer on each side."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     by_length, sides = figure.subplots(1, 2)
@@ -33,14 +34,28 @@ def calibration(assessed: Mapping[str, Json], path: Path) -> None:
     reliability, coverage = figure.subplots(1, 2)
     reliability.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     for name, found in assessed.items():
-        x, y, counts = ([each[key] for each in found["reliability"]] for key in ("probability", "accuracy", "questions"))
+        x, y, counts = (
+            [each[key] for each in found["reliability"]] for key in ("probability", "accuracy", "questions")
+        )
         reliability.plot(x, y, linewidth=1, label=name)
         reliability.scatter(x, y, s=[10 + 300 * count / found["questions"] for count in counts])
         kept = [step for step in found["coverage"] if step["accuracy"] is not None]
         coverage.plot([step["coverage"] for step in kept], [step["accuracy"] for step in kept], marker="o")
-    reliability.set(xlabel="top probability", ylabel="accuracy", title="Reliability (area: questions)", xlim=(0, 1.02), ylim=(-0.02, 1.02))
+    reliability.set(
+        xlabel="top probability",
+        ylabel="accuracy",
+        title="Reliability (area: questions)",
+        xlim=(0, 1.02),
+        ylim=(-0.02, 1.02),
+    )
     reliability.legend()
-    coverage.set(xlabel="share answered", ylabel="accuracy", title="Confidence thresholds 0, 0.1, ... 0.9", xlim=(0, 1.02), ylim=(0, 1.02))
+    coverage.set(
+        xlabel="share answered",
+        ylabel="accuracy",
+        title="Confidence thresholds 0, 0.1, ... 0.9",
+        xlim=(0, 1.02),
+        ylim=(0, 1.02),
+    )
     _save(figure, path)
 
 

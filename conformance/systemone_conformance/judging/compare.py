@@ -72,7 +72,9 @@ def content_difference(expected: Reply, got: Reply, family: Family, tolerance: f
             return Difference("answer.legend", text, name)
     name, gap = widest_gap(expected, got)
     if gap > tolerance:
-        return Difference("numbers", f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance:.3g}", name)
+        return Difference(
+            "numbers", f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance:.3g}", name
+        )
     return None
 
 

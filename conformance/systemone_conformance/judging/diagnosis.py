@@ -123,7 +123,9 @@ def _status(expected: Reply, got: Reply) -> Diagnosis:
     if got.status == 200:
         return Diagnosis("parsing", f"answers a request that must get {expected.status}: {reason(expected)}")
     if expected.status == 200:
-        return Diagnosis("parsing" if got.status < 500 else "server", f"a valid request gets {got.status}: {reason(got)}")
+        return Diagnosis(
+            "parsing" if got.status < 500 else "server", f"a valid request gets {got.status}: {reason(got)}"
+        )
     if got.status == expected.status:
         return Diagnosis("parsing", f"refuses for another reason: {reason(got)}", note=reason(expected))
     return Diagnosis("parsing", f"refuses with {got.status} instead of {expected.status}", note=reason(expected))
@@ -131,7 +133,9 @@ def _status(expected: Reply, got: Reply) -> Diagnosis:
 
 def _numbers_match(evidence: Evidence) -> bool:
     answers = evidence.got.body["answers"]
-    return all(answer_gap(right, answers[q]) <= evidence.tolerance for q, right in evidence.expected.body["answers"].items())
+    return all(
+        answer_gap(right, answers[q]) <= evidence.tolerance for q, right in evidence.expected.body["answers"].items()
+    )
 
 
 def _flipped_noul(evidence: Evidence) -> Diagnosis | None:
@@ -148,7 +152,9 @@ def _temperature(evidence: Evidence, decision: Decision) -> Diagnosis | None:
     reading = next(reading for reading in decision.readings if reading.question.id == name)
     answer = evidence.got.body["answers"][name]
     candidates = {1.0: "no temperature is applied"}
-    candidates |= {value: "the temperature of another key is used" for value in model.temperatures.values() if value != 1}
+    candidates |= {
+        value: "the temperature of another key is used" for value in model.temperatures.values() if value != 1
+    }
     # Two probabilities fit some temperature whatever went wrong, so they are only held against the file's.
     pairs = paired_logs(decision.response["answers"][name], answer)
     if len(pairs) > 3 and (scale := scale_of(pairs)) > 0:
@@ -157,6 +163,7 @@ def _temperature(evidence: Evidence, decision: Decision) -> Diagnosis | None:
         keys = ("image", "choice", "score", "noul")
         reply = attempt(replace(model, temperatures=dict.fromkeys(keys, value)), evidence.request)
         if reply and reply.status == 200 and answer_gap(reply.body["answers"][name], answer) <= evidence.tolerance:
-            note = f"scores are right, temperature is {float(f'{value:.3g}')} instead of {float(f'{reading.temperature:.3g}')}"
+            wrong, right = (float(f"{each:.3g}") for each in (value, reading.temperature))
+            note = f"scores are right, temperature is {wrong} instead of {right}"
             return Diagnosis("calibration", f"scores are right, but {cause}", "calibration.temperature", note)
     return None

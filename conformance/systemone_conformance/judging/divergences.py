@@ -20,6 +20,7 @@ from .compare import error_message, stated_length
 from .variations import Variation, both, deep, numbers, rendered, row, values
 
 Matches = Callable[[Reply], bool]
+MARKER_NAMES: dict[object, str] = {inputs.for_spans: "clef", inputs.for_pieces: "d1omni"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _ascii_strip(model: Model) -> Model:
 
 
 def _marker_keys(model: Model) -> Model:
-    name = {inputs.for_spans: "clef", inputs.for_pieces: "d1omni"}.get(model.family.inputs)
+    name = MARKER_NAMES.get(model.family.inputs)
     marks = {"question": layouts.MARK_QUESTION, "option": layouts.MARK_OPTION}
     marks |= {"state": layouts.MARK_STATE} if name == "d1omni" else {}
 
@@ -96,49 +97,115 @@ def _jinja(quirk: str) -> Variation:
 
 _LIST = (
     # Those that act on the template come first, and those that act on the request last, so that they combine.
-    Divergence("jinja-print", "openjev/render.template.print-small-float",
-        "`{{ x }}` writes a float with 6 decimals, null as nothing, and a list as its items joined.", _jinja("print")),
-    Divergence("jinja-bytes", "openjev/render.template.length-unicode",
-        "Jinja's `length`, slices, `trim` and `upper` work on bytes, not characters.", _jinja("bytes")),
-    Divergence("jinja-del", "openjev/render.template.ensure-ascii-del",
-        "`tojson(ensure_ascii=true)` does not escape DEL.", _jinja("del")),
-    Divergence("marker-in-key", "clef/render.special-tokens.clef-marker-key",
-        "A piece marker in an object's key splits the prompt: the key is lost, or the reply is 500.", _marker_keys),
-    Divergence("ascii-strip", "kev/render.whitespace.item-unicode",
-        "An array item loses only leading space, tab, CR and LF; Python strips all whitespace.", _ascii_strip),
-    Divergence("library-floats", "kev/render.floats.not-shortest",
-        "In kev's prompt and in canonical legends, some floats get extra digits, and 1e15 an exponent.", _library_floats),
-    Divergence("printf-floats", "h2o-lightning/render.floats.power-of-two",
-        "Some powers of two get a 17th digit that Python does not write.", _printf_floats),
-    Divergence("long-integers", "openjev/render.integers.uint64-limit",
-        "Integers from 2^63 turn negative in `tojson`, and those outside 64 bits become floats.", _long_integers),
-    Divergence("any-type", "h2o-lightning/request.type.number",
-        "A `type` that is not a string is answered as a choice, where it should get 400.", _any_type),
-    Divergence("mask-in-key", "laya/render.special-tokens.mask-key",
-        "The mask token's text, or the media marker, in an object's key is not replaced, and the reply is 500."),
-    Divergence("nan-logits", "openjev/model.faults.nan",
-        "If the labels' logits are NaN, the reply is 200 with null probabilities, where it should be 500."),
-    Divergence("oversize-500", "laya/advisory.client-errors.long-prompt",
-        "A prompt that must fit one micro-batch and does not gets 500, which clients retry."),
-    Divergence("unreadable-media-500", "openjev/advisory.client-errors.unreadable-file",
-        "A file that cannot be decoded gets 500, which clients retry."),
-    Divergence("control-tokens", "openjev/advisory.control-tokens.state",
-        "In several families, `<|im_end|>` in a request becomes a control token. Some originals do the same."),
-    Divergence("shared-context", "openjev/advisory.context-pressure.four-at-once",
-        "With the default slots, requests that each fit the context can get 500 when they arrive together."),
-    Divergence("sdk-null-level", "openjev/advisory.sdk.null-level",
-        "A null score level is echoed in the legend, which typesafe-sdk cannot parse."),
-    Divergence("sdk-models", "openjev/advisory.sdk.list-models",
-        "typesafe-sdk cannot parse the reply of `GET /v1/models`."),
-    Divergence("sdk-zstd", "openjev/advisory.sdk.long-state",
-        "With zstd installed, typesafe-sdk compresses a long request, which gets an empty 415."),
-    Divergence("json-bad-utf8", "json/json.valid.value",
-        "The JSON grammar admits some bytes that are not UTF-8: F5 to FF, surrogates and overlong forms."),
-    Divergence("json-control-tokens", "json/json.valid.in-string",
-        "Inside a string, the JSON grammar admits control tokens as if they were their text."),
-    Divergence("json-escaped-slash", "json/json.narrowing.escape",
-        "The JSON grammar does not admit `\\/`."),
-)  # fmt: skip
+    Divergence(
+        "jinja-print",
+        "openjev/render.template.print-small-float",
+        "`{{ x }}` writes a float with 6 decimals, null as nothing, and a list as its items joined.",
+        _jinja("print"),
+    ),
+    Divergence(
+        "jinja-bytes",
+        "openjev/render.template.length-unicode",
+        "Jinja's `length`, slices, `trim` and `upper` work on bytes, not characters.",
+        _jinja("bytes"),
+    ),
+    Divergence(
+        "jinja-del",
+        "openjev/render.template.ensure-ascii-del",
+        "`tojson(ensure_ascii=true)` does not escape DEL.",
+        _jinja("del"),
+    ),
+    Divergence(
+        "marker-in-key",
+        "clef/render.special-tokens.clef-marker-key",
+        "A piece marker in an object's key splits the prompt: the key is lost, or the reply is 500.",
+        _marker_keys,
+    ),
+    Divergence(
+        "ascii-strip",
+        "kev/render.whitespace.item-unicode",
+        "An array item loses only leading space, tab, CR and LF; Python strips all whitespace.",
+        _ascii_strip,
+    ),
+    Divergence(
+        "library-floats",
+        "kev/render.floats.not-shortest",
+        "In kev's prompt and in canonical legends, some floats get extra digits, and 1e15 an exponent.",
+        _library_floats,
+    ),
+    Divergence(
+        "printf-floats",
+        "h2o-lightning/render.floats.power-of-two",
+        "Some powers of two get a 17th digit that Python does not write.",
+        _printf_floats,
+    ),
+    Divergence(
+        "long-integers",
+        "openjev/render.integers.uint64-limit",
+        "Integers from 2^63 turn negative in `tojson`, and those outside 64 bits become floats.",
+        _long_integers,
+    ),
+    Divergence(
+        "any-type",
+        "h2o-lightning/request.type.number",
+        "A `type` that is not a string is answered as a choice, where it should get 400.",
+        _any_type,
+    ),
+    Divergence(
+        "mask-in-key",
+        "laya/render.special-tokens.mask-key",
+        "The mask token's text, or the media marker, in an object's key is not replaced, and the reply is 500.",
+    ),
+    Divergence(
+        "nan-logits",
+        "openjev/model.faults.nan",
+        "If the labels' logits are NaN, the reply is 200 with null probabilities, where it should be 500.",
+    ),
+    Divergence(
+        "oversize-500",
+        "laya/advisory.client-errors.long-prompt",
+        "A prompt that must fit one micro-batch and does not gets 500, which clients retry.",
+    ),
+    Divergence(
+        "unreadable-media-500",
+        "openjev/advisory.client-errors.unreadable-file",
+        "A file that cannot be decoded gets 500, which clients retry.",
+    ),
+    Divergence(
+        "control-tokens",
+        "openjev/advisory.control-tokens.state",
+        "In several families, `<|im_end|>` in a request becomes a control token. Some originals do the same.",
+    ),
+    Divergence(
+        "shared-context",
+        "openjev/advisory.context-pressure.four-at-once",
+        "With the default slots, requests that each fit the context can get 500 when they arrive together.",
+    ),
+    Divergence(
+        "sdk-null-level",
+        "openjev/advisory.sdk.null-level",
+        "A null score level is echoed in the legend, which typesafe-sdk cannot parse.",
+    ),
+    Divergence(
+        "sdk-models", "openjev/advisory.sdk.list-models", "typesafe-sdk cannot parse the reply of `GET /v1/models`."
+    ),
+    Divergence(
+        "sdk-zstd",
+        "openjev/advisory.sdk.long-state",
+        "With zstd installed, typesafe-sdk compresses a long request, which gets an empty 415.",
+    ),
+    Divergence(
+        "json-bad-utf8",
+        "json/json.valid.value",
+        "The JSON grammar admits some bytes that are not UTF-8: F5 to FF, surrogates and overlong forms.",
+    ),
+    Divergence(
+        "json-control-tokens",
+        "json/json.valid.in-string",
+        "Inside a string, the JSON grammar admits control tokens as if they were their text.",
+    ),
+    Divergence("json-escaped-slash", "json/json.narrowing.escape", "The JSON grammar does not admit `\\/`."),
+)
 DIVERGENCES = {divergence.id: divergence for divergence in _LIST}
 
 
@@ -163,7 +230,7 @@ def permitted(model: Model, request: bytes, matches: Matches) -> bool:
     def defuse(value: Json) -> Json:
         return map_text(value, lambda text: text.replace(f"<<{name}:", f"<<{name} "))
 
-    name = {inputs.for_spans: "clef", inputs.for_pieces: "d1omni"}.get(model.family.inputs)
+    name = MARKER_NAMES.get(model.family.inputs)
     reply = attempt(values(defuse)(model), request) if name else None
     return bool(reply and matches(reply))
 
@@ -196,7 +263,9 @@ def _known_error(model: Model, request: bytes, expected: Reply, got: Reply) -> s
 
 def _only_nulls(got: Reply) -> bool:
     with suppress(LookupError, TypeError, AttributeError):
-        shares = [p for a in got.body["answers"].values() for p in a.get("probabilities", {"": a.get("noul", 0)}).values()]
+        shares = [
+            p for a in got.body["answers"].values() for p in a.get("probabilities", {"": a.get("noul", 0)}).values()
+        ]
         return got.status == 200 and set(shares) == {None}
     return False
 
@@ -214,5 +283,7 @@ def _in_nested_key(marker: str, request: bytes) -> bool:
         deep(collect)(body["state"])
         for question in body["questions"].values():
             criteria = question.get("criteria")
-            deep(collect)([question.get("instructions"), [*criteria.values()] if isinstance(criteria, dict) else criteria])
+            deep(collect)(
+                [question.get("instructions"), [*criteria.values()] if isinstance(criteria, dict) else criteria]
+            )
     return any(marker in key for key in found)

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from systemone_fixtures.records import encode, golden
@@ -18,15 +17,7 @@ from ..targets.server import NotStarted
 from ..targets.survey import Survey
 from ..usermodel.opening import open_model
 from . import divergences, tolerance
-from .compare import (
-    compare,
-    content_difference,
-    error_message,
-    shape_difference,
-    stated_length,
-    summary,
-    widest_gap,
-)
+from .compare import compare, content_difference, error_message, shape_difference, stated_length, summary, widest_gap
 from .diagnosis import Doctor, Evidence
 from .tolerance import Margin
 from .variations import remembering
@@ -90,10 +81,16 @@ class Judge:
             raise
         return self.assess(setup, request, expected, got, explain)
 
-    def assess(self, setup: Setup, request: str, expected: Reply, got: Reply, explain: bool = True, show_prompts: bool = True) -> Finding:
+    def assess(
+        self, setup: Setup, request: str, expected: Reply, got: Reply, explain: bool = True, show_prompts: bool = True
+    ) -> Finding:
         margin, family = self.margin(setup), self.family(setup)
         difference = compare(expected, got, family, margin.tolerance)
-        gap = widest_gap(expected, got)[1] if got.status == 200 and (not difference or difference.kind == "numbers") else None
+        gap = (
+            widest_gap(expected, got)[1]
+            if got.status == 200 and (not difference or difference.kind == "numbers")
+            else None
+        )
         if difference is None:
             return Finding(PASS, gap=gap, tolerance=margin.tolerance)
 
@@ -112,17 +109,29 @@ class Judge:
             return replace(seen, outcome=excuse.outcome, cause=excuse.cause, optional=excuse.optional)
         if not explain:
             return seen
-        shown = partial(self.bench.shown_prompts, setup) if show_prompts else lambda _: []
+
+        def shown(count: int) -> list[str]:
+            return self.bench.shown_prompts(setup, count) if show_prompts else []
+
         evidence = Evidence(model, encode(request), expected, got, difference, margin.tolerance, matches, shown)
         diagnosis = self._doctor.diagnose(evidence)
         if self._right_on_cpu(setup, request, expected):
             return self._blame_device(seen)
         detail = "; ".join(filter(None, [diagnosis.note, difference.text]))
-        return replace(seen, stage=diagnosis.stage, cause=diagnosis.cause, blames=diagnosis.blames, diff=diagnosis.diff, detail=detail)
+        return replace(
+            seen,
+            stage=diagnosis.stage,
+            cause=diagnosis.cause,
+            blames=diagnosis.blames,
+            diff=diagnosis.diff,
+            detail=detail,
+        )
 
     @staticmethod
     def unrepeatable(finding: Finding) -> Finding:
-        return replace(finding, stage="server", cause="a request was answered wrongly once, and rightly when sent again")
+        return replace(
+            finding, stage="server", cause="a request was answered wrongly once, and rightly when sent again"
+        )
 
     def _excuse(self, setup: Setup, expected: Reply, got: Reply, gap: float | None, margin: Margin) -> Finding | None:
         """A reason why this difference says nothing about the server's logic."""
@@ -133,15 +142,16 @@ class Judge:
         if too_big and expected.status == 200 and not self.settings.sizes_are_ours:
             return Finding(NOT_JUDGED, cause="a prompt does not fit the server's sizes: raise its -c, -b and -ub")
         if setup.projector and self._lacks_projector(setup):
-            return Finding(UNSUPPORTED, cause="the server was given no projector: add {mmproj} to --launch", optional=True)
+            return Finding(
+                UNSUPPORTED, cause="the server was given no projector: add {mmproj} to --launch", optional=True
+            )
         return None
 
     def _lacks_projector(self, setup: Setup) -> bool:
         if not self.settings.launch or "{mmproj}" in self.settings.launch:
             return False
-        media = next(r for r in golden(setup.family).values() if r.get("projector") and r["requirement"] != "media.speech"
-                     and r["status"] in (200, 501))  # fmt: skip
-        return self.bench.send(setup, media["request"]).status == 501 and not self.bench.server(setup).properties
+        picture = next((r for r in golden(setup.family).values() if r["requirement"] == "media.order"), None)
+        return bool(picture and self.bench.send(setup, picture["request"]).status == 501)
 
     def _blame_device(self, finding: Finding) -> Finding:
         symptom = f": {finding.cause}" if finding.cause else ""

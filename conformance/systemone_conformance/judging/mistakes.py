@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 import numpy as np
-
 from systemone_reference import Model, Prompt, answers, inputs, labels, layouts, rules
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.template import environment, tojson
@@ -43,7 +42,7 @@ def _unsorted(model: Model) -> Model:
     def for_spans(model: Model, request: Request, _: Question) -> dict[str, Json]:
         return {"state": request.state, "questions": [inputs.describe(model, q) for q in request.questions]}
 
-    unsorted = {inputs.with_sorted_keys: inputs.raw, inputs.for_spans: for_spans}
+    unsorted: dict[object, object] = {inputs.with_sorted_keys: inputs.raw, inputs.for_spans: for_spans}
     return row(inputs=unsorted.get(model.family.inputs, model.family.inputs))(model)
 
 
@@ -58,7 +57,9 @@ def _unescaped(model: Model) -> Model:
 def _order(kind: str, change: Callable[[list[Json]], list[Json]]) -> Variation:
     def vary(model: Model) -> Model:
         right = model.family.order
-        return row(order=lambda k, c, options: change(right(k, c, options)) if k == kind else right(k, c, options))(model)
+        return row(order=lambda k, c, options: change(right(k, c, options)) if k == kind else right(k, c, options))(
+            model
+        )
 
     return vary
 
@@ -85,21 +86,29 @@ def _one_early(prompt: Prompt) -> Prompt:
 
 
 def _readout(kind: type, change: Callable[[Json], dict[str, Json]]) -> Variation:
-    return prompts(lambda p: replace(p, readout=replace(p.readout, **change(p.readout))) if isinstance(p.readout, kind) else p)  # type: ignore[type-var]
+    return prompts(
+        lambda p: replace(p, readout=replace(p.readout, **change(p.readout))) if isinstance(p.readout, kind) else p
+    )
 
 
 def _start_token(model: Model) -> Model:
     start = int(model.engine.metadata["tokenizer.ggml.bos_token_id"])
-    return with_engine(model, tokenize=lambda text, special=True: (start,) * special + model.engine.tokenize(text, special))
+    return with_engine(
+        model, tokenize=lambda text, special=True: (start,) * special + model.engine.tokenize(text, special)
+    )
 
 
 def _no_gaps(model: Model) -> Model:
     codes = labels.LETTER_CODES[: len(model.alphabet)] if model.family.alphabet is labels.single_token_codes else ()
-    return replace(model, alphabet=tuple(Label(code, model.engine.tokenize(code)[:1]) for code in codes) or model.alphabet)
+    return replace(
+        model, alphabet=tuple(Label(code, model.engine.tokenize(code)[:1]) for code in codes) or model.alphabet
+    )
 
 
 def _letters(model: Model) -> Model:
-    return replace(model, alphabet=tuple(Label(c, model.engine.tokenize(c)) for c in ascii_uppercase) * bool(model.alphabet))
+    return replace(
+        model, alphabet=tuple(Label(c, model.engine.tokenize(c)) for c in ascii_uppercase) * bool(model.alphabet)
+    )
 
 
 def _bias(factor: float) -> Variation:
@@ -129,8 +138,11 @@ _BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
     "answer": [
         ("answer.legend", "the legend is canonical text", row(legend=answers.canonical_text)),
         ("answer.legend", "the legend is left as it was sent", row(legend=answers.as_sent)),
-        ("answer.legend", "the legend is JSON text in another style",
-            row(legend=lambda d: d if isinstance(d, str) else json.dumps(d, ensure_ascii=False, separators=(",", ":")))),
+        (
+            "answer.legend",
+            "the legend is JSON text in another style",
+            row(legend=lambda d: d if isinstance(d, str) else json.dumps(d, ensure_ascii=False, separators=(",", ":"))),
+        ),
         ("answer.noul", "a noul is read from two labels, not from a rating scale", row(noul_ratings=None)),
     ],
     "rendering": [
@@ -138,9 +150,16 @@ _BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
         ("render.floats", "floats keep 6 digits", floats("{:g}".format)),
         ("render.floats", "floats have 6 decimals", floats("{:f}".format)),
         ("render.floats", "floats keep 17 digits", floats("{:.17g}".format)),
-        ("render.floats", "floats pass through float32", floats(lambda x: str(np.float32(x)) if abs(x) < 1e38 else "inf")),
-        ("render.integers", "integers pass through a double",
-            numbers(lambda x: repr(int(float(x)) if isinstance(x, int) else x))),
+        (
+            "render.floats",
+            "floats pass through float32",
+            floats(lambda x: str(np.float32(x)) if abs(x) < 1e38 else "inf"),
+        ),
+        (
+            "render.integers",
+            "integers pass through a double",
+            numbers(lambda x: repr(int(float(x)) if isinstance(x, int) else x)),
+        ),
         ("render.key-order", "object keys are sorted", values(sort_keys)),
         ("render.key-order", "object keys are not sorted", _unsorted),
         ("render.key-order", "integer-like keys come first, as in JavaScript", values(deep(_integer_keys_first))),
@@ -149,40 +168,74 @@ _BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
         ("render.json", "tojson ignores its separators", _jinja({"separators": None})),
         ("render.template", "trim_blocks and lstrip_blocks are off", _jinja(trim_blocks=False, lstrip_blocks=False)),
         ("render.whitespace", "strings are stripped", values(lambda v: v.strip() if isinstance(v, str) else v)),
-        ("render.text", "text that is JSON is parsed and written again",
-            values(lambda v: json.loads(v) if isinstance(v, str) and v.startswith("{") else v)),
+        (
+            "render.text",
+            "text that is JSON is parsed and written again",
+            values(lambda v: json.loads(v) if isinstance(v, str) and v.startswith("{") else v),
+        ),
         ("render.special-tokens", "special tokens are not escaped", _unescaped),
-        ("render.special-tokens", "special tokens are escaped with broken bars", values(lambda v: map_text(v, break_bars))),
+        (
+            "render.special-tokens",
+            "special tokens are escaped with broken bars",
+            values(lambda v: map_text(v, break_bars)),
+        ),
         ("render.option-order", "true and false are shown in the other order", _order("noul", lambda o: o[::-1])),
         ("render.option-order", "options are reversed", _order("choice", lambda o: o[::-1])),
-        ("render.option-order", "options are sorted by key", _order("choice", lambda o: sorted(o, key=lambda x: x.key))),
+        (
+            "render.option-order",
+            "options are sorted by key",
+            _order("choice", lambda o: sorted(o, key=lambda x: x.key)),
+        ),
         ("render.option-order", "options are not sorted by key", row(order=rules.true_first)),
         ("render.inputs", "the template is not given the question's id", given(lambda i: {**i, "id": ""})),
-        ("render.state-cut", "a long state is not cut",
-            row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state)),
-        ("media.marker", "the media marker is removed, not replaced",
-            values(lambda v: map_text(v, lambda text: text.replace(MEDIA_MARKER, "")))),
+        (
+            "render.state-cut",
+            "a long state is not cut",
+            row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state),
+        ),
+        (
+            "media.marker",
+            "the media marker is removed, not replaced",
+            values(lambda v: map_text(v, lambda text: text.replace(MEDIA_MARKER, ""))),
+        ),
         ("media.order", "files are in reverse order", requests(lambda r: replace(r, media=r.media[::-1]))),
-        ("layout.packing", "questions are not packed",
-            lambda m: row(layout=layouts.label)(m) if m.family.layout is layouts.packed else m),
+        (
+            "layout.packing",
+            "questions are not packed",
+            lambda m: row(layout=layouts.label)(m) if m.family.layout is layouts.packed else m,
+        ),
     ],
     "tokens": [
         ("layout.readout", "a start token is added to the prompt", _start_token),
-        ("render.special-tokens", "control tokens in the prompt are tokenized as text",
-            lambda m: with_engine(m, tokenize=lambda text, special=True: m.engine.tokenize(text, False))),
+        (
+            "render.special-tokens",
+            "control tokens in the prompt are tokenized as text",
+            lambda m: with_engine(m, tokenize=lambda text, special=True: m.engine.tokenize(text, False)),
+        ),
     ],
     "labels": [
         ("layout.readout", "the scores are in reverse order", _scores(lambda s: s[::-1])),
         ("layout.readout", "scores are read one token early", prompts(_one_early)),
         ("layout.readout", "the first column is read for every type", _readout(Column, lambda _: {"column": 0})),
         ("layout.packing", "packed questions see each other", _readout(Logits, lambda _: {"groups": ()})),
-        ("layout.spans", "every question's span is marked as a choice",
-            _readout(Spans, lambda r: {"kinds": tuple(2 if kind in (1, 3) else kind for kind in r.kinds)})),
+        (
+            "layout.spans",
+            "every question's span is marked as a choice",
+            _readout(Spans, lambda r: {"kinds": tuple(2 if kind in (1, 3) else kind for kind in r.kinds)}),
+        ),
         ("labels.alphabet", "labels start at the second one", lambda m: replace(m, alphabet=m.alphabet[1:])),
         ("labels.alphabet", "labels that are not one token are not passed over", _no_gaps),
         ("labels.alphabet", "labels are A, B, C and not the model's own", _letters),
-        ("labels.groups", "only the first spelling of a label is read", _labels(lambda x: replace(x, tokens=x.tokens[:1]))),
-        ("labels.groups", "only the last spelling of a label is read", _labels(lambda x: replace(x, tokens=x.tokens[-1:]))),
+        (
+            "labels.groups",
+            "only the first spelling of a label is read",
+            _labels(lambda x: replace(x, tokens=x.tokens[:1])),
+        ),
+        (
+            "labels.groups",
+            "only the last spelling of a label is read",
+            _labels(lambda x: replace(x, tokens=x.tokens[-1:])),
+        ),
     ],
-}  # fmt: skip
+}
 MISTAKES = [Mistake(stage, *entry) for stage, entries in _BY_STAGE.items() for entry in entries]

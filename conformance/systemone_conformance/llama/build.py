@@ -32,9 +32,7 @@ STEP = re.compile(rb"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja counts files, make gives
 OPTIMISE_GGML = "add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O3>)\n"
 
 
-def build(
-    target: str = SERVER, backend: str = "cpu", source: Path | None = None, flags: Sequence[str] = ()
-) -> Path:
+def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None, flags: Sequence[str] = ()) -> Path:
     """Build `target` unless that is done, and return the folder of the binaries."""
     if source is not None:
         source = source.resolve()

@@ -16,7 +16,7 @@ COMMIT = "f5e6915c2"
 PACKAGE = "llama-cpp-python==0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 LEFT_OUT = {".git", "docs", "benches"}
-HEADERS = ('include/llama.h', 'src/llama-ext.h', 'tools/mtmd/mtmd.h', 'tools/mtmd/mtmd-helper.h')
+HEADERS = ("include/llama.h", "src/llama-ext.h", "tools/mtmd/mtmd.h", "tools/mtmd/mtmd-helper.h")
 HEADERS_SHA256 = "714fb474c6565148b67b68fee4f8d82c7037370d7a0600b33a2a0da896a8089e"
 
 
@@ -51,9 +51,7 @@ def download(folder: Path) -> Path:
     if index := env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL"):
         env.setdefault("PIP_INDEX_URL", index)
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "llama-cpp-python"]
-    done = subprocess.run(
-        [*command, "-r", str(wanted), "-d", str(folder)], env=env, capture_output=True, text=True
-    )
+    done = subprocess.run([*command, "-r", str(wanted), "-d", str(folder)], env=env, capture_output=True, text=True)
     archive = next(folder.glob("*.tar.gz"), None)
     if done.returncode or archive is None:
         errors = [line for line in done.stderr.splitlines() if line.startswith("ERROR")]

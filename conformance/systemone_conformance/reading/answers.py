@@ -34,7 +34,9 @@ def option_for(label: Json, question: Json) -> str | None:
     elif kind == "score" and isinstance(criteria, list):
         names = [(str(level), [str(level), str(description)]) for level, description in enumerate(criteria)]
         # A JSON number is a level. Text could be a level or its description.
-        readings = {key for key, spellings in names if plain(text) in map(plain, spellings[: 1 + isinstance(label, str)])}
+        readings = {
+            key for key, spellings in names if plain(text) in map(plain, spellings[: 1 + isinstance(label, str)])
+        }
         wanted = f"a level from 0 to {len(criteria) - 1}, or its description"
     elif kind == "choice" and isinstance(criteria, dict):
         readings = {key for key in criteria if plain(key) == plain(text)}

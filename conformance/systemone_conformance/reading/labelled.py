@@ -38,7 +38,9 @@ def read_questions(source: str) -> dict[str, Json]:
     """The `questions` object of a request, alone or inside one."""
     first, *others = islice(read_requests(source), 2)
     questions = first.value.get("questions", first.value)
-    if others or not (isinstance(questions, dict) and questions and all(isinstance(q, dict) for q in questions.values())):
+    if others or not (
+        isinstance(questions, dict) and questions and all(isinstance(q, dict) for q in questions.values())
+    ):
         raise CannotRun(f'{source} must be one object of questions by id, as a request\'s "questions" is')
     return questions
 

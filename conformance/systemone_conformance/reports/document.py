@@ -32,7 +32,12 @@ SCOPES = {
 
 
 def document(
-    settings: Settings, survey: Survey, checks: Sequence[Check], findings: Mapping[str, Finding], problems: list[str], seconds: float
+    settings: Settings,
+    survey: Survey,
+    checks: Sequence[Check],
+    findings: Mapping[str, Finding],
+    problems: list[str],
+    seconds: float,
 ) -> dict[str, Json]:
     results = [_result(settings, check, findings[check.id]) for check in checks]
     names = dict.fromkeys(result["family"] for result in results)
@@ -46,7 +51,16 @@ def document(
         "reasons": problems if results else [*problems, "no check was run"],
         "target": settings.url or settings.launch or shlex.join([str(survey.settings.server), *settings.flags]),
         "scope": survey.scope,
-        "scope_text": "; ".join(filter(None, [SCOPES[survey.scope], "only the chosen checks" * bool(settings.cases or settings.golden_only), survey.note])),
+        "scope_text": "; ".join(
+            filter(
+                None,
+                [
+                    SCOPES[survey.scope],
+                    "only the chosen checks" * bool(settings.cases or settings.golden_only),
+                    survey.note,
+                ],
+            )
+        ),
         "revision": survey.revision,
         "build": asdict(survey.build),
         "seed": settings.seed,
@@ -86,7 +100,9 @@ def _family(name: str, results: Sequence[Json], on_probes: bool) -> dict[str, Js
 def _result(settings: Settings, check: Check, finding: Finding) -> dict[str, Json]:
     result = {"id": check.id, "family": check.setup.family, "requirement": check.requirement}
     result["level"] = REQUIREMENTS[check.requirement].level
-    result |= {key: value for key, value in vars(finding).items() if value is not None and value is not False and value != ""}
+    result |= {
+        key: value for key, value in vars(finding).items() if value is not None and value is not False and value != ""
+    }
     if finding.outcome in (FAIL, KNOWN, NOT_JUDGED):
         result["repeat"] = _repeat(settings, check)
     if finding.request:
@@ -107,7 +123,19 @@ def _save(request: bytes) -> str:
 def _repeat(settings: Settings, check: Check) -> str:
     words = ["systemone-conformance", "check"]
     usual = Settings()
-    for name in ("server", "launch", "url", "backend", "source", "model", "mmproj", "requests", "revision", "timeout", "seed"):
+    for name in (
+        "server",
+        "launch",
+        "url",
+        "backend",
+        "source",
+        "model",
+        "mmproj",
+        "requests",
+        "revision",
+        "timeout",
+        "seed",
+    ):
         if (value := getattr(settings, name)) != getattr(usual, name):
             words += [f"--{name}", str(value)]
     words += ["--examples", str(settings.examples)] if settings.examples != EXAMPLES else []
@@ -123,6 +151,8 @@ def _cleaned(report: dict[str, Json]) -> dict[str, Json]:
         return without_key(text.encode(errors="backslashreplace").decode())
 
     ours = ("id", "family", "requirement", "level", "outcome", "stage", "blames")
-    results = [{k: clean(v) if isinstance(v, str) and k not in ours else v for k, v in r.items()} for r in report["results"]]
+    results = [
+        {k: clean(v) if isinstance(v, str) and k not in ours else v for k, v in r.items()} for r in report["results"]
+    ]
     theirs = {name: map_text(report[name], clean, keys=False) for name in ("target", "build", "warnings", "reasons")}
     return {**report, **theirs, "results": results}

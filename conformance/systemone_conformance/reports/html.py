@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 import jinja2
-
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference.values import Json
 
@@ -20,7 +19,9 @@ def html(report: Json) -> str:
     cells: dict[tuple[str, str], list[str]] = {}
     for result in report["results"]:
         cells.setdefault((result["requirement"], result["family"]), []).append(result["outcome"])
-    jinja = jinja2.Environment(autoescape=True, finalize=lambda v: visible(v) if type(v) is str else v, trim_blocks=True)
+    jinja = jinja2.Environment(
+        autoescape=True, finalize=lambda v: visible(v) if type(v) is str else v, trim_blocks=True
+    )
     page = jinja.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
     return page.render(
         report=report,

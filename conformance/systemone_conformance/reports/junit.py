@@ -26,11 +26,18 @@ def junit(report: Json) -> str:
             xml.SubElement(case, "skipped", message=f"{result['level']} {result['outcome']}: {message}")
     # A reader that only counts failures must not take an incomplete run, or a stale list, for a pass.
     if report["reasons"] or report["verdict"] == "incomplete":
-        case = xml.SubElement(xml.SubElement(root, "testsuite", name="run"), "testcase", classname="run", name="verdict")
+        case = xml.SubElement(
+            xml.SubElement(root, "testsuite", name="run"), "testcase", classname="run", name="verdict"
+        )
         message = visible("; ".join(report["reasons"]) or "a MUST went unjudged")
         xml.SubElement(case, "failure" if report["verdict"] == FAIL else "error", message=message)
     for element in [root, *root]:
-        for attribute, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
+        for attribute, tag in {
+            "tests": "testcase",
+            "failures": "failure",
+            "errors": "error",
+            "skipped": "skipped",
+        }.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     xml.indent(root)
     return xml.tostring(root, encoding="unicode", xml_declaration=True) + "\n"

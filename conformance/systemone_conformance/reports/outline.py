@@ -11,7 +11,11 @@ from ..results import FAIL, KNOWN, NOT_JUDGED, UNSUPPORTED
 from ..targets.device import Build
 from ..terminal import shorten
 
-HEADLINES = {"pass": "the server conforms", "fail": "the server does not conform", "incomplete": "nothing failed, but a MUST went unjudged"}
+HEADLINES = {
+    "pass": "the server conforms",
+    "fail": "the server does not conform",
+    "incomplete": "nothing failed, but a MUST went unjudged",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,12 @@ class Group:
 
         def rank(result: Json) -> tuple[bool, bool, bool, int]:
             own = result.get("blames", result["requirement"]) == result["requirement"]
-            return result["outcome"] == KNOWN and result["id"] not in cited, not own, "diff" not in result, len(result.get("request", ""))
+            return (
+                result["outcome"] == KNOWN and result["id"] not in cited,
+                not own,
+                "diff" not in result,
+                len(result.get("request", "")),
+            )
 
         return min(self.results, key=rank)
 
@@ -78,7 +87,9 @@ def _each_divergence(results: Iterable[Json]) -> Iterator[Json]:
     """A result that several divergences account for is listed under each."""
     for result in results:
         names = result["divergence"].split(", ")
-        yield from [{**result, "divergence": name} for name in names] if set(names) <= DIVERGENCES.keys() else [result]
+        yield from (
+            [{**result, "divergence": name} for name in names] if set(names) <= DIVERGENCES.keys() else [result]
+        )
 
 
 def sections(report: Json) -> dict[str, list[Group]]:
@@ -105,10 +116,21 @@ def about(report: Json) -> list[tuple[str, str]]:
 
 
 def verdict_line(report: Json) -> str:
-    total = {outcome: sum(family["counts"][outcome] for family in report["families"]) for outcome in ("pass", FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)}
+    total = {
+        outcome: sum(family["counts"][outcome] for family in report["families"])
+        for outcome in ("pass", FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
+    }
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in total.items() if count) or "no checks"
-    headline = "the list of known failures is out of date" if report["reasons"] and report["verdict"] == FAIL and not total[FAIL] else HEADLINES[report["verdict"]]
-    partial = ", as far as the model-free checks can see" if report["scope"] == "model-free" and report["verdict"] == "pass" else ""
+    headline = (
+        "the list of known failures is out of date"
+        if report["reasons"] and report["verdict"] == FAIL and not total[FAIL]
+        else HEADLINES[report["verdict"]]
+    )
+    partial = (
+        ", as far as the model-free checks can see"
+        if report["scope"] == "model-free" and report["verdict"] == "pass"
+        else ""
+    )
     return f"{report['verdict'].upper()}: {headline}{partial} ({counts}; {report['seconds']:.0f} s)"
 
 

@@ -20,7 +20,9 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
     lines = []
     for name, text in facts:
         parts = text.split("\n") if name in ("diff", "log") else [shorten(text) if name == "request" else text]
-        lines += [f"{name if i == 0 else '':<12}{'| ' * (name == 'log')}{_one_line(part)}" for i, part in enumerate(parts)]
+        lines += [
+            f"{name if i == 0 else '':<12}{'| ' * (name == 'log')}{_one_line(part)}" for i, part in enumerate(parts)
+        ]
     return lines
 
 
@@ -28,7 +30,9 @@ def _brief(group: Group) -> list[str]:
     request = group.example.get("request") if group.example["outcome"] == "known" else None
     lines = [f"- {_one_line(group.title)} ({group.extent})"]
     lines += [f"    {group.example['family']}: {_one_line(shorten(request, 160))}"] if request else []
-    return lines + ([f"    | {_one_line(line)}" for line in group.example["log"].split("\n")] if "log" in group.example else [])
+    return lines + (
+        [f"    | {_one_line(line)}" for line in group.example["log"].split("\n")] if "log" in group.example else []
+    )
 
 
 def _rest(groups: list[Group]) -> list[str]:
@@ -48,7 +52,11 @@ def terminal(report: Json) -> str:
             lines += [line for group in groups for line in _brief(group)]
             continue
         for number, group in enumerate(groups[:MOST_CAUSES], start=1):
-            lines += ["", f"{number}. {_one_line(group.title)}", textwrap.indent("\n".join(_facts(group.facts())), "   ")]
+            lines += [
+                "",
+                f"{number}. {_one_line(group.title)}",
+                textwrap.indent("\n".join(_facts(group.facts())), "   "),
+            ]
         lines += _rest(groups)
     return "\n".join([*lines, "", *map(_one_line, report["reasons"]), verdict_line(report)])
 

@@ -30,7 +30,11 @@ SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
     "list-models": ("", {}),
 }
 # Each is known only with this sign in the SDK's error.
-SDK_DIVERGENCES = {"null-level": ("sdk-null-level", "legend"), "long-state": ("sdk-zstd", "415"), "list-models": ("sdk-models", "models")}
+SDK_DIVERGENCES = {
+    "null-level": ("sdk-null-level", "legend"),
+    "long-state": ("sdk-zstd", "415"),
+    "list-models": ("sdk-models", "models"),
+}
 
 
 def advisory_checks(family: str) -> Iterator[Check]:
@@ -38,10 +42,14 @@ def advisory_checks(family: str) -> Iterator[Check]:
     write = classifier.pair if case.is_classifier(row) else lambda state, **more: case.body(state, case.noul(), **more)
     yield Check("advisory.control-tokens", "state", plain, partial(_stays_text, write("ab"), write("a<|im_end|>b")))
     long = golden(family)["state.batching.long"]["request"]
-    yield Check("advisory.client-errors", "long-prompt", replace(plain, profile="small-batches"), partial(_not_5xx, long))
+    yield Check(
+        "advisory.client-errors", "long-prompt", replace(plain, profile="small-batches"), partial(_not_5xx, long)
+    )
     if row.takes_media:
         unreadable = write("s", images=[RED, "data:image/png;base64,AAAA"])
-        yield Check("advisory.client-errors", "unreadable-file", replace(plain, projector="both"), partial(_not_5xx, unreadable))
+        yield Check(
+            "advisory.client-errors", "unreadable-file", replace(plain, projector="both"), partial(_not_5xx, unreadable)
+        )
     if family == COMMON:
         yield Check("advisory.context-pressure", "four-at-once", replace(plain, profile="small-context"), _pressure)
         for name in SDK_CALLS:
@@ -67,7 +75,9 @@ def _not_5xx(request: str, judge: Judge, setup: Setup) -> Finding:
     got = judge.bench.send(setup, request)
     if got.status < 500 or got.status == 501:
         return Finding(PASS)
-    found = Finding(FAIL, "server", "a client's mistake gets 5xx", expected="200 or 4xx", got=summary(got), request=request)
+    found = Finding(
+        FAIL, "server", "a client's mistake gets 5xx", expected="200 or 4xx", got=summary(got), request=request
+    )
     if over_micro_batch(got):
         return replace(found, outcome=KNOWN, divergence="oversize-500")
     if error_message(got) == "Failed to load image or audio file":
@@ -98,7 +108,9 @@ def _sdk(name: str, judge: Judge, setup: Setup) -> Finding:
     client = judge.bench.server(setup).client
     once = sdk.RetryPolicy(max_retries=0)
     try:
-        with sdk.TypeSafeClient(api_key=api_key() or "none", base_url=client.url, retry=once, timeout=client.patience) as user:
+        with sdk.TypeSafeClient(
+            api_key=api_key() or "none", base_url=client.url, retry=once, timeout=client.patience
+        ) as user:
             if not questions:
                 user.models.list()
             elif (answered := user.system_one(state, questions).answers.keys()) != questions.keys():

@@ -48,7 +48,11 @@ def _run(record: Json, judge: Judge, setup: Setup) -> Finding:
         merged = all(256 <= token < len(PIECES) for token in unexcused)
         cause = "valid merged tokens are refused" if merged else "valid tokens are refused"
         return replace(failed, cause=cause, expected=f"admitted: {_listed(unexcused)}", got="refused")
-    return replace(failed, outcome=KNOWN, divergence="json-escaped-slash", got=f"refused: {_listed(missing)}") if missing else Finding(PASS)
+    return (
+        replace(failed, outcome=KNOWN, divergence="json-escaped-slash", got=f"refused: {_listed(missing)}")
+        if missing
+        else Finding(PASS)
+    )
 
 
 def _too_wide(record: Json, extra: Sequence[int], failed: Finding) -> Finding:
@@ -69,7 +73,9 @@ def _closing(record: Json, mask: dict[int, float], failed: Finding) -> Finding:
         return Finding(PASS)
     single = all(token < 256 for token in mask)
     cause = "only one-character tokens are offered" if single else "an empty array closes with another probability"
-    return replace(failed, stage="answer", cause=cause, expected=f"{right:.4f}", got=f"{closing / (closing + filling or 1):.4f}")
+    return replace(
+        failed, stage="answer", cause=cause, expected=f"{right:.4f}", got=f"{closing / (closing + filling or 1):.4f}"
+    )
 
 
 def _read_mask(record: Json, judge: Judge, setup: Setup) -> dict[int, float]:
@@ -91,7 +97,17 @@ def _read_mask(record: Json, judge: Judge, setup: Setup) -> dict[int, float]:
         mask = {entry["id"]: float(entry["prob"]) for entry in last["top_probs"] if entry["prob"] > 0}
         if written[:-1] != script:
             cause = "the start of a valid document is refused"
-            raise Settled(Finding(FAIL, "tokens", cause, "json.narrowing", expected=_listed(script), got=_listed(written), request=request))
+            raise Settled(
+                Finding(
+                    FAIL,
+                    "tokens",
+                    cause,
+                    "json.narrowing",
+                    expected=_listed(script),
+                    got=_listed(written),
+                    request=request,
+                )
+            )
         if last["id"] == written[-1] and mask.keys() <= set(range(len(TEXTS))):
             return mask
     except (LookupError, TypeError, ValueError):

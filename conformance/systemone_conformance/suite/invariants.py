@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from hypothesis import strategies as st
-
 from systemone_fixtures.cases import case
 from systemone_reference import Reply, inputs, layouts
 from systemone_reference.families import FAMILIES, LFM3, USUAL
@@ -33,13 +32,13 @@ QUESTIONS = {
 }
 TEAM = {"team": QUESTIONS["team"]}
 STYLES: list[Callable[[Json], str]] = [
-    partial(json.dumps, ensure_ascii=False, sort_keys=sort, **style)  # type: ignore[arg-type]
+    partial(json.dumps, ensure_ascii=False, sort_keys=sort, **style)
     for sort in (False, True)
     for style in ({}, {"separators": (",", ":")}, {"indent": 2})
 ] + [flatten]
 # Floats on which the pinned server has a known divergence are left to their own cases.
 SAFE_FLOATS = strategies.FLOATS.filter(lambda x: library_float(x) == printf_float(x) == repr(x))
-LEAVES = SAFE_FLOATS | strategies.INTEGERS | st.text("aB1 é日😀\"\\\n", max_size=4).map("x{}".format)
+LEAVES = SAFE_FLOATS | strategies.INTEGERS | st.text('aB1 é日😀"\\\n', max_size=4).map("x{}".format)
 
 
 def is_independent(family: Family) -> bool:
@@ -94,14 +93,18 @@ def _answered(got: Reply, request: str) -> Reply:
     """The reply, if it has an answer of the right shape for each question."""
     if got.status != 200:
         outcome = FAIL if got.status >= 500 and "batch size" not in summary(got) else NOT_JUDGED
-        raise Settled(Finding(outcome, "server", f"a plain request gets {got.status}", got=summary(got), request=request))
+        raise Settled(
+            Finding(outcome, "server", f"a plain request gets {got.status}", got=summary(got), request=request)
+        )
     outline = {}
     for name, question in json.loads(request)["questions"].items():
         criteria = question.get("criteria", ())
         keys = map(str, range(len(criteria))) if question["type"] == "score" else criteria
         outline[name] = {"type": question["type"], "probabilities": list(keys)}
     if wrong := shape_difference(got, Reply(200, {"answers": outline})):
-        raise Settled(Finding(FAIL, "answer", wrong.cause, "response.shape", wrong.text, got=summary(got), request=request))
+        raise Settled(
+            Finding(FAIL, "answer", wrong.cause, "response.shape", wrong.text, got=summary(got), request=request)
+        )
     return got
 
 
@@ -109,10 +112,14 @@ def _passes(_: Reply) -> Finding:
     return Finding(PASS)
 
 
-def _agree(judge: Judge, setup: Setup, first: Reply, second: Reply, request: str, cause: str, tokens: bool = True) -> Finding:
+def _agree(
+    judge: Judge, setup: Setup, first: Reply, second: Reply, request: str, cause: str, tokens: bool = True
+) -> Finding:
     """Whether `second` repeats `first`. A question may have gained "new " in its id."""
     margin = judge.margin(setup)
-    gap = max(answer_gap(first.body["answers"][name.removeprefix("new ")], a) for name, a in second.body["answers"].items())
+    gap = max(
+        answer_gap(first.body["answers"][name.removeprefix("new ")], a) for name, a in second.body["answers"].items()
+    )
     counted_alike = not tokens or first.body["usage"] == second.body["usage"]
     if counted_alike and gap <= 2 * margin.tolerance:  # both replies have noise
         return Finding(PASS)
@@ -147,7 +154,9 @@ def _json_text(judge: Judge, setup: Setup) -> Finding:
 
 def _independent(changed: Json, judge: Judge, setup: Setup) -> Finding:
     if setup.family not in FAMILIES:
-        return Finding(UNSUPPORTED, cause="only some families promise independence: name this one with --family", optional=True)
+        return Finding(
+            UNSUPPORTED, cause="only some families promise independence: name this one with --family", optional=True
+        )
     first, second = _ask(judge, setup, STATE), _ask(judge, setup, STATE, changed)
     cause = "an answer depends on the ids, order or company of the questions"
     return _agree(judge, setup, first, second, _request(STATE, changed), cause, tokens=len(changed) == len(QUESTIONS))
@@ -159,7 +168,15 @@ def _derived(requirement: str, judge: Judge, setup: Setup) -> Finding:
     replies = {state: _ask(judge, setup, state) for state in (STATE, "Thank you, all is well.", "?")}
     faults = [
         [
-            Finding(FAIL, "answer", fault.cause, fault.requirement, fault.text, got=summary(reply, name), request=_request(state))
+            Finding(
+                FAIL,
+                "answer",
+                fault.cause,
+                fault.requirement,
+                fault.text,
+                got=summary(reply, name),
+                request=_request(state),
+            )
             for state, reply in replies.items()
             for name, answer in reply.body["answers"].items()
             if (fault := derived_fault(answer, _in_order(answer), row))
@@ -172,7 +189,11 @@ def _derived(requirement: str, judge: Judge, setup: Setup) -> Finding:
 def _in_order(answer: Json) -> list[str]:
     """The model's order is not known here, so a tie may go to any option."""
     keys = list(answer.get("probabilities", ()))
-    return sorted(keys, key=int) if answer["type"] == "score" else sorted(keys, key=lambda key: key != answer.get("choice"))
+    return (
+        sorted(keys, key=int)
+        if answer["type"] == "score"
+        else sorted(keys, key=lambda key: key != answer.get("choice"))
+    )
 
 
 def _refused(request: str, judge: Judge, setup: Setup) -> Finding:
@@ -189,7 +210,9 @@ def _repeat(judge: Judge, setup: Setup) -> Finding:
     first = _ask(judge, setup, STATE)
     _ask(judge, setup, LONG_STATE, TEAM)
     judge.bench.send(setup, "{")
-    return _agree(judge, setup, first, _ask(judge, setup, STATE), _request(STATE), "a repeated request gets another answer")
+    return _agree(
+        judge, setup, first, _ask(judge, setup, STATE), _request(STATE), "a repeated request gets another answer"
+    )
 
 
 def _together(judge: Judge, setup: Setup) -> Finding:
@@ -198,4 +221,6 @@ def _together(judge: Judge, setup: Setup) -> Finding:
     requests = [_request(state, TEAM) for state in states]
     cause = "a request gets another answer beside others"
     together = zip(alone, judge.bench.send_together(setup, requests), requests, strict=True)
-    return worst([_agree(judge, setup, first, _answered(got, request), request, cause) for first, got, request in together])
+    return worst(
+        [_agree(judge, setup, first, _answered(got, request), request, cause) for first, got, request in together]
+    )

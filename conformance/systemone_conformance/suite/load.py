@@ -37,12 +37,22 @@ def load_checks(family: str, revision: str | None) -> Iterator[Check]:
 
     repeats = [medium, medium, short, medium, short]
     yield check("state.repeat", "same-request", usual, repeats, "when a request is repeated")
-    yield check("state.recovery", "after-refusals", usual, [r for bad in refused for r in (bad, short)], "after a refusal")
+    yield check(
+        "state.recovery", "after-refusals", usual, [r for bad in refused for r in (bad, short)], "after a refusal"
+    )
     yield check("state.concurrency", "unequal", usual, [long, short, medium, short, medium], "beside other requests")
     yield check("state.repeat", "prompt-cache", one_slot, [medium, short, medium, medium], "with the prompt cache on")
-    yield check("state.batching", "one-slot", one_slot, [r for r in shapes if len(r["questions"]) > 1] or [short], "with one slot")
+    yield check(
+        "state.batching",
+        "one-slot",
+        one_slot,
+        [r for r in shapes if len(r["questions"]) > 1] or [short],
+        "with one slot",
+    )
     yield check("state.batching", "small-batches", small, fitting, "with small batches")
-    yield check("state.concurrency", "small-batches", small, fitting[::-1][:4], "beside other requests, with small batches")
+    yield check(
+        "state.concurrency", "small-batches", small, fitting[::-1][:4], "beside other requests, with small batches"
+    )
 
 
 def _in_turn(records: Sequence[Json], judge: Judge, setup: Setup) -> Finding:

@@ -32,8 +32,12 @@ def parity_checks(survey: Survey) -> Iterator[Check]:
             yield Check(case.requirement, case.name, setup, partial(_compare, case.request))
     spool = Spool(survey.folder)
     for number, place in enumerate(spool.places(), start=1):
-        yield Check("model.parity", f"request-{number}", setup, lambda j, s, at=place: _compare(spool.read(at), j, s))  # type: ignore[misc]
+        yield Check("model.parity", f"request-{number}", setup, partial(_compare_spooled, spool, place))
 
 
 def _compare(request: str, judge: Judge, setup: Setup) -> Finding:
     return judge.trial(setup, request)
+
+
+def _compare_spooled(spool: Spool, place: int, judge: Judge, setup: Setup) -> Finding:
+    return judge.trial(setup, spool.read(place))

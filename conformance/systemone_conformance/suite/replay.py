@@ -73,5 +73,7 @@ def _never_answers(judge: Judge, setup: Setup) -> Finding:
         # A model of no family is an ordinary one: it loads, and this endpoint says that it is not for it.
         if got.status == 200 or (setup.variant == "no-type" and got.status != 501):
             cause = f"a model with the fault {setup.variant!r} is served"
-            return Finding(FAIL, "server", cause, expected="a refusal to load, or 501", got=summary(got), request=request)
+            return Finding(
+                FAIL, "server", cause, expected="a refusal to load, or 501", got=summary(got), request=request
+            )
     return Finding(PASS)

@@ -5,7 +5,6 @@ import math
 import struct
 
 from hypothesis import strategies as st
-
 from systemone_fixtures.cases import case
 from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.rendering import NEAR_SPACES, SPACES
@@ -23,7 +22,10 @@ FLOATS = st.one_of(
 )
 INTEGERS = st.one_of(
     st.integers(-(2**63), 2**63 - 1),
-    st.builds(lambda sign, bits, step: sign * (2**bits + step), *(st.sampled_from([1, -1]), st.integers(0, 62), st.integers(-1, 1))),
+    st.builds(
+        lambda sign, bits, step: sign * (2**bits + step),
+        *(st.sampled_from([1, -1]), st.integers(0, 62), st.integers(-1, 1)),
+    ),
 )
 CHARACTERS = st.one_of(
     st.characters(max_codepoint=0x7F),
@@ -32,7 +34,7 @@ CHARACTERS = st.one_of(
     st.characters(min_codepoint=0x10000),
     st.characters(codec="utf-8"),
 )
-WORDS = st.text("abAB01 _-\n\"", max_size=4)
+WORDS = st.text('abAB01 _-\n"', max_size=4)
 UNICODE = st.text(CHARACTERS, min_size=1, max_size=5)
 FRAGMENTS = [*CONTROL, *USER_DEFINED, "<|", "|>", "<", ">", "|", "¦", "%", "a_1", " ", "\u200b", "<<clef:", "<<d1omni:"]
 SPECIAL = st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=4).map("".join)
@@ -61,7 +63,9 @@ def sweep(numbers: st.SearchStrategy[float] | st.SearchStrategy[int]) -> Request
 
 
 def counted() -> Requests:
-    questions = st.one_of(st.integers(1, 56).map(case.numbered), st.integers(0, 12).map(case.score), st.just(case.noul()))
+    questions = st.one_of(
+        st.integers(1, 56).map(case.numbered), st.integers(0, 12).map(case.score), st.just(case.noul())
+    )
     return st.lists(questions, min_size=1, max_size=2).map(lambda asked: case.asking(*asked))
 
 

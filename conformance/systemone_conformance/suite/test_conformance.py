@@ -16,7 +16,6 @@ from pathlib import Path
 
 import click
 import pytest
-
 from systemone_fixtures.requirements import REQUIREMENTS
 
 from ..cli import settings_from
@@ -50,7 +49,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         pytest.exit(str(error), returncode=2)
     # A family stays on one worker, which then starts each of its servers once.
     groups = {check.setup.family: pytest.mark.xdist_group(check.setup.family) for check in checks}
-    marks = groups if metafunc.config.pluginmanager.hasplugin("xdist") or hasattr(metafunc.config, "workerinput") else {}
+    marks = (
+        groups if metafunc.config.pluginmanager.hasplugin("xdist") or hasattr(metafunc.config, "workerinput") else {}
+    )
     metafunc.parametrize("check", [pytest.param(c, id=c.id, marks=marks.get(c.setup.family, ())) for c in checks])
 
 

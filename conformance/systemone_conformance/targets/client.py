@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 import httpx
-
 from systemone_reference import Reply
 from systemone_reference.values import Json
 

@@ -31,7 +31,9 @@ class Build:
     def __str__(self) -> str:
         device = f"{self.device}{' (a software device)' if self.software_device else ''}" if self.device else None
         layers = self.offloaded_layers and f"{self.offloaded_layers} layers offloaded"
-        return ", ".join(filter(None, [f"build {self.version or 'unknown'}", f"backend {self.backend}", device, layers]))
+        return ", ".join(
+            filter(None, [f"build {self.version or 'unknown'}", f"backend {self.backend}", device, layers])
+        )
 
 
 def describe(server: Server) -> Build:
@@ -46,7 +48,9 @@ def from_log(log: str, version: str | None) -> Build:
     for name, description in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
         if any(buffer.startswith(name) and "Host" not in buffer for buffer in buffers):
             backend = name.rstrip("0123456789").lower().replace("mtl", "metal")
-            return Build(version, backend, description, bool(SOFTWARE.search(description)), layers[-1] if layers else None)
+            return Build(
+                version, backend, description, bool(SOFTWARE.search(description)), layers[-1] if layers else None
+            )
     if not buffers:
         return Build(version)
     cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)

@@ -7,7 +7,6 @@ from string import punctuation, whitespace
 
 import numpy as np
 from numpy.typing import NDArray
-
 from systemone_reference import Decision, Model
 from systemone_reference.values import Label, Logits, Question
 
@@ -34,7 +33,8 @@ class Coverage:
     def warning(self) -> str | None:
         if self.decision == self.decision_if_counted:
             return None
-        return f"counting unread spellings would change {self.question!r} from {self.decision!r} to {self.decision_if_counted!r}"
+        change = f"from {self.decision!r} to {self.decision_if_counted!r}"
+        return f"counting unread spellings would change {self.question!r} {change}"
 
     def __str__(self) -> str:
         others = ", ".join(f"{each.spelling!r} {each.probability:.2%}" for each in self.unread[:5])
@@ -69,7 +69,9 @@ class CoverageMeter:
                 rows, start = self._engine.logits(prompt), 0
                 for ask in prompt.asks:
                     labels = prompt.readout.labels[start : start + ask.count]
-                    found.append(self._one(questions[ask.question_id], labels[:: -1 if ask.backwards else 1], rows[start]))
+                    found.append(
+                        self._one(questions[ask.question_id], labels[:: -1 if ask.backwards else 1], rows[start])
+                    )
                     start += ask.count
         return found
 
@@ -90,6 +92,8 @@ class CoverageMeter:
                     if token not in read and (core(text) == word or core(text) not in words):
                         totals[i] += p[token]
                         unread.append(Unread(text, key, float(p[token])))
-        shown = sorted((each for each in unread if each.probability >= WORTH_SHOWING), key=lambda each: -each.probability)
+        shown = sorted(
+            (each for each in unread if each.probability >= WORTH_SHOWING), key=lambda each: -each.probability
+        )
         best = np.argmax([p[list(label.tokens)].max() for label in labels])
         return Coverage(question.id, float(p[list(read)].sum()), shown, keys[best], keys[np.argmax(totals)])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median
 from string import ascii_uppercase, digits
 
@@ -39,7 +39,9 @@ def inspect_model(model: Model, requests: Spool) -> tuple[str, tuple[str, ...]]:
     warnings = [*_temperatures(model), *_labels(model), *_requests(model, requests)]
     if not case.is_classifier(model.family):
         warnings += [*_template(model), *_budgets(model), *_control_tokens(model)]
-    covered, doubts = _coverage(model, list(islice(requests, COVERAGE_REQUESTS)) or [case.body(STATE, *SAMPLES.values())])
+    covered, doubts = _coverage(
+        model, list(islice(requests, COVERAGE_REQUESTS)) or [case.body(STATE, *SAMPLES.values())]
+    )
     return note + covered, (*warnings, *doubts)
 
 
@@ -54,14 +56,16 @@ def _temperatures(model: Model) -> Iterator[str]:
     kinds = [kind for kind in QUESTION_TYPES if kind != "score" or not case.is_classifier(model.family)]
     sizes = {"choice": range(2, 28), "score": range(2, 11), "noul": [2]}
     keys = dict.fromkeys(f"{kind}.{model.family.bucket(n)}" for kind in kinds for n in sizes[kind])
-    if missing := [key for key in keys if key not in model.temperatures and key.split(".")[0] not in model.temperatures]:
+    if missing := [
+        key for key in keys if key not in model.temperatures and key.split(".")[0] not in model.temperatures
+    ]:
         which = "at all" if len(missing) == len(keys) else f"for {', '.join(missing)}"
         yield f"there is no temperature {which}, so 1 is used: `calibrate` fits them"
     for key, value in model.temperatures.items():
         if key not in (*keys, *QUESTION_TYPES, "image", "score.11", "score.large"):
             yield f"the temperature {key} is never used: {model.family.name} has no such bucket"
         elif not SANE_TEMPERATURES[0] <= value <= SANE_TEMPERATURES[1]:
-            yield f"the temperature {key} is extreme ({value:g}): the server does not clamp it to 0.5-5, as some originals do"
+            yield f"the temperature {key} is extreme ({value:g}): the server will not clamp it to 0.5-5"
 
 
 def _labels(model: Model) -> Iterator[str]:
@@ -73,7 +77,7 @@ def _labels(model: Model) -> Iterator[str]:
     if split := [text for text in wanted if not labels.single_tokens(model.engine, [text])]:
         yield f"the labels {', '.join(split)} are not single tokens, so others take their place or the question fails"
     if model.family.alphabet is labels.single_token_codes and len(model.alphabet) < 255:
-        yield f"only {len(model.alphabet)} label codes are single tokens, so a question can have no more options than that"
+        yield f"only {len(model.alphabet)} label codes are single tokens, which limits the options to that"
 
 
 def _template(model: Model) -> Iterator[str]:
@@ -91,8 +95,11 @@ def _template(model: Model) -> Iterator[str]:
     for quirk in ("print", "bytes", "del"):
         imitated = replace(model, template=template_with(model.engine.metadata[TEMPLATE_KEY], quirk))
         with suppress(Exception):  # the imitation has no guard against a template that raises
-            if any(_prompts(imitated, request) != prompts for request in awkward if (prompts := _prompts(model, request))):
-                yield f"the template uses Jinja that llama.cpp renders differently: {DIVERGENCES[f'jinja-{quirk}'].text}"
+            if any(
+                _prompts(imitated, request) != prompts for request in awkward if (prompts := _prompts(model, request))
+            ):
+                divergence = DIVERGENCES[f"jinja-{quirk}"]
+                yield f"the template uses Jinja that llama.cpp renders differently: {divergence.text}"
 
 
 def _budgets(model: Model) -> Iterator[str]:
@@ -107,7 +114,7 @@ def _has_twins(model: Model, prompt: Prompt) -> bool:
         return False
     assert isinstance(prompt.readout, Column)
     markers = prompt.readout.markers
-    options = [prompt.tokens[start:stop] for start, stop in zip(markers, markers[1:], strict=False)]
+    options = [prompt.tokens[start:stop] for start, stop in pairwise(markers)]
     return len(set(options)) < len(options)
 
 
@@ -118,7 +125,11 @@ def _leaks(model: Model) -> list[str]:
         return sum(prompt.tokens.count(token) for prompt in _prompts(model, case.body(state, SAMPLES["noul"])))
 
     tokens = {text: model.engine.tokenize(text) for text in model.engine.control_texts[:300]}
-    return [text for text, found in tokens.items() if len(found) == 1 and count(f"a{text}b", found[0]) > count("ab", found[0])]
+    return [
+        text
+        for text, found in tokens.items()
+        if len(found) == 1 and count(f"a{text}b", found[0]) > count("ab", found[0])
+    ]
 
 
 def _control_tokens(model: Model) -> Iterator[str]:
@@ -134,7 +145,9 @@ def _requests(model: Model, requests: Spool) -> Iterator[str]:
         halved = model.family.state is inputs.cut_and_quoted and len(request.encode()) > inputs.MAX_STATE_TOKENS
         faults = {
             "the reference refuses": not prompts,
-            "a budget cuts the state, question or options of": any(p.cut or (halved and "\n...\n" in p.text) for p in prompts),
+            "a budget cuts the state, question or options of": any(
+                p.cut or (halved and "\n...\n" in p.text) for p in prompts
+            ),
             "options become identical once cut in": any(_has_twins(model, prompt) for prompt in prompts),
             "text becomes a control token in": any(text in request for text in leaks),
         }

@@ -44,7 +44,13 @@ def open_source(name: str, mmproj: Path | None = None) -> Iterator[tuple[Source,
                 scores = {reading.question.id: reading.scores for reading in decision.readings}
                 asked = describe(decision)["questions"]
                 media = bool(decision.request.media)
-                return {"status": 200, "response": decision.response, "scores": scores, "questions": asked, "media": media}
+                return {
+                    "status": 200,
+                    "response": decision.response,
+                    "scores": scores,
+                    "questions": asked,
+                    "media": media,
+                }
 
             files = [file.resolve() for file in (Path(name), mmproj) if file]
             yield from_file, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
@@ -67,7 +73,10 @@ def open_source(name: str, mmproj: Path | None = None) -> Iterator[tuple[Source,
         return {"status": got.status, "response": got.body}
 
     properties = client.look("/props")
-    yield from_server, [client.url, *(properties.get(key) for key in ("model_path", "build_info") if isinstance(properties, dict))]
+    yield (
+        from_server,
+        [client.url, *(properties.get(key) for key in ("model_path", "build_info") if isinstance(properties, dict))],
+    )
 
 
 def refusal_in(answer: Json) -> str:

@@ -117,7 +117,8 @@ class Context:
                 continue
             assert self._projector
             chunk = chunks.pop(0)
-            for row, at[:] in self._projector.embed(chunk, position):
+            for row, place in self._projector.embed(chunk, position):
+                at[:] = list(place)
                 data = llama.llama_embd(row.ctypes.data_as(ctypes.POINTER(ctypes.c_float)), 1, len(row))
                 llama.llama_batch_ext_set_pos(batch, llama.llama_batch_ext_add_embd(batch, 0, data), at)
             i, position = i + length_of(chunk), position + positions_of(chunk)

@@ -104,7 +104,7 @@ class LlamaEngine(Vocabulary):
         size = max(len(prompt.tokens) for prompt in prompts)
         batch = max(len(p.tokens) - first_read(p) for p in prompts) if context.splits else size
         if size > context.size or batch > context.batch_size:
-            size, batch = max(2 * size if context.splits else size, context.size), max(batch, context.batch_size)
+            size, batch = (max(2 * size if context.splits else size, context.size), max(batch, context.batch_size))
             context = self._replace_context(prompts[0], *(math.ceil(n / BATCH) * BATCH for n in (size, batch)))
         return context
 
