@@ -23,8 +23,10 @@ TEXT = (
 
 
 def asked(family, text):
-    """As the cases ask it. The classifier has one number to show a change in, so it is asked three times."""
-    return list(classifier.thrice({"": text}).values()) if case.is_classifier(FAMILIES[family]) else [case.body(text)]
+    """As the cases ask it. The classifier has one number to show a change in, so it is asked four times."""
+    return (
+        list(classifier.four_times({"": text}).values()) if case.is_classifier(FAMILIES[family]) else [case.body(text)]
+    )
 
 
 def edits(text):
