@@ -8,12 +8,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import combinations
 
-from systemone_reference import Model, Refusal, Reply, answers, inputs, layouts, respond, rules
+from systemone_reference import Model, Refusal, Reply, answers, decide, inputs, layouts, respond, rules
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.request import parse_json
 from systemone_reference.text import map_text
-from systemone_reference.values import MEDIA_MARKER, Json
+from systemone_reference.values import MEDIA_MARKER, Json, Pointer, Spans
 
 from . import imitations, variations
 from .compare import error_message, stated_length
@@ -162,6 +163,12 @@ _LIST = (
         "If the labels' logits are NaN, the reply is 200 with null probabilities, where it should be 500.",
     ),
     Divergence(
+        "prefix-overrun",
+        "kev/state.shared-prefix.twins",
+        "Earlier revision only: on kev and vllm-decision2, questions whose prompts are alike past the first "
+        "option get 500, or wrong scores.",
+    ),
+    Divergence(
         "oversize-500",
         "laya/advisory.client-errors.long-prompt",
         "A prompt that must fit one micro-batch and does not gets 500, which clients retry.",
@@ -233,6 +240,17 @@ def permitted(model: Model, request: bytes, matches: Matches) -> bool:
     name = MARKER_NAMES.get(model.family.inputs)
     reply = attempt(values(defuse)(model), request) if name else None
     return bool(reply and matches(reply))
+
+
+def shares_too_much(model: Model, request: bytes) -> bool:
+    """Whether two of the prompts start alike past the first position that is read."""
+    from systemone_reference.engine.context import first_read, shared_length  # importing it loads llama.cpp
+
+    prompts = decide(model, request).prompts
+    return any(
+        isinstance(a.readout, Pointer | Spans) and shared_length(a.tokens, b.tokens) > min(map(first_read, (a, b)))
+        for a, b in combinations(prompts, 2)
+    )
 
 
 def attempt(model: Model, request: bytes) -> Reply | None:

@@ -105,6 +105,9 @@ class Judge:
                 return Finding(PASS)
             if known := divergences.recognise(model, encode(request), expected, got, matches):
                 return replace(seen, outcome=KNOWN, divergence=known, gap=None)
+        spoilt = expected.status == 200 and (got.status == 500 or difference.kind == "numbers")
+        if self.revision == "earlier" and spoilt and divergences.shares_too_much(model, encode(request)):
+            return replace(seen, outcome=KNOWN, divergence="prefix-overrun", gap=None)
         if excuse := self._excuse(setup, expected, got, gap, margin):
             return replace(seen, outcome=excuse.outcome, cause=excuse.cause, optional=excuse.optional)
         if not explain:

@@ -1,0 +1,98 @@
+"""The docs' generated parts are current, their links lead somewhere, and their examples run."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from systemone_conformance.judging.divergences import DIVERGENCES
+from systemone_conformance.judging.judge import Judge
+from systemone_conformance.settings import Settings
+from systemone_conformance.suite.check import execute
+from systemone_conformance.suite.plan import chosen_checks
+from systemone_conformance.targets.survey import survey
+from systemone_fixtures.cases.case import choice, noul
+from systemone_fixtures.probes.catalogue import file_name, write_probe
+from systemone_fixtures.records import golden
+from systemone_fixtures.requirements import REQUIREMENTS
+from systemone_reference import Refusal, decide
+
+ROOT = Path(__file__).parents[1]
+# These show only on another revision, at times, or with zstd installed, so their requests are described.
+NOT_ALWAYS = {
+    "prefix-overrun": "Send the same choice twice in one request.",
+    "shared-context": "Start the server with `-c 512`, and send four requests of 300 tokens at once.",
+    "sdk-zstd": "Call `system_one` with a state of 2,000 characters.",
+}
+FLAGS = {"small-batches": " with `-ub 128`"}
+
+
+def requirements_table():
+    rows = (f"| `{each.id}` | {each.level} | {each.text} |" for each in REQUIREMENTS.values())
+    return "\n".join(["| Id | Level | Requirement |", "|---|---|---|", *rows])
+
+
+def prompt_of(model, request):
+    try:
+        return json.dumps(model.engine.spell(decide(model, request).prompts[0].tokens).decode())
+    except Refusal as refusal:
+        return f"status {refusal.status}"
+
+
+def section(divergence, check, judge):
+    setup = check.setup
+    model = "probe-json.gguf" if setup.family == "json" else file_name(setup.family, setup.variant)
+    start = f"`{model}`" + " with `mmproj-both.gguf`" * bool(setup.projector) + FLAGS.get(setup.profile, "")
+    lines = [f"## {divergence.id}", "", divergence.text, "", f"Check `{check.id}`, on {start}."]
+    if divergence.id in NOT_ALWAYS:
+        return "\n".join([*lines, NOT_ALWAYS[divergence.id]])
+    finding = execute(check, judge)
+    assert finding.outcome == "known" and divergence.id in finding.divergence.split(", "), finding
+    if not finding.request:
+        return "\n".join(lines)
+    compact = {"separators": (",", ":")}
+    request = finding.request.replace(json.dumps(choice(), **compact), json.dumps(noul(), **compact))
+    request = re.sub(r"[^ -~]", lambda hit: json.dumps(hit[0])[1:-1].replace("\x7f", "\\u007f"), request)
+    if setup.family == "json":
+        lines[-1] += f" Post it to `/completion`; it scripts the prefix `{golden('json')[check.case]['prefix']}`."
+    lines += ["", "```json", request, "```"]
+    if divergence.variation:
+        right = judge.reference(setup)
+        lines += ["", "```text", f"Python  {prompt_of(right, request)}"]
+        lines += [f"server  {prompt_of(divergence.variation(right), request)}", "```"]
+    return "\n".join(lines)
+
+
+def divergence_sections(server, folder):
+    found = survey(Settings(server=server, cases=tuple(each.example for each in DIVERGENCES.values())), folder)
+    checks, judge = {check.id: check for check in chosen_checks(found)}, Judge(found, folder)
+    try:
+        return "\n\n".join(section(each, checks[each.example], judge) for each in DIVERGENCES.values())
+    finally:
+        judge.close()
+
+
+@pytest.mark.parametrize("page", ["spec", "divergences"])
+def test_generated_part_is_current(page, llama_server, tmp_path, request):
+    path = ROOT / f"docs/{page}.md"
+    text = requirements_table() if page == "spec" else divergence_sections(llama_server, tmp_path)
+    current = re.sub(
+        r"(?s)(<!-- generated: \w+ -->\n).*(<!-- end -->)", lambda m: f"{m[1]}{text}\n{m[2]}", path.read_text()
+    )
+    if request.config.getoption("--snapshot-update"):
+        path.write_text(current)
+    assert path.read_text() == current
+
+
+def test_links_lead_to_files():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
+        for target in re.findall(r"\]\(([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
+    write_probe(tmp_path, "openjev").rename(tmp_path / "model.gguf")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1], {})
+    assert "'noul':" in capsys.readouterr().out
