@@ -115,9 +115,7 @@ def cli() -> None:
     metavar="SECONDS",
     help="For one reply: 60, or 600 with --model or --url.",
 )
-@click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Families to check at once; 2 if there are two cores."
-)
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Servers to check at once; 2 if there are two cores.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts, from 1.")
 @report_options
 @click.argument("flags", nargs=-1, metavar="[-- FLAGS]")

@@ -22,6 +22,7 @@ from .suite.plan import all_checks, chosen_checks
 from .targets.survey import Survey, survey
 from .terminal import note, progress
 
+FEW_CHECKS = 200  # these take less time than starting workers does
 SUITE = Path(__file__).parent / "suite"
 # The first would write to disk; the others cost time on each of thousands of tests.
 UNUSED_PLUGINS = (
@@ -43,10 +44,10 @@ def run(settings: Settings) -> dict[str, Json]:
         found = survey(settings, Path(folder))
         started = time.monotonic()
         checks = chosen_checks(found)
-        families = len({check.setup.family for check in checks})
         note(f"Running {len(checks):,} checks; {found.build}")
         with progress("Checking") as update:
-            jobs = 1 if settings.url or settings.model else min(settings.jobs or min(cores(), 2), families)
+            usual = min(cores(), 2) if len(checks) > FEW_CHECKS else 1
+            jobs = 1 if settings.url or settings.model else settings.jobs or usual
             findings = _run_pytest(found, jobs, lambda done: update(done, len(checks))) if checks else {}
         findings = {
             check.id: findings.get(check.id) or Finding(NOT_JUDGED, cause="the check did not run") for check in checks

@@ -238,7 +238,7 @@ def permitted(model: Model, request: bytes, matches: Matches) -> bool:
         return map_text(value, lambda text: text.replace(f"<<{name}:", f"<<{name} "))
 
     name = MARKER_NAMES.get(model.family.inputs)
-    reply = attempt(values(defuse)(model), request) if name else None
+    reply = attempt(values(defuse)(model), request) if name and name.encode() in request else None
     return bool(reply and matches(reply))
 
 

@@ -11,7 +11,7 @@ import pickle
 import shlex
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 
 import click
@@ -47,12 +47,15 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         checks = chosen_checks(_survey(metafunc.config))
     except (CannotRun, click.ClickException) as error:
         pytest.exit(str(error), returncode=2)
-    # A family stays on one worker, which then starts each of its servers once.
-    groups = {check.setup.family: pytest.mark.xdist_group(check.setup.family) for check in checks}
-    marks = (
-        groups if metafunc.config.pluginmanager.hasplugin("xdist") or hasattr(metafunc.config, "workerinput") else {}
-    )
-    metafunc.parametrize("check", [pytest.param(c, id=c.id, marks=marks.get(c.setup.family, ())) for c in checks])
+    # A family stays on one worker, which then starts each of its servers once. A lone one is shared out.
+    lone = len({check.setup.family for check in checks}) == 1
+
+    def marks(check: Check) -> list[pytest.MarkDecorator]:
+        part = f"{'-'.join(map(str, astuple(check.setup)))}-{check.name == 'generated'}"
+        in_worker = hasattr(metafunc.config, "workerinput")
+        return [pytest.mark.xdist_group(part if lone else check.setup.family)] if in_worker else []
+
+    metafunc.parametrize("check", [pytest.param(check, id=check.id, marks=marks(check)) for check in checks])
 
 
 @pytest.fixture(scope="session")
