@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 # These show only on another revision, at times, or with zstd installed, so their requests are described.
 NOT_ALWAYS = {
     "prefix-overrun": "Send the same choice twice in one request.",
-    "shared-context": "Start the server with `-c 512`, and send four requests of 300 tokens at once.",
+    "shared-context": "Start the server with `-c 512 -b 16`, and send four different requests of 400 tokens at once.",
     "sdk-zstd": "Call `system_one` with a state of 2,000 characters.",
 }
 FLAGS = {"small-batches": " with `-ub 128`"}

@@ -20,7 +20,7 @@ from ..targets.bench import Setup
 from ..targets.client import api_key
 from ..terminal import shorten
 from .check import Check
-from .replay import plain_setup, recorded_reply
+from .replay import plain_setup
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family
 SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -87,13 +87,14 @@ def _not_5xx(request: str, judge: Judge, setup: Setup) -> Finding:
 
 def _pressure(judge: Judge, setup: Setup) -> Finding:
     judge.margin(setup)
-    record = golden(setup.family)["state.batching.long"]
     findings = []
-    for got in judge.bench.send_together(setup, [record["request"]] * 4):
-        if got.status == 500 and "Context size has been exceeded" in error_message(got):
-            findings.append(Finding(KNOWN, divergence="shared-context", got=summary(got), request=record["request"]))
-        else:
-            findings.append(judge.assess(setup, record["request"], recorded_reply(record), got, show_prompts=False))
+    for turn in range(3):  # it shows only when the requests happen to share a batch
+        requests = [case.body(case.filler(400, 4 * turn + i)) for i in range(4)]
+        for request, got in zip(requests, judge.bench.send_together(setup, requests), strict=True):
+            if got.status == 500 and "Context size has been exceeded" in error_message(got):
+                findings.append(Finding(KNOWN, divergence="shared-context", got=summary(got), request=request))
+            else:
+                findings.append(judge.assess(setup, request, judge.expect(setup, request), got, show_prompts=False))
     return worst(findings)
 
 

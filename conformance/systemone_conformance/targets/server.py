@@ -27,7 +27,7 @@ PROFILES: dict[str, dict[str, object]] = {
     "usual": {},
     "one-slot": {"N_PARALLEL": 1, "CACHE_RAM": 64},
     "small-batches": {"N_PARALLEL": 3, "BATCH": 256, "UBATCH": 128},
-    "small-context": {"CTX_SIZE": 512},
+    "small-context": {"CTX_SIZE": 512, "BATCH": 16, "UBATCH": 16},
 }
 CPU_ONLY = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 
