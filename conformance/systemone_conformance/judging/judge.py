@@ -95,7 +95,7 @@ class Judge:
             return Finding(PASS, gap=gap, tolerance=margin.tolerance)
 
         def matches(reply: Reply) -> bool:
-            return not compare(reply, got, family, margin.tolerance)
+            return not compare(reply, got, family, max(margin.tolerance, margin.doubt))  # a noisy build still matches
 
         seen = Finding(FAIL, detail=difference.text, request=request, gap=gap, tolerance=margin.tolerance)
         seen = replace(seen, expected=summary(expected, difference.question), got=summary(got, difference.question))

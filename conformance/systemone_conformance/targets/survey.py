@@ -161,18 +161,21 @@ def _running(settings: Settings, folder: Path) -> Survey:
         return _own_model(settings, folder, server)
     if len(settings.families) > 1 or JSON_GROUP in settings.families:
         raise CannotRun("a running server has one decision model: give --family once, or not at all")
-    family = _which_probe(server)
-    if family is None:
+    candidates = _which_probes(server)
+    if not candidates:
         return Survey(settings, folder, MODEL_FREE, describe(server), settings.families or ("unknown",))
-    if settings.families not in ((), (family,)):
-        raise CannotRun(f"the server has the probe model of {family}: leave out --family")
+    family = (settings.families or candidates)[0]
+    if family not in candidates:
+        raise CannotRun(f"the server has the probe model of {candidates[0]}: leave out --family")
     senses = server.properties.get("modalities")
     sees = isinstance(senses, dict) and bool(senses.get("vision") and senses.get("audio"))
+    if sees and len(candidates) > 1 and not settings.families:  # these differ only in what they do with media
+        raise CannotRun(f"the server has the probe model of {' or '.join(candidates)}: say which with --family")
     revision = _packing_vote(server.client, family) if PACKING in golden(family) else None
     return Survey(settings, folder, RUNNING_PROBE, describe(server), (family,), revision, sees)
 
 
-def _which_probe(server: Server) -> str | None:
+def _which_probes(server: Server) -> list[str]:
     """By the file's name, which a faulty server still gives. A renamed probe is known by its answers."""
     names = [server.properties.get("model_path")]
     replies = {}
@@ -184,7 +187,7 @@ def _which_probe(server: Server) -> str | None:
                 break
     for name in names:
         if (found := re.search(r"probe-([a-z0-9-]+)\.gguf$", str(name))) and found[1] in FAMILIES:
-            return found[1]
+            return [found[1]]
 
     def answers_as(family: str, case: str, got: Reply | None = None) -> bool:
         record = golden(family)[case]
@@ -196,5 +199,4 @@ def _which_probe(server: Server) -> str | None:
     # Several families share their weights, and differ only in what they do with these.
     alike = [f for f in FAMILIES if any(answers_as(f, BASELINE, reply) for reply in replies.values())]
     telling = ("request.state.null", "answer.noul.plain-0")
-    alike = [f for f in alike if len(alike) == 1 or all(answers_as(f, case) for case in telling)]
-    return alike[0] if alike else None
+    return [f for f in alike if len(alike) == 1 or all(answers_as(f, case) for case in telling)]
