@@ -21,7 +21,8 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
     for name, text in facts:
         parts = text.split("\n") if name in ("diff", "log") else [shorten(text) if name == "request" else text]
         lines += [
-            f"{name if i == 0 else '':<12}{'| ' * (name == 'log')}{_one_line(part)}" for i, part in enumerate(parts)
+            f"{name if i == 0 else '':<12}{'| ' * (name in ('diff', 'log'))}{_one_line(part)}"
+            for i, part in enumerate(parts)
         ]
     return lines
 
