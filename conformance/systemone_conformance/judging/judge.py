@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from systemone_fixtures.records import encode, golden
+from systemone_fixtures.records import encode, golden, recorded_reply
 from systemone_fixtures.references import References
 from systemone_reference import Model, Reply, respond
 from systemone_reference.families import REVISIONS
@@ -176,7 +176,7 @@ class Judge:
         replies = []
         try:
             for record in records:
-                expected, got = Reply(200, record["response"]), self.bench.send(setup, record["request"])
+                expected, got = recorded_reply(record), self.bench.send(setup, record["request"])
                 if got.status in (404, 501):
                     return Finding(UNSUPPORTED, "server", f"the server answers {got.status} on this family's probe")
                 if got.status == 200 and not shape_difference(got, expected):

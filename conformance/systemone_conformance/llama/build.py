@@ -10,13 +10,14 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from systemone_fixtures.records import COMMIT
 from systemone_reference.engine import find_libraries
 
 from ..errors import CannotRun
 from ..processes import Child, cores
 from ..storage import cache_folder, exclusive, replacing
 from ..terminal import note, progress
-from .source import COMMIT, fits_binding, pinned_source
+from .source import fits_binding, pinned_source
 
 BACKENDS = {
     "cpu": ["-DGGML_METAL=OFF"],

@@ -8,11 +8,12 @@ import sys
 import tarfile
 from pathlib import Path, PurePosixPath
 
+from systemone_fixtures.records import COMMIT
+
 from ..errors import CannotRun
 from ..storage import cache_folder, exclusive
 from ..terminal import note
 
-COMMIT = "f5e6915c2"
 PACKAGE = "llama-cpp-python==0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 LEFT_OUT = {".git", "docs", "benches"}

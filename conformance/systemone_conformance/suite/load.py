@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.probes.catalogue import PROBES
-from systemone_fixtures.records import golden
+from systemone_fixtures.records import golden, recorded_reply
 from systemone_reference.values import Json
 
 from ..judging.judge import Judge
@@ -13,7 +13,7 @@ from ..results import FAIL, Finding, worst
 from ..targets.bench import Setup
 from ..targets.server import PROFILES
 from .check import Check
-from .replay import plain_setup, recorded_reply, replay
+from .replay import plain_setup, replay
 
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
 SMALL_BATCH = int(str(PROFILES["small-batches"]["UBATCH"]))

@@ -8,8 +8,7 @@ from functools import partial
 from systemone_fixtures.cases import cases_for
 from systemone_fixtures.cases.case import Case
 from systemone_fixtures.probes.catalogue import unservable
-from systemone_fixtures.records import golden
-from systemone_reference import Reply
+from systemone_fixtures.records import golden, recorded_reply
 from systemone_reference.values import Json
 
 from ..judging.compare import summary
@@ -19,10 +18,6 @@ from ..targets.bench import Setup
 from ..targets.server import NotStarted
 from ..targets.survey import BASELINE
 from .check import Check
-
-
-def recorded_reply(record: Json) -> Reply:
-    return Reply(record["status"], record["response"])
 
 
 def plain_setup(family: str) -> Setup:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from systemone_fixtures.probes.catalogue import write_probe, write_projector
-from systemone_fixtures.records import encode, golden
+from systemone_fixtures.records import encode, golden, recorded_reply
 from systemone_reference import Model, Reply, respond
 from systemone_reference.families import FAMILIES
 
@@ -71,7 +71,7 @@ def _resolved(settings: Settings) -> Settings:
     return replace(settings, server=find_server(settings.server, settings.backend, settings.source))
 
 
-def find_server(server: Path | None, backend: str = "cpu", source: Path | None = None) -> Path:
+def find_server(server: Path | None, backend: str, source: Path | None) -> Path:
     """The given binary, or one that is built on first use."""
     if server is None:
         return build(backend=backend, source=source) / "llama-server"
@@ -193,7 +193,7 @@ def _which_probes(server: Server) -> list[str]:
         record = golden(family)[case]
         with suppress(BadReply, NoReply):
             got = got or server.client.ask(encode(record["request"]))
-            return not compare(Reply(record["status"], record["response"]), got, FAMILIES[family], LOUDEST)
+            return not compare(recorded_reply(record), got, FAMILIES[family], LOUDEST)
         return False
 
     # Several families share their weights, and differ only in what they do with these.
