@@ -25,7 +25,7 @@ runs:
       shell: bash
       run: |
         features=$({ grep -m1 -E '^(flags|Features)' /proc/cpuinfo || uname -m; } 2>/dev/null | cksum | cut -d' ' -f1)
-        recipe=$(cat "$GITHUB_ACTION_PATH"/conformance/systemone_conformance/llama/*.py | cksum | cut -d' ' -f1)
+        recipe=$(cat "$GITHUB_ACTION_PATH"/conformance/systemone_conformance/targets/llama/*.py | cksum | cut -d' ' -f1)
         echo "key=$features-$recipe" >> "$GITHUB_OUTPUT"
     - id: cache
       uses: actions/cache/restore@v4

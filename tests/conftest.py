@@ -4,7 +4,7 @@ import sys
 
 import hypothesis
 import pytest
-from systemone_conformance.llama.build import build
+from systemone_conformance.targets.llama.build import build
 from systemone_fixtures.references import References
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
-from systemone_conformance.judging.variations import floats, given, prompts, rendered, requests, row, values
+from systemone_conformance.diagnosis.variations import floats, given, prompts, rendered, requests, row, values
 from systemone_reference import BadModel, answers, inputs, labels, layouts, respond, rules
 from systemone_reference.text import sort_keys
 from systemone_reference.values import MEDIA_MARKER, Refusal, Spans
@@ -94,7 +94,7 @@ def never_loads(load, setup):
 
 def lenient_loader(load, setup):
     with (
-        patch("systemone_reference.settings.temperatures", lambda engine: {})
+        patch("systemone_reference.metadata.temperatures", lambda engine: {})
         if setup.variant != "main"
         else ExitStack()
     ):

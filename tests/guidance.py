@@ -2,7 +2,7 @@
 
 import llguidance
 import numpy as np
-from systemone_conformance.llama.source import pinned_source
+from systemone_conformance.targets.llama.source import pinned_source
 
 
 def vocabulary_files():

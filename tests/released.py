@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from unittest.mock import MagicMock
 
-from systemone_conformance.llama.source import pinned_source
+from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.probes.vocabulary import MASK, SEP, START
 
 CONVERTERS = {

@@ -4,15 +4,15 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from systemone_conformance.judging.judge import Judge
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.check import execute
-from systemone_conformance.suite.plan import chosen_checks
-from systemone_conformance.targets.bench import Bench
+from systemone_conformance.checks.bench import Judge
+from systemone_conformance.checks.check import execute
+from systemone_conformance.core.options import Settings
+from systemone_conformance.run.plan import chosen_checks
+from systemone_conformance.run.survey import PROBES, Survey
 from systemone_conformance.targets.client import Client
-from systemone_conformance.targets.device import Build
-from systemone_conformance.targets.server import NotStarted, Server
-from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.targets.llama.log import Build
+from systemone_conformance.targets.process import NotStarted, Server
+from systemone_conformance.targets.servers import Bench
 from systemone_fixtures.references import References
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES

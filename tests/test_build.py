@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from systemone_conformance.errors import CannotRun
-from systemone_conformance.llama.source import unpack
+from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.targets.llama.source import unpack
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.14)

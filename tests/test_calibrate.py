@@ -8,12 +8,12 @@ import gguf
 import numpy as np
 import pytest
 from serving import serving
-from systemone_conformance.calibrating.fitting import Calibration, fit
-from systemone_conformance.calibrating.metrics import Outcomes
-from systemone_conformance.calibrating.samples import Group, Kind
-from systemone_conformance.judging.compare import widest_gap
-from systemone_conformance.settings import Settings
-from systemone_conformance.targets.server import FOR_PROBES, launch
+from systemone_conformance.comparison.replies import widest_gap
+from systemone_conformance.core.options import Settings
+from systemone_conformance.targets.process import FOR_PROBES, launch
+from systemone_conformance.tools.calibrating.fitting import Calibration, fit
+from systemone_conformance.tools.calibrating.metrics import Outcomes
+from systemone_conformance.tools.calibrating.samples import Group, Kind
 from systemone_fixtures.cases.case import body, choice, filler, noul, score
 from systemone_fixtures.probes.catalogue import write_probe
 from systemone_reference import Refusal, decide, respond

@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from systemone_conformance.settings import Settings
-from systemone_conformance.targets.server import FOR_PROBES, launch
+from systemone_conformance.core.options import Settings
+from systemone_conformance.targets.process import FOR_PROBES, launch
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.schemas import violation
 

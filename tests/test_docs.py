@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-from systemone_conformance.judging.divergences import DIVERGENCES
-from systemone_conformance.judging.judge import Judge
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.check import execute
-from systemone_conformance.suite.plan import chosen_checks
-from systemone_conformance.targets.survey import survey
+from systemone_conformance.checks.bench import Judge
+from systemone_conformance.checks.check import execute
+from systemone_conformance.core.options import Settings
+from systemone_conformance.diagnosis.divergences import DIVERGENCES
+from systemone_conformance.run.plan import chosen_checks
+from systemone_conformance.run.survey import survey
 from systemone_fixtures.cases.case import choice, noul
 from systemone_fixtures.probes.catalogue import file_name, write_probe
 from systemone_fixtures.records import golden

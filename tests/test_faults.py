@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from faults import FAULTS, answering, right, varied
 from serving import findings
-from systemone_conformance.judging.variations import floats, rendered, with_engine
-from systemone_conformance.targets.device import Build
+from systemone_conformance.diagnosis.variations import floats, rendered, with_engine
+from systemone_conformance.targets.llama.log import Build
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference import decide
 

@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from systemone_conformance.judging.judge import Judge
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.check import execute
-from systemone_conformance.suite.plan import chosen_checks
-from systemone_conformance.targets.device import Build
-from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.checks.bench import Judge
+from systemone_conformance.checks.check import execute
+from systemone_conformance.core.options import Settings
+from systemone_conformance.run.plan import chosen_checks
+from systemone_conformance.run.survey import PROBES, Survey
+from systemone_conformance.targets.llama.log import Build
 from systemone_fixtures.probes.scripted import PIECES
 
 TRAILING_COMMAS = 'root ::= "{\\"a\\":[1," ("]" | "2]") "}"'

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 import pytest
 from serving import serving
-from systemone_conformance.judging.variations import floats
-from systemone_conformance.usermodel.coverage import CoverageMeter
-from systemone_conformance.usermodel.inspection import inspect_model
-from systemone_conformance.usermodel.spool import Spool
+from systemone_conformance.core.spool import Spool
+from systemone_conformance.diagnosis.variations import floats
+from systemone_conformance.tools.coverage import CoverageMeter
+from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.probes.scripted import PIECES, write_scripted

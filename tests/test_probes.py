@@ -6,10 +6,10 @@ from statistics import median
 
 import pytest
 from snapshots import SignalFile
-from systemone_conformance.judging.compare import widest_gap
-from systemone_conformance.judging.tolerance import BY_BACKEND, WIDEST
-from systemone_conformance.settings import Settings
-from systemone_conformance.targets.server import FOR_PROBES, launch
+from systemone_conformance.comparison.replies import widest_gap
+from systemone_conformance.comparison.tolerance import BY_BACKEND, WIDEST
+from systemone_conformance.core.options import Settings
+from systemone_conformance.targets.process import FOR_PROBES, launch
 from systemone_fixtures.cases import case, classifier
 from systemone_fixtures.probes.catalogue import PROBES, assemble, unservable, variants, write_probe, write_projector
 from systemone_reference import BadModel, decide, load, respond

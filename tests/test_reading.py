@@ -3,11 +3,12 @@
 import json
 
 import pytest
-from systemone_conformance.errors import CannotRun
-from systemone_conformance.reading import requests, text
-from systemone_conformance.reading.answers import option_for
-from systemone_conformance.reading.labelled import read_labelled
-from systemone_conformance.reading.requests import read_requests
+from systemone_conformance.core import text
+from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.tools.reading import requests
+from systemone_conformance.tools.reading.answers import option_for
+from systemone_conformance.tools.reading.labelled import read_labelled
+from systemone_conformance.tools.reading.requests import read_requests
 from systemone_fixtures.cases.case import choice, noul, score
 
 QUESTIONS = {"team": choice(["billing", "Shipping"]), "angry": noul(), "level": score(["low", "high"])}

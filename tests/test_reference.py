@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 import systemone_reference
-from systemone_conformance.judging.compare import widest_gap
-from systemone_conformance.judging.variations import with_engine
+from systemone_conformance.comparison.replies import widest_gap
+from systemone_conformance.diagnosis.variations import with_engine
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
 from systemone_fixtures.probes.catalogue import write_probe
 from systemone_reference import BadModel, Refusal, decide, load, respond

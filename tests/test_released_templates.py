@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 from released import released_templates
-from systemone_conformance.judging.compare import compare
-from systemone_conformance.judging.diagnosis import prompt_diff
-from systemone_conformance.judging.tolerance import BY_BACKEND
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.parity import CHOSEN
-from systemone_conformance.targets.server import FOR_PROBES, launch
-from systemone_conformance.usermodel.inspection import inspect_model
-from systemone_conformance.usermodel.spool import Spool
+from systemone_conformance.checks.parity import CHOSEN
+from systemone_conformance.comparison.replies import compare
+from systemone_conformance.comparison.tolerance import BY_BACKEND
+from systemone_conformance.core.options import Settings
+from systemone_conformance.core.spool import Spool
+from systemone_conformance.diagnosis.doctor import prompt_diff
+from systemone_conformance.targets.process import FOR_PROBES, launch
+from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases import cases_for
 from systemone_fixtures.probes.catalogue import assemble, variants, write_projector
 from systemone_reference import decide, load, respond

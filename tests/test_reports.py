@@ -6,17 +6,17 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from systemone_conformance.commands.check import WRITERS
-from systemone_conformance.errors import CannotRun
-from systemone_conformance.known import apply_known, read_known
-from systemone_conformance.reports.document import document
+from systemone_conformance.checks.check import Check
+from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.findings import Finding
+from systemone_conformance.core.known import apply_known, read_known
+from systemone_conformance.core.options import Settings
+from systemone_conformance.gate import WRITERS
+from systemone_conformance.reports.report import document
 from systemone_conformance.reports.text import terminal
-from systemone_conformance.results import Finding
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.check import Check
-from systemone_conformance.targets.bench import Setup
-from systemone_conformance.targets.device import Build, from_log
-from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.run.survey import PROBES, Survey
+from systemone_conformance.targets.llama.log import Build, from_log
+from systemone_conformance.targets.servers import Setup
 from systemone_fixtures.schemas import violation
 
 HOSTILE = "\x1b[2J\x07\u202e</dd><script>x</script>]]>\n::error::x\n```\n![](x) \ud800 s3cret"

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import click
 
-from .errors import CannotRun
-from .settings import EXAMPLES, JSON_GROUP, KEY_VARIABLE, Settings, without_key
-from .terminal import note, say
+from .core.errors import CannotRun
+from .core.options import EXAMPLES, JSON_GROUP, KEY_VARIABLE, Settings, without_key
+from .core.terminal import note, say
 
 F = TypeVar("F", bound=Callable[..., Any])
 REPORTS = {
@@ -122,7 +122,7 @@ def cli() -> None:
 def check(**options: Any) -> int:
     """Check a server: by default the pinned llama-server, built on first use."""
     settings = _settings(options)
-    from .commands.check import check
+    from .gate import check
 
     return check(settings, {name.replace("-", "_"): options[name.replace("-", "_")] for name in REPORTS})
 
@@ -159,7 +159,7 @@ def _settings(options: dict[str, Any]) -> Settings:
 @click.argument("request")
 def explain(**options: Any) -> int:
     """Show every stage of the right answer to REQUEST: a file, - or the JSON itself."""
-    from .commands.explain import explain
+    from .tools.explain import explain
 
     return explain(**options)
 
@@ -169,7 +169,7 @@ def explain(**options: Any) -> int:
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, metavar="N", show_default=True)
 def serve(**options: Any) -> int:
     """Run the reference as an HTTP server, on loopback."""
-    from .commands.serve import serve
+    from .tools.serve import serve
 
     return serve(**options)
 
@@ -179,7 +179,7 @@ def serve(**options: Any) -> int:
 @file_option("--source", "A llama.cpp tree to build, instead of downloading the pinned one.", metavar="DIR")
 def build(backend: str, source: Path | None) -> int:
     """Compile llama-server into the cache, and print its path."""
-    from .llama.build import build
+    from .targets.llama.build import build
 
     say(str(build(backend=backend, source=source) / "llama-server"))
     return 0
@@ -189,7 +189,7 @@ def build(backend: str, source: Path | None) -> int:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def export(folder: Path) -> int:
     """Write the probe models, golden files and schemas to DIR."""
-    from .commands.export import export
+    from .tools.export import export
 
     return export(folder)
 
@@ -224,7 +224,7 @@ def compare(**options: Any) -> int:
     limits = {name: options.pop(name) for name in ("drift", "mean_drift", "flips", "crossings")}
     if limits["crossings"] is not None and options["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
-    from .commands.compare import compare
+    from .tools.drift import compare
 
     return compare(limits=limits, **options)
 
@@ -250,7 +250,7 @@ def compare(**options: Any) -> int:
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 def calibrate(**options: Any) -> int:
     """Measure calibration on labelled DATA (JSON Lines or CSV), and fit temperatures."""
-    from .commands.calibrate import calibrate
+    from .tools.calibrate import calibrate
 
     return calibrate(**options)
 
@@ -266,7 +266,7 @@ def calibrate(**options: Any) -> int:
 @click.argument("prefix")
 def mask(**options: Any) -> int:
     """List the tokens that may follow PREFIX in a JSON document."""
-    from .commands.mask import mask
+    from .tools.mask import mask
 
     return mask(**options)
 

@@ -4,8 +4,8 @@ from itertools import chain, pairwise
 
 from .inputs import render
 from .layouts import MARK_OPTION, MARK_QUESTION, MARK_STATE, MARKS, SEP, asks, expect_layout, places, unmarked
+from .metadata import head_budget, mask_token, separator_token
 from .model import Model
-from .settings import head_budget, mask_token, separator_token
 from .values import AUDIO, MEDIA_MARKER, QUESTION_TYPES, Column, Prompt, Question, Request, Tokens, require
 
 MAX_OPTION_TOKENS = 48

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from . import answers, budgets, calibration, inputs, labels, layouts, rules, settings
+from . import answers, budgets, calibration, inputs, labels, layouts, metadata, rules
 from .model import Family
 
 USUAL = Family(
@@ -57,13 +57,13 @@ ROWS = (
         bucket=calibration.three_buckets,
     ),
     replace(
-        UNLABELLED, name="kev", requires=(settings.box_end_token,), inputs=inputs.flattened, layout=layouts.pointer
+        UNLABELLED, name="kev", requires=(metadata.box_end_token,), inputs=inputs.flattened, layout=layouts.pointer
     ),
     replace(USUAL, name="nimble", inputs=inputs.with_all_questions),
     replace(
         UNLABELLED,
         name="laya",
-        requires=(settings.mask_token, settings.separator_token, settings.head_budget),
+        requires=(metadata.mask_token, metadata.separator_token, metadata.head_budget),
         inputs=inputs.without_masks,
         layout=budgets.budgeted_head,
     ),
@@ -109,7 +109,7 @@ ROWS = (
     replace(
         UNLABELLED,
         name="lfm2-d1-omni",
-        requires=(settings.mask_token,),
+        requires=(metadata.mask_token,),
         body_rules=(),
         question_rules=(rules.needs_instructions, rules.yes_and_no),
         takes_media=True,
@@ -133,7 +133,7 @@ ROWS = (
     replace(
         UNLABELLED,
         name="openbmb-minicpm-ocr-jev",
-        requires=(settings.two_classes,),
+        requires=(metadata.two_classes,),
         body_rules=(rules.one_text_two_images,),
         question_rules=(rules.fixed_question,),
         order=rules.by_key,

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from .metadata import mask_token
 from .model import Engine, Inputs, Model
-from .settings import mask_token
 from .text import as_text, break_bars, break_with_zero_width, flatten, map_text, quote_angles, sort_keys
 from .values import MEDIA_MARKER, Json, Question, Request
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .inputs import render
+from .metadata import box_end_token
 from .model import Model
-from .settings import box_end_token
 from .values import (
     MEDIA_MARKER,
     Ask,

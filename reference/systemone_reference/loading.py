@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from . import settings
+from . import metadata
 from .families import REVISIONS
 from .model import Engine, Model
 from .template import compile_template
@@ -27,7 +27,7 @@ def load(path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *
 
 
 def model_from(engine: Engine, name: str, revision: str = "pinned") -> Model:
-    kind = settings.decision_metadata(engine).get("type")
+    kind = metadata.decision_metadata(engine).get("type")
     if kind is None:
         raise BadModel("it is not a decision model: it has no <arch>.decision.type")
     if kind not in REVISIONS[revision]:
@@ -43,6 +43,6 @@ def model_from(engine: Engine, name: str, revision: str = "pinned") -> Model:
         engine=engine,
         template=compile_template(engine.metadata[TEMPLATE_KEY]),
         alphabet=family.alphabet(engine) if family.alphabet else (),
-        temperatures=settings.temperatures(engine),
-        score_bias=settings.score_bias(engine),
+        temperatures=metadata.temperatures(engine),
+        score_bias=metadata.score_bias(engine),
     )

@@ -13,11 +13,11 @@ import threading
 import time
 from pathlib import Path
 
-from systemone_conformance.llama.build import build
-from systemone_conformance.llama.source import pinned_source
-from systemone_conformance.reading.requests import read_requests
-from systemone_conformance.settings import Settings
-from systemone_conformance.targets.server import FOR_PROBES, FOR_REAL_MODELS, launch
+from systemone_conformance.core.options import Settings
+from systemone_conformance.targets.llama.build import build
+from systemone_conformance.targets.llama.source import pinned_source
+from systemone_conformance.targets.process import FOR_PROBES, FOR_REAL_MODELS, launch
+from systemone_conformance.tools.reading.requests import read_requests
 from systemone_fixtures.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.records import encode, golden
 from systemone_reference import load, respond

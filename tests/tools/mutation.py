@@ -21,12 +21,12 @@ from tempfile import mkdtemp
 
 from planting import Mutant, function_lines, plant
 from relink import relink, server_source
-from systemone_conformance.judging.judge import Judge
-from systemone_conformance.processes import cores
-from systemone_conformance.settings import Settings
-from systemone_conformance.suite.check import execute
-from systemone_conformance.suite.plan import chosen_checks
-from systemone_conformance.targets.survey import survey
+from systemone_conformance.checks.bench import Judge
+from systemone_conformance.checks.check import execute
+from systemone_conformance.core.options import Settings
+from systemone_conformance.core.processes import cores
+from systemone_conformance.run.plan import chosen_checks
+from systemone_conformance.run.survey import survey
 
 FOLDER = Path(sys.argv[1]).absolute()
 FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families

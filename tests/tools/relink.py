@@ -6,8 +6,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from systemone_conformance.llama.build import build
-from systemone_conformance.llama.source import pinned_source
+from systemone_conformance.targets.llama.build import build
+from systemone_conformance.targets.llama.source import pinned_source
 
 LIBRARY = "libllama-server-impl.so"
 

@@ -7,8 +7,8 @@ import jinja2
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference.values import Json
 
-from ..results import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED
-from ..terminal import visible
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED
+from ..core.terminal import visible
 from . import outline
 
 MARKS = {FAIL: "✗", NOT_JUDGED: "?", UNSUPPORTED: "\u2013", KNOWN: "k", PASS: "✓"}  # worst first

@@ -4,8 +4,8 @@ from xml.etree import ElementTree as xml
 
 from systemone_reference.values import Json
 
-from ..results import FAIL, PASS
-from ..terminal import visible
+from ..core.findings import FAIL, PASS
+from ..core.terminal import visible
 from .outline import Group, about
 
 

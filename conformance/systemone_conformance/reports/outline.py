@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference.values import Json
 
-from ..judging.divergences import DIVERGENCES
-from ..results import FAIL, KNOWN, NOT_JUDGED, UNSUPPORTED
-from ..targets.device import Build
-from ..terminal import shorten
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, UNSUPPORTED
+from ..core.terminal import shorten
+from ..diagnosis.divergences import DIVERGENCES
+from ..targets.llama.log import Build
 
 HEADLINES = {
     "pass": "the server conforms",

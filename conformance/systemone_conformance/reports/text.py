@@ -5,7 +5,7 @@ import textwrap
 
 from systemone_reference.values import Json
 
-from ..terminal import shorten, visible
+from ..core.terminal import shorten, visible
 from .outline import FAMILY_COLUMNS, Group, about, family_row, sections, verdict_line
 
 MOST_CAUSES = 12

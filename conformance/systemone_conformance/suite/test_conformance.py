@@ -18,14 +18,14 @@ import click
 import pytest
 from systemone_fixtures.requirements import REQUIREMENTS
 
+from ..checks.bench import Judge
+from ..checks.check import Check, execute
 from ..cli import settings_from
-from ..errors import CannotRun
-from ..judging.judge import Judge
-from ..results import FAIL, KNOWN, NOT_JUDGED, PASS, Finding
-from ..targets.survey import Survey, survey
-from ..terminal import visible
-from .check import Check, execute
-from .plan import chosen_checks
+from ..core.errors import CannotRun
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding
+from ..core.terminal import visible
+from ..run.plan import chosen_checks
+from ..run.survey import Survey, survey
 
 SURVEY = pytest.StashKey[Survey]()
 

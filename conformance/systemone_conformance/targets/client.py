@@ -13,9 +13,9 @@ import httpx
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
-from ..errors import CannotRun
-from ..settings import KEY_VARIABLE
-from ..terminal import shorten
+from ..core.errors import CannotRun
+from ..core.options import KEY_VARIABLE
+from ..core.terminal import shorten
 
 ENDPOINT = "/v1/systemone"
 MAX_REPLY = 16 * 2**20

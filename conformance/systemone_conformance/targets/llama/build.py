@@ -1,0 +1,129 @@
+"""Compiling llama.cpp into the cache: llama-server, and the libraries that the reference loads."""
+
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from systemone_fixtures.records import COMMIT
+from systemone_reference.engine import find_libraries
+
+from ...core.errors import CannotRun
+from ...core.processes import Child, cores
+from ...core.storage import cache_folder, exclusive, replacing
+from ...core.terminal import note, progress
+from .source import fits_binding, pinned_source
+
+BACKENDS = {
+    "cpu": ["-DGGML_METAL=OFF"],
+    "cuda": ["-DGGML_CUDA=ON"],
+    "vulkan": ["-DGGML_VULKAN=ON", "-DGGML_METAL=OFF"],
+    "metal": ["-DGGML_METAL=ON"],
+}
+UNUSED = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
+SERVER, LIBRARIES = "llama-server", "mtmd"  # CMake targets; mtmd pulls in llama and ggml
+STEP = re.compile(rb"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja counts files, make gives a percentage
+
+# Only ggml does arithmetic, so it alone is worth the time of a full optimisation.
+OPTIMISE_GGML = "add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O3>)\n"
+
+
+def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None, flags: Sequence[str] = ()) -> Path:
+    """Build `target` unless that is done, and return the folder of the binaries."""
+    if source is not None:
+        source = source.resolve()
+        if not (source / "tools/server/CMakeLists.txt").is_file():
+            raise CannotRun(f"{source} is not a llama.cpp tree: --source takes the folder above tools/server")
+    settings = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
+    folder = _folder(backend, source, settings)
+    stamp = folder / f"{target}.built"
+    # The user's own tree can change, so its build tool decides what is left to do.
+    if source is not None or not stamp.exists():
+        _require_tools(backend)
+        with exclusive(folder):
+            if source is not None or not stamp.exists():
+                stamp.unlink(missing_ok=True)
+                _compile(folder, source, target, settings)
+                for built in {target, LIBRARIES}:
+                    (folder / f"{built}.built").touch()
+    usual = source is None and backend == "cpu"
+    if not flags and (usual or (find_libraries() is None and (source is None or fits_binding(source)))):
+        _offer_libraries(folder / "bin")
+    return folder / "bin"
+
+
+def use_libraries() -> None:
+    """Build the libraries that the reference loads, unless it can find some."""
+    if find_libraries() is None:
+        build(LIBRARIES)
+
+
+def _offer_libraries(binaries: Path) -> None:
+    link = cache_folder() / "libraries"
+    if link.resolve() != binaries.resolve():
+        with replacing(link) as scratch:
+            scratch.symlink_to(binaries)
+
+
+def _folder(backend: str, source: Path | None, settings: Sequence[str]) -> Path:
+    # ggml is compiled for this processor, so a cache that moves to another one must not be reused.
+    info = Path("/proc/cpuinfo")
+    features = re.findall(r"^(?:flags|Features).*", info.read_text(), re.M)[:1] if info.exists() else []
+    key = hashlib.sha256(repr((str(source), settings, platform.machine(), features)).encode()).hexdigest()
+    return cache_folder("build") / f"{'own' if source else COMMIT}-{backend}-{key[:8]}"
+
+
+def _require_tools(backend: str) -> None:
+    compilers = [*shlex.split(os.environ.get("CXX", ""))[:1]] or ["c++", "g++", "clang++"]
+    needs = [
+        (compilers, "a C++ compiler", "apt install build-essential, or xcode-select --install"),
+        (["cmake"], "CMake", "apt install cmake, or brew install cmake"),
+        (["ninja", "make"], "ninja or make", "apt install ninja-build"),
+    ]
+    if backend == "cuda":
+        nvcc = [os.environ.get("CUDACXX", "nvcc"), "/usr/local/cuda/bin/nvcc"]
+        needs.append((nvcc, "nvcc", "install the CUDA toolkit"))
+    if backend == "vulkan":
+        needs.append((["glslc"], "glslc", "apt install glslc libvulkan-dev spirv-headers"))
+    if backend == "metal":
+        needs.append((["xcrun"], "macOS with Xcode", "xcode-select --install"))
+    for programs, name, cure in needs:
+        if not any(map(shutil.which, programs)):
+            raise CannotRun(f"building llama.cpp needs {name}: {cure}")
+
+
+def _compile(folder: Path, source: Path | None, target: str, settings: Sequence[str]) -> None:
+    tree = source or pinned_source()
+    configured = folder / "configured"
+    if not configured.exists():
+        shutil.rmtree(folder, ignore_errors=True)  # CMake does not recover from a cut configuration
+        folder.mkdir()
+        note(f"Compiling {target} into {folder}. This happens once: about 6 minutes on two cores.")
+        (folder / "ggml.cmake").write_text(OPTIMISE_GGML)
+        command = ["cmake", "-S", str(tree), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Release"]
+        command += ["-G", "Ninja"] if shutil.which("ninja") else []
+        command += ["-DBUILD_SHARED_LIBS=ON", *(f"-DLLAMA_{name}=OFF" for name in UNUSED)]
+        command += ["-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG"]
+        command += [f"-DCMAKE_PROJECT_ggml_INCLUDE={folder / 'ggml.cmake'}"]
+        command += [] if source else [f"-DLLAMA_BUILD_COMMIT={COMMIT}", "-DLLAMA_BUILD_NUMBER=0"]
+        _run([*command, *settings], folder / "configure.log")
+        configured.touch()
+    _run(["cmake", "--build", str(folder), "--target", target, "-j", str(cores())], folder / "build.log")
+
+
+def _run(command: Sequence[str], log: Path) -> None:
+    with log.open("wb") as file, Child(command, subprocess.PIPE) as child, progress("Compiling") as update:
+        assert child.process.stdout
+        for line in child.process.stdout:
+            file.write(line)
+            if step := STEP.match(line):
+                update(int(step[1]), int(step[2] or 100))
+        failed = child.process.wait()
+    if failed:
+        cause = re.search(r"^.*(error:|Could NOT find).*$", log.read_text(errors="replace"), re.M)
+        raise CannotRun(f"llama.cpp did not compile{f' ({cause[0].strip()})' if cause else ''}: see {log}")

@@ -1,0 +1,78 @@
+"""`explain`: every stage of the reference's answer to a request."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from systemone_fixtures.records import describe
+from systemone_reference import Decision, Model, Refusal, decide
+from systemone_reference.values import Json, Logits
+
+from ..core.terminal import say, visible
+from ..oracle.opening import model_or_probe
+from .coverage import Coverage, CoverageMeter
+from .reading.requests import read_requests
+
+FORMAT = 1
+
+
+def explain(
+    request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str, as_json: bool
+) -> int:
+    requests = [request] if request.lstrip().startswith("{") else (written.text for written in read_requests(request))
+    with model_or_probe(model, family, mmproj, revision) as opened:
+        meter = CoverageMeter(opened)
+        for text in requests:
+            try:
+                decision = decide(opened, text)
+            except Refusal as refusal:
+                refused = {"format": FORMAT, "status": refusal.status, "prompts": [], "response": refusal.reply.body}
+                say(json.dumps(refused) if as_json else f"Refused with {refusal.status}: {refusal}")
+                continue
+            coverage = meter.measure(decision)
+            if as_json:
+                print(json.dumps(_as_json(decision, coverage)))
+            else:
+                _print(opened, decision, coverage)
+    return 0
+
+
+def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
+    stages = describe(decision)
+    for question, reading in zip(stages["questions"], decision.readings, strict=True):
+        question["scores"] = reading.scores
+    return {"format": FORMAT, **stages, "coverage": [{**asdict(each), "warning": each.warning} for each in coverage]}
+
+
+def _print(model: Model, decision: Decision, coverage: list[Coverage]) -> None:
+    for number, (prompt, stage) in enumerate(
+        zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
+    ):
+        asked = ", ".join(repr(ask.question_id) + " (options reversed)" * ask.backwards for ask in prompt.asks)
+        cut = f", after a budget cut {prompt.cut}" if prompt.cut else ""
+        say(f"Prompt {number}, for {asked}: {len(prompt.tokens)} tokens{cut}")
+        say("\n".join(f"  | {line}" for line in visible(prompt.text).split("\n")))
+        say(f"  tokens  {' '.join(map(str, prompt.tokens))}")
+        if isinstance(prompt.readout, Logits):
+            spelt = [
+                "/".join(f"{model.engine.spell([t]).decode(errors='replace')!r}={t}" for t in x.tokens)
+                for x in prompt.readout.labels
+            ]
+            say(f"  labels  {' '.join(spelt)}")
+        for name in sorted(stage.keys() - {"text", "tokens", "labels"}):
+            say(f"  {name:<7} {stage[name]}")
+        say()
+    for reading in decision.readings:
+        question = reading.question
+        say(f"Question {question.id!r}: {question.type}, temperature {reading.temperature:g}")
+        keys = [repr(option.key) for option in question.options]
+        if len(keys) != len(reading.probabilities):
+            keys = [f"rating {n}" for n in range(len(reading.probabilities))]
+        for i, key in enumerate(keys):
+            scores = " and ".join(f"{each[i]:8.4f}" for each in reading.scores)
+            say(f"  {key:<{max(map(len, keys))}}  score {scores}  probability {reading.probabilities[i]:.4f}")
+        for each in coverage:
+            if each.question == question.id:
+                say(f"  label coverage: {each}" + (f"\n  warning: {each.warning}" if each.warning else ""))
+        say()
+    say("Response\n" + json.dumps(decision.response, indent=2, ensure_ascii=False))
