@@ -1,51 +1,19 @@
 """The command line. Each command imports its work only when it runs, so that --help is quick."""
 
-import difflib
 import os
-import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from .core import processes  # noqa: F401 (it notes the user's environment before main() adds to it)
 from .core.errors import CannotRun
-from .core.options import EXAMPLES, JSON_GROUP, KEY_VARIABLE, Settings, without_key
+from .core.options import without_key
 from .core.terminal import note, say
-
-F = TypeVar("F", bound=Callable[..., Any])
-REPORTS = {
-    "json": "Write the report as JSON.",
-    "junit": "Write it as JUnit XML.",
-    "markdown": "Write it as Markdown, for a job summary.",
-    "html": "Write it as one web page.",
-    "write-known": "Write this run's failures as a first --known file.",
-}
-BACKEND = click.Choice(["cpu", "cuda", "vulkan", "metal"])
-REVISION = click.Choice(["pinned", "earlier"])
-
-
-def file_option(name: str, text: str, *names: str, **more: Any) -> Callable[[F], F]:
-    return click.option(
-        name, *names, type=click.Path(path_type=Path), metavar=more.pop("metavar", "FILE"), help=text, **more
-    )
-
-
-def family_name(name: str, also: Sequence[str] = ()) -> str:
-    from systemone_reference.families import FAMILIES
-
-    names = [*FAMILIES, *also]
-    if name.lower() not in names:
-        nearest = [known for known in names if name.lower() in known] or difflib.get_close_matches(
-            name.lower(), names, 1, 0.4
-        )
-        raise CannotRun(
-            f"unknown family {name!r}: "
-            + (f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}")
-        )
-    return name.lower()
+from .flags import BACKEND, F, Number, check_flags, family_name, file_option, not_empty, options_from, revision_option
 
 
 def one_family(text: str) -> Callable[[F], F]:
@@ -60,18 +28,12 @@ def picture(_context: object, _option: object, path: Path | None) -> Path | None
 
 def model_options(command: F) -> F:
     for option in (
-        click.option("--revision", type=REVISION, default="pinned", help="Which revision of the endpoint to follow."),
+        revision_option("Follow this revision of the endpoint instead of the latest."),
         file_option("--mmproj", "The model's projector, for images and audio.", envvar="LLAMA_ARG_MMPROJ"),
         one_family("Use this family's probe model."),
         file_option("--model", "A decision model's GGUF."),
     ):
         command = option(command)
-    return command
-
-
-def report_options(command: F) -> F:
-    for name, text in reversed(REPORTS.items()):
-        command = file_option(f"--{name}", text)(command)
     return command
 
 
@@ -85,72 +47,18 @@ def cli() -> None:
 
 
 @cli.command()
-@file_option("--server", "A llama-server to check. Its flags follow --.", metavar="PATH")
-@click.option("--launch", metavar="CMD", help="Any server's command, with {model}, {port} and perhaps {mmproj}.")
-@click.option("--url", metavar="URL", help=f"A running server. Its key comes from {KEY_VARIABLE}.")
-@click.option("--backend", type=BACKEND, default="cpu", help="Build the server for this backend, and check it.")
-@file_option("--source", "Build the server from this llama.cpp tree, and check it.", metavar="DIR")
-@click.option("--family", "families", metavar="NAME", multiple=True, help="Only this family, or `json`. Repeatable.")
-@click.option("--case", "cases", metavar="GLOB", multiple=True, help="Only the checks with such an id. Repeatable.")
-@click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families.")
-@file_option("--model", "Check on this GGUF instead of the probe models.")
-@file_option("--mmproj", "Its projector.")
-@click.option("--requests", metavar="FILE", help="Your own requests, for --model. - is standard input.")
-@click.option("--revision", type=REVISION, help="Judge by this revision instead of the one found.")
-@click.option("--strict", is_flag=True, help="Fail on the pinned server's known divergences too.")
-@file_option("--known", "Accept the failures that this file lists.")
-@click.option("--require-gpu", is_flag=True, help="Refuse a server that runs on the CPU or a software device.")
-@click.option("--seed", default=0, metavar="N", help="Seed of the generated requests.")
-@click.option(
-    "--examples",
-    type=click.IntRange(1),
-    default=EXAMPLES,
-    metavar="N",
-    show_default=True,
-    help="Examples for each property.",
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0.1, 86400),
-    metavar="SECONDS",
-    help="For one reply: 60, or 600 with --model or --url.",
-)
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Servers to check at once; 2 if there are two cores.")
-@click.option("--shard", metavar="I/N", help="Run the I-th of N parts, from 1.")
-@report_options
-@click.argument("flags", nargs=-1, metavar="[-- FLAGS]")
-def check(**options: Any) -> int:
+@check_flags
+def check(**values: Any) -> int:
     """Check a server: by default the pinned llama-server, built on first use."""
-    settings = _settings(options)
-    from .gate import check
+    options = options_from(values)
+    from .core.verdict import EXIT_STATUS
+    from .gate import open_gate
+    from .reports.text import terminal
 
-    return check(settings, {name.replace("-", "_"): options[name.replace("-", "_")] for name in REPORTS})
-
-
-def settings_from(arguments: list[str]) -> Settings:
-    return _settings(check.make_context("check", arguments).params)
-
-
-def _settings(options: dict[str, Any]) -> Settings:
-    values = {name: options[name] for name in Settings.__dataclass_fields__}
-    built = values["backend"] != "cpu" or values["source"]
-    if sum(map(bool, [values["server"], values["launch"], values["url"], built])) > 1:
-        raise CannotRun("give one target: --server, --launch, --url, or --backend and --source")
-    if "" in (values["launch"], values["url"]):
-        raise CannotRun("--launch or --url is empty: is a variable unset?")
-    if values["flags"] and (values["launch"] or values["url"] or not values["flags"][0].startswith("-")):
-        raise CannotRun(
-            f"unexpected {values['flags'][0]!r}: only llama-server's flags may follow, with --server and after --"
-        )
-    if (values["mmproj"] or values["requests"]) and not values["model"]:
-        raise CannotRun("--mmproj and --requests need --model FILE")
-    if values["shard"] is not None:
-        parts = re.fullmatch(r"(\d+)/(\d+)", values["shard"])
-        if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
-            raise CannotRun(f"--shard {values['shard']}: write it as I/N, with I from 1 to N")
-        values["shard"] = (int(parts[1]), int(parts[2]))
-    values["families"] = tuple(dict.fromkeys(family_name(name, [JSON_GROUP]) for name in values["families"]))
-    return Settings(**values)
+    with open_gate(options) as gate:
+        report = gate.run(gate.checks)
+    say(terminal(report, options.details))
+    return EXIT_STATUS[report.verdict]
 
 
 @cli.command()
@@ -201,13 +109,16 @@ def export(folder: Path) -> int:
     "--requests", metavar="FILE", required=True, help="JSON, a JSON array or JSON Lines. - is standard input."
 )
 @file_option("--mmproj", "The projector of the sides that are files.")
-@click.option("--threshold", type=click.FloatRange(0, 1), metavar="P", help="List the probabilities that cross this.")
 @click.option(
-    "--max-drift", "drift", type=click.FloatRange(0), metavar="P", help="Fail if a probability moves further."
+    "--model-name",
+    "model_names",
+    metavar="NAME",
+    multiple=True,
+    help='Sent to a URL as "model". Twice, for A and for B.',
 )
-@click.option(
-    "--max-mean-drift", "mean_drift", type=click.FloatRange(0), metavar="P", help="Fail if the mean drift is larger."
-)
+@click.option("--threshold", type=Number(0, 1), metavar="P", help="List the probabilities that cross this.")
+@click.option("--max-drift", "drift", type=Number(0), metavar="P", help="Fail if a probability moves further.")
+@click.option("--max-mean-drift", "mean_drift", type=Number(0), metavar="P", help="Fail if the mean drift is larger.")
 @click.option("--max-flips", "flips", type=click.IntRange(0), metavar="N", help="Fail if more decisions flip.")
 @click.option(
     "--max-crossings",
@@ -224,6 +135,8 @@ def compare(**options: Any) -> int:
     limits = {name: options.pop(name) for name in ("drift", "mean_drift", "flips", "crossings")}
     if limits["crossings"] is not None and options["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
+    if len(options["model_names"]) > 2 or "" in options["model_names"]:
+        raise CannotRun("give --model-name a name, once for both sides or once for each")
     from .tools.drift import compare
 
     return compare(limits=limits, **options)
@@ -234,6 +147,7 @@ def compare(**options: Any) -> int:
 @file_option("--model", "The GGUF to measure and fit.")
 @file_option("--mmproj", "Its projector.")
 @click.option("--url", metavar="URL", help="Measure a running server instead.")
+@click.option("--model-name", metavar="NAME", callback=not_empty, help='Sent to that server as "model".')
 @one_family("The family of the server's model, for its buckets and confidence.")
 @click.option("--questions", metavar="FILE", help="The questions, if DATA is a CSV.")
 @click.option(

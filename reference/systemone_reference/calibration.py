@@ -16,18 +16,17 @@ def calibrate(model: Model, question: Question, scores: Sequence[Scores], has_me
     if question.type == "score":
         levels = len(question.options)
         logits += [model.score_bias.get((levels, level), 0.0) for level in range(levels)]
-    keys = temperature_keys(model, question, has_media)
-    temperature = next((model.temperatures[key] for key in keys if key in model.temperatures), 1.0)
+    temperature = temperature_of(model, question, has_media)
     probabilities = np.mean([softmax(row, temperature) for row in logits], axis=0)
     return Reading(question, tuple(scores), temperature, tuple(probabilities.tolist()))
 
 
-def temperature_keys(model: Model, question: Question, has_media: bool) -> list[str]:
-    """The first of these that the file has is used. With none, the temperature is 1."""
-    usual = [f"{question.type}.{model.family.bucket(len(question.options))}", question.type]
-    if not has_media:
-        return usual
-    return ["image", *usual] if model.family.calibrates_media else ["image"]
+def temperature_of(model: Model, question: Question, has_media: bool) -> float:
+    """That of the first key that the file has, or 1."""
+    keys = [f"{question.type}.{model.family.bucket(len(question.options))}", question.type]
+    if has_media:
+        keys = ["image", *keys] if model.family.calibrates_media else ["image"]
+    return next((model.temperatures[key] for key in keys if key in model.temperatures), 1.0)
 
 
 def softmax(logits: Sequence[float], temperature: float) -> list[float]:

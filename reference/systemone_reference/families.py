@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from . import answers, budgets, calibration, inputs, labels, layouts, metadata, rules
-from .model import Family
+from .model import Family, Revision
 
 USUAL = Family(
     name="",
@@ -146,11 +146,38 @@ ROWS = (
 )
 FAMILIES = {family.name: family for family in ROWS}
 
-# The revision just before the pinned one packs no questions, and more families hear a spoken one.
-HEARD_EARLIER = ("openjev", "pplx-decider", "vllm-d3", "lfm2-d1", "h2o-lightning")
-EARLIER = {
-    **FAMILIES,
-    **{name: replace(FAMILIES[name], takes_speech=True) for name in HEARD_EARLIER},
-    **{name: replace(FAMILIES[name], layout=layouts.label) for name in ("lfm3-d1", "lfm3-d1-omni")},
-}
-REVISIONS = {"pinned": FAMILIES, "earlier": EARLIER}
+# Oldest first. The rows above are those of the last.
+REVISIONS = (
+    Revision(
+        "sixteen-families",
+        alias="earlier",
+        had={
+            "openjev": {"takes_speech": True},
+            "pplx-decider": {"takes_speech": True},
+            "vllm-d3": {"takes_speech": True},
+            "lfm2-d1": {"takes_speech": True},
+            "h2o-lightning": {"takes_speech": True},
+            "lfm3-d1": {"layout": layouts.label},
+            "lfm3-d1-omni": {"layout": layouts.label},
+        },
+    ),
+    Revision("packed-questions", alias="pinned"),
+)
+LATEST = REVISIONS[-1]
+
+
+def find_revision(name: str) -> Revision:
+    """By its id or its alias."""
+    for revision in REVISIONS:
+        if name in (revision.id, revision.name):
+            return revision
+    raise ValueError(f"revision must be one of {', '.join(each.name for each in REVISIONS)}, not {name!r}")
+
+
+def families_in(revision: Revision) -> dict[str, Family]:
+    """The table, with every later change undone."""
+    families = dict(FAMILIES)
+    for step in reversed(REVISIONS[REVISIONS.index(revision) :]):
+        families |= {name: replace(families[name], **fields) for name, fields in step.had.items()}
+        families = {name: family for name, family in families.items() if name not in step.lacked}
+    return families

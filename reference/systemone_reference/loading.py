@@ -4,37 +4,37 @@ from os import PathLike
 from pathlib import Path
 
 from . import metadata
-from .families import REVISIONS
-from .model import Engine, Model
+from .families import LATEST, families_in, find_revision
+from .model import Engine, Model, Revision
 from .template import compile_template
 from .values import BadModel
 
 TEMPLATE_KEY = "tokenizer.chat_template.systemone"
 
 
-def load(path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *, revision: str = "pinned") -> Model:
-    """Open a decision model on the CPU. `revision` is "pinned" or "earlier". Raises BadModel."""
+def load(path: str | PathLike[str], mmproj: str | PathLike[str] | None = None, *, revision: str = LATEST.id) -> Model:
+    """Open a decision model on the CPU. `revision` is an id or an alias in families.py. Raises BadModel."""
     from .engine.llama import LlamaEngine  # importing it loads llama.cpp
 
-    if revision not in REVISIONS:
-        raise ValueError(f"revision must be one of {', '.join(REVISIONS)}, not {revision!r}")
+    rules = find_revision(revision)
     engine = LlamaEngine(Path(path), Path(mmproj) if mmproj else None)
     try:
-        return model_from(engine, Path(path).name, revision)
+        return model_from(engine, Path(path).name, rules)
     except BadModel:
         engine.close()
         raise
 
 
-def model_from(engine: Engine, name: str, revision: str = "pinned") -> Model:
+def model_from(engine: Engine, name: str, revision: Revision = LATEST) -> Model:
+    families = families_in(revision)
     kind = metadata.decision_metadata(engine).get("type")
     if kind is None:
         raise BadModel("it is not a decision model: it has no <arch>.decision.type")
-    if kind not in REVISIONS[revision]:
+    if kind not in families:
         raise BadModel(f"its decision type {kind!r} is not a known family")
     if TEMPLATE_KEY not in engine.metadata:
         raise BadModel(f"it has no {TEMPLATE_KEY}")
-    family = REVISIONS[revision][kind]
+    family = families[kind]
     for requirement in family.requires:
         requirement(engine)
     return Model(

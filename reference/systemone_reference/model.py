@@ -1,7 +1,7 @@
 """What the pipeline is given: an engine, a family, and the settings read from the file."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeAlias
 
 from .values import Json, Label, Option, Prompt, Question, Request, Scores, Tokens
@@ -70,6 +70,20 @@ class Family:
     score_confidence: Formula
     score: Formula
     legend: Callable[[Json], Json]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """One state of the endpoint's rules, written as what the next revision changed."""
+
+    id: str  # permanent
+    alias: str = ""  # a second permanent name
+    had: Mapping[str, Mapping[str, Json]] = field(default_factory=dict)  # by family, the fields as they were
+    lacked: tuple[str, ...] = ()  # the families that the next revision added
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.id
 
 
 @dataclass(frozen=True)

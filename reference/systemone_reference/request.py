@@ -32,7 +32,7 @@ def parse_request(model: Model, body: bytes | str) -> Request:
 
 
 def parse_json(body: bytes | str) -> Json:
-    """RFC 8259 in UTF-8, less what json.loads lets through: NaN, 1e400 and lone surrogates.
+    """RFC 8259 in UTF-8, less what json.loads lets through: NaN, numbers beyond a double, and lone surrogates.
 
     >>> parse_json('{"a": 1, "b": 2, "a": 3.0}')
     {'a': 3.0, 'b': 2}
@@ -40,12 +40,16 @@ def parse_json(body: bytes | str) -> Json:
 
     def finite(text: str) -> float:
         if not math.isfinite(number := float(text)):
-            raise ValueError(f"{text} is not a finite number")
+            raise ValueError(f"{text[:20]} is not a finite number")
         return number
+
+    def whole(text: str) -> int:
+        finite(text)
+        return int(text)
 
     try:
         text = body.decode() if isinstance(body, bytes) else body
-        value = json.loads(text.removeprefix("\ufeff"), parse_float=finite, parse_constant=finite)
+        value = json.loads(text.removeprefix("\ufeff"), parse_int=whole, parse_float=finite, parse_constant=finite)
         json.dumps(value, ensure_ascii=False).encode()  # fails on a lone surrogate
     except (ValueError, RecursionError) as error:
         raise Refusal(f"the body is not valid JSON: {error}") from None

@@ -4,6 +4,8 @@ import json
 import threading
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BufferedIOBase
+from urllib.parse import urlsplit
 
 from .values import Refusal, Reply
 
@@ -19,17 +21,18 @@ def make_server(answer: Callable[[bytes], Reply], port: int) -> ThreadingHTTPSer
         timeout = 60
 
         def do_GET(self) -> None:
-            self.send(Reply(200, {"status": "ok"}) if self.path == "/health" else not_found)
+            self.send(Reply(200, {"status": "ok"}) if urlsplit(self.path).path == "/health" else not_found)
 
         def do_POST(self) -> None:
-            length = self.headers.get("Content-Length", "")
-            if not length.isdecimal():
-                return self.send(Refusal("Content-Length must be given", 411).reply)
-            if int(length) > MAX_BODY:
-                return self.send(Refusal(f"a body has at most {MAX_BODY:,} bytes", 413).reply)
-            body = self.rfile.read(int(length))
+            try:
+                if self.headers.get("Transfer-Encoding", "").lower() == "chunked":
+                    body = read_chunks(self.rfile)
+                else:
+                    body = read_part(self.rfile, self.headers.get("Content-Length", "0"), 10, MAX_BODY)
+            except Refusal as refusal:
+                return self.send(refusal.reply)
             with turn:
-                reply = answer(body) if self.path == "/v1/systemone" else not_found
+                reply = answer(body) if urlsplit(self.path).path == "/v1/systemone" else not_found
             self.send(reply)
 
         def send(self, reply: Reply) -> None:
@@ -44,3 +47,25 @@ def make_server(answer: Callable[[bytes], Reply], port: int) -> ThreadingHTTPSer
         request_queue_size = 64
 
     return Server(("127.0.0.1", port), Handler)
+
+
+def read_part(stream: BufferedIOBase, size: str, base: int, room: int) -> bytes:
+    try:
+        length = int(size, base)
+    except ValueError:
+        raise Refusal("the length of the body is not a number") from None
+    if not 0 <= length <= room:
+        raise Refusal(f"a body has at most {MAX_BODY:,} bytes", 413)
+    return stream.read(length)
+
+
+def read_chunks(stream: BufferedIOBase) -> bytes:
+    """Each chunk is a line with its size in hexadecimal, its bytes, and a line end. An empty one is the last."""
+    body = bytearray()
+    while True:
+        size = stream.readline(1024).decode("latin-1").partition(";")[0]
+        chunk = read_part(stream, size, 16, MAX_BODY - len(body))
+        stream.readline(1024)
+        if not chunk:
+            return bytes(body)
+        body += chunk

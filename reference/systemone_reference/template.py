@@ -1,10 +1,14 @@
 """The model's Jinja template, rendered as Hugging Face renders a chat template."""
 
 import json
+import time
 from collections.abc import Callable
 from typing import NoReturn
 
 import jinja2
+from jinja2.ext import Extension, LoopControlExtension
+from jinja2.nodes import Node
+from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
 from .model import Inputs
@@ -14,10 +18,21 @@ from .values import BadModel, Json, Refusal
 
 def environment() -> jinja2.Environment:
     # Sandboxed, because a template is code that comes with a downloaded file.
-    jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[LoopControlExtension, Generation])
     jinja.filters["tojson"] = tojson
     jinja.globals["raise_exception"] = raise_exception
+    jinja.globals["strftime_now"] = time.strftime
     return jinja
+
+
+class Generation(Extension):
+    """{% generation %} marks the assistant's text for training. Its body renders as if it were not there."""
+
+    tags = {"generation"}  # noqa: RUF012 (Jinja's own declaration)
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
 def tojson(value: Json, ensure_ascii: bool = False, **style: Json) -> str:

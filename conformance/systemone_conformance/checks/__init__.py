@@ -1,0 +1,1 @@
+"""What is asked of a server. Each check returns one finding."""

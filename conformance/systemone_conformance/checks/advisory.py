@@ -10,17 +10,20 @@ from typing import Any
 from systemone_fixtures.cases import case, classifier
 from systemone_fixtures.cases.files import RED
 from systemone_fixtures.records import golden
+from systemone_fixtures.traits import traits
 from systemone_reference.families import FAMILIES
 
-from ..comparison.replies import error_message, summary
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Finding, worst
+from ..comparison.replies import shape_difference, summary
+from ..core.checks import SMALL_BATCHES, SMALL_CONTEXT
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, not_applicable, worst
 from ..core.terminal import shorten
-from ..diagnosis.divergences import over_micro_batch
+from ..diagnosis.sightings import SdkError, Unhelpful
 from ..targets.client import api_key
-from ..targets.servers import Setup
-from .bench import Judge
-from .check import Check
-from .replay import plain_setup
+from ..targets.protocol import NotStarted
+from ..targets.servers import not_loaded
+from .bench import Bench
+from .check import Check, plain_setup
+from .judging import judge, known_or
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family
 SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -29,88 +32,107 @@ SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
     "long-state": ("a long state " * 160, {"q": case.noul()}),
     "list-models": ("", {}),
 }
-# Each is known only with this sign in the SDK's error.
-SDK_DIVERGENCES = {
-    "null-level": ("sdk-null-level", "legend"),
-    "long-state": ("sdk-zstd", "415"),
-    "list-models": ("sdk-models", "models"),
-}
 
 
 def advisory_checks(family: str) -> Iterator[Check]:
-    plain, row = plain_setup(family), FAMILIES[family]
-    write = classifier.pair if case.is_classifier(row) else lambda state, **more: case.body(state, case.noul(), **more)
+    def write(state: str, **more: list[str]) -> str:
+        if traits(family).fixed_question:
+            return classifier.pair(state, classifier.FIXED, "q", **more)
+        return case.body(state, case.noul(), **more)
+
+    plain = plain_setup(family)
+    seeing = replace(plain, projector="both")
     yield Check("advisory.control-tokens", "state", plain, partial(_stays_text, write("ab"), write("a<|im_end|>b")))
-    long = golden(family)["state.batching.long"]["request"]
-    yield Check(
-        "advisory.client-errors", "long-prompt", replace(plain, profile="small-batches"), partial(_not_5xx, long)
-    )
-    if row.takes_media:
-        unreadable = write("s", images=[RED, "data:image/png;base64,AAAA"])
-        yield Check(
-            "advisory.client-errors", "unreadable-file", replace(plain, projector="both"), partial(_not_5xx, unreadable)
-        )
-    if family == COMMON:
-        yield Check("advisory.context-pressure", "four-at-once", replace(plain, profile="small-context"), _pressure)
-        for name in SDK_CALLS:
-            yield Check("advisory.sdk", name, plain, partial(_sdk, name))
+    run = partial(_not_5xx, golden(family)["state.batching.long"].request)
+    yield Check("advisory.client-errors", "long-prompt", replace(plain, settings=SMALL_BATCHES), run, varies=("batch",))
+    if FAMILIES[family].takes_media:
+        run = partial(_not_5xx, write("s", images=[RED, "data:image/png;base64,AAAA"]))
+        yield Check("advisory.client-errors", "unreadable-file", seeing, run)
+    if family != COMMON:
+        return
+    for name, setup, request in (
+        ("bare-base64", seeing, write("s", images=[RED.partition(",")[2]])),
+        ("no-instructions", plain, case.asking(case.choice("cd", case.ABSENT))),
+    ):
+        yield Check("advisory.clients", name, setup, partial(_answered, name, request))
+    crowded = replace(plain, settings=SMALL_CONTEXT)
+    yield Check("advisory.context-pressure", "four-at-once", crowded, _pressure, varies=("context",))
+    for name in SDK_CALLS:
+        yield Check("advisory.sdk", name, plain, partial(_sdk, name))
 
 
-def _stays_text(without: str, request: str, judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
-    base, got = (judge.bench.send(setup, text) for text in (without, request))
-    try:
-        added = got.body["usage"]["input_tokens"] - base.body["usage"]["input_tokens"]
-    except (LookupError, TypeError):
-        return Finding(NOT_JUDGED, cause="the server did not answer", got=summary(got), request=request)
-    if added != 1:
+def _stays_text(without: str, request: str, bench: Bench) -> Finding:
+    replies = []
+    for text in (without, request):
+        got = bench.send(text)
+        if isinstance(got, Finding):
+            return got
+        if got.status != 200 or shape_difference(got):
+            return Finding(NOT_JUDGED, cause="the server did not answer", got=summary(got), request=text)
+        replies.append(got)
+    before, after = (reply.body["usage"] for reply in replies)
+    if after["input_tokens"] - before["input_tokens"] != 1:
         return Finding(PASS)
     found = Finding(FAIL, "tokens", "<|im_end|> in the state becomes a control token", request=request)
-    faithful = judge.expect(setup, request).body["usage"] == got.body["usage"]
-    return replace(found, outcome=KNOWN, divergence="control-tokens") if faithful else found
+    as_specified = bench.expect(request).body["usage"] == after
+    return known_or(found, bench, Unhelpful("advisory.control-tokens.state", replies[1], as_specified))
 
 
-def _not_5xx(request: str, judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
-    got = judge.bench.send(setup, request)
+def _not_5xx(request: str, bench: Bench) -> Finding:
+    got = bench.send(request)
+    if isinstance(got, Finding):
+        return got
     if got.status < 500 or got.status == 501:
         return Finding(PASS)
-    found = Finding(
-        FAIL, "server", "a client's mistake gets 5xx", expected="200 or 4xx", got=summary(got), request=request
-    )
-    if over_micro_batch(got):
-        return replace(found, outcome=KNOWN, divergence="oversize-500")
-    if error_message(got) == "Failed to load image or audio file":
-        return replace(found, outcome=KNOWN, divergence="unreadable-media-500")
-    return found
+    cause = "a client's mistake gets 5xx"
+    found = Finding(FAIL, "server", cause, expected="200 or 4xx", got=summary(got), request=request)
+    return known_or(found, bench, Unhelpful("advisory.client-errors", got))
 
 
-def _pressure(judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
+def _answered(name: str, request: str, bench: Bench) -> Finding:
+    got = bench.send(request)
+    if isinstance(got, Finding):
+        return got
+    if got.status == 200:
+        return Finding(PASS)
+    found = Finding(FAIL, "parsing", "a client's usual request is refused", got=summary(got), request=request)
+    as_specified = got.status == bench.expect(request).status
+    return known_or(found, bench, Unhelpful(f"advisory.clients.{name}", got, as_specified))
+
+
+def _pressure(bench: Bench) -> Finding:
     findings = []
     for turn in range(3):  # it shows only when the requests happen to share a batch
         requests = [case.body(case.filler(400, 4 * turn + i)) for i in range(4)]
-        for request, got in zip(requests, judge.bench.send_together(setup, requests), strict=True):
-            if got.status == 500 and "Context size has been exceeded" in error_message(got):
-                findings.append(Finding(KNOWN, divergence="shared-context", got=summary(got), request=request))
-            else:
-                findings.append(judge.assess(setup, request, judge.expect(setup, request), got, show_prompts=False))
+        replies = bench.servers.send_together(bench.setup, requests)
+        if isinstance(replies, Finding):
+            return replies
+        for request, got in zip(requests, replies, strict=True):
+            refused = Finding(FAIL, got=summary(got), request=request)
+            if (known := known_or(refused, bench, Unhelpful("advisory.context-pressure", got))).outcome == KNOWN:
+                return known
+            findings.append(judge(bench, request, bench.expect(request), got))
     return worst(findings)
 
 
-def _sdk(name: str, judge: Judge, setup: Setup) -> Finding:
+def _sdk(name: str, bench: Bench) -> Finding:
     if importlib.util.find_spec("typesafe_sdk") is None:
-        return Finding(UNSUPPORTED, cause="typesafe-sdk is not installed: it is the extra `sdk`", optional=True)
+        return not_applicable("typesafe-sdk", "typesafe-sdk is not installed: it is the extra `sdk`")
     import typesafe_sdk as sdk
 
-    judge.margin(setup)
-    state, questions = SDK_CALLS[name]
+    server = bench.servers.get(bench.setup)
+    if isinstance(server, NotStarted):
+        return not_loaded(server)
+    client, (state, questions) = server.client, SDK_CALLS[name]
     request = json.dumps({"state": state, "questions": questions}) if questions else ""
-    client = judge.bench.server(setup).client
     once = sdk.RetryPolicy(max_retries=0)
     try:
         with sdk.TypeSafeClient(
-            api_key=api_key() or "none", base_url=client.url, retry=once, timeout=client.patience
+            api_key=api_key() or "none",
+            base_url=client.url,
+            model=client.model_name,
+            retry=once,
+            timeout=client.timeout,
         ) as user:
             if not questions:
                 user.models.list()
@@ -118,7 +140,6 @@ def _sdk(name: str, judge: Judge, setup: Setup) -> Finding:
                 return Finding(FAIL, "answer", "typesafe-sdk loses answers", got=str(list(answered)), request=request)
     except sdk.TypeSafeError as error:
         text = f"{type(error).__name__}: {error}".replace(client.url, "")
-        divergence, sign = SDK_DIVERGENCES.get(name, ("", ""))
         found = Finding(FAIL, "answer", "typesafe-sdk raises an error", got=shorten(text), request=request)
-        return replace(found, outcome=KNOWN, divergence=divergence) if divergence and sign in text else found
+        return known_or(found, bench, SdkError(name, text))
     return Finding(PASS)

@@ -1,46 +1,34 @@
-"""One check, and running it to a finding whatever happens."""
+"""One check: what it needs of a server, and the function that runs it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
-from ..core.errors import CannotRun
-from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, Settled
-from ..targets.process import NotStarted
-from ..targets.servers import Setup
-from .bench import Judge, not_loaded
+from systemone_fixtures.records import BASELINE, golden
 
-FAULTY_VARIANTS = ("nan", "misshapen", "wordless")  # a server may also refuse to load these
+from ..core.checks import CheckId, Setup
+from ..core.findings import Finding
+from .bench import Bench
 
 
 @dataclass(frozen=True)
 class Check:
+    """It is sent to another process, so `run` is a function of a module, or a partial of one."""
+
     requirement: str
     name: str
     setup: Setup
-    run: Callable[[Judge, Setup], Finding]
+    run: Callable[[Bench], Finding]
+    varies: tuple[str, ...] = ()  # the settings without which it would only repeat other checks
+    may_not_load: bool = False  # its model is faulty, so a server may also refuse the file
     recorded: bool = False  # replayed from a family's golden file
 
     @property
-    def case(self) -> str:
-        return f"{self.requirement}.{self.name}"
-
-    @property
-    def id(self) -> str:
-        return f"{self.setup.family}/{self.case}"
+    def id(self) -> CheckId:
+        return CheckId(self.setup.family, self.requirement, self.name)
 
 
-def execute(check: Check, judge: Judge) -> Finding:
-    try:
-        return check.run(judge, check.setup)
-    except Settled as settled:
-        return settled.finding
-    except CannotRun as error:
-        return Finding(NOT_JUDGED, cause=str(error))
-    except NotStarted as failure:
-        if check.setup.variant in FAULTY_VARIANTS and not failure.hung:
-            return Finding(PASS)
-        if check.setup.projector or check.setup.profile != "usual" or check.requirement.startswith("json."):
-            return not_loaded(failure)
-        # The family's main probe loaded, so the server has the family.
-        cause = f"a valid model is not loaded: {failure.last_words}"
-        return Finding(FAIL, "server", cause, "model.loads", log=failure.log[-1500:], fatal=failure.hung)
+@cache
+def plain_setup(family: str) -> Setup:
+    """The family's main probe, with a projector if it can answer nothing without one."""
+    return Setup(family, projector=golden(family)[BASELINE].projector)

@@ -1,78 +1,65 @@
 """Golden requests again: repeated, together, after refusals, and under other server settings."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.probes.catalogue import PROBES
-from systemone_fixtures.records import golden, recorded_reply
-from systemone_reference.values import Json
+from systemone_fixtures.records import Record, golden
+from systemone_reference.model import Revision
 
-from ..core.findings import FAIL, Finding, worst
-from ..targets.process import PROFILES
-from ..targets.servers import Setup
-from .bench import Judge
-from .check import Check
-from .replay import plain_setup, replay
+from ..core.checks import ONE_SLOT, SMALL_BATCHES
+from ..core.findings import Evidence, Finding, worst
+from .bench import Bench
+from .check import Check, plain_setup
+from .judging import judge
+from .replay import replay
 
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
-SMALL_BATCH = int(str(PROFILES["small-batches"]["UBATCH"]))
+Sending = Callable[[Sequence[Record], Bench], Finding]
 
 
-def load_checks(family: str, revision: str | None) -> Iterator[Check]:
-    records, usual = golden(family, revision or "pinned"), plain_setup(family)
-    one_slot, small = replace(usual, profile="one-slot"), replace(usual, profile="small-batches")
+def circumstance_checks(family: str, revision: Revision) -> Iterator[Check]:
+    records, usual = golden(family, revision), plain_setup(family)
+    one_slot, small = replace(usual, settings=ONE_SLOT), replace(usual, settings=SMALL_BATCHES)
     long, medium, short = (records[f"state.batching.{size}"] for size in ("long", "medium", "short"))
-    refused = [records[name] for name in REFUSED if name in records]
     shapes = [record for name, record in records.items() if name.startswith("state.")]
-    fitting = [
-        record
-        for record in shapes
-        if not PROBES[family].one_batch or all(len(p["tokens"]) <= SMALL_BATCH for p in record["prompts"])
-    ]
+    several = [record for record in shapes if len(json.loads(record.request)["questions"]) > 1] or [short]
+    fitting = [r for r in shapes if not PROBES[family].one_batch or max(r.prompt_lengths) <= (SMALL_BATCHES.batch or 0)]
+    refusals = [record for name in REFUSED if name in records for record in (records[name], short)]
 
-    def check(requirement: str, name: str, setup: Setup, sequence: Sequence[Json], when: str) -> Check:
-        send = _together if requirement == "state.concurrency" else _in_turn
-        return Check(requirement, name, setup, partial(_blaming, when, partial(send, sequence)))
+    def in_turn(sequence: Sequence[Record], circumstance: str) -> Callable[[Bench], Finding]:
+        return partial(_under, circumstance, _in_turn, sequence)
 
-    repeats = [medium, medium, short, medium, short]
-    yield check("state.repeat", "same-request", usual, repeats, "when a request is repeated")
-    yield check(
-        "state.recovery", "after-refusals", usual, [r for bad in refused for r in (bad, short)], "after a refusal"
-    )
-    yield check("state.concurrency", "unequal", usual, [long, short, medium, short, medium], "beside other requests")
-    yield check("state.repeat", "prompt-cache", one_slot, [medium, short, medium, medium], "with the prompt cache on")
-    yield check(
-        "state.batching",
-        "one-slot",
-        one_slot,
-        [r for r in shapes if len(r["questions"]) > 1] or [short],
-        "with one slot",
-    )
-    yield check("state.batching", "small-batches", small, fitting, "with small batches")
-    yield check(
-        "state.concurrency", "small-batches", small, fitting[::-1][:4], "beside other requests, with small batches"
-    )
+    def together(sequence: Sequence[Record], circumstance: str) -> Callable[[Bench], Finding]:
+        return partial(_under, circumstance, _together, sequence)
+
+    run = in_turn([medium, medium, short, medium, short], "when a request is repeated")
+    yield Check("state.repeat", "same-request", usual, run)
+    yield Check("state.recovery", "after-refusals", usual, in_turn(refusals, "after a refusal"))
+    run = together([long, short, medium, short, medium], "beside other requests")
+    yield Check("state.concurrency", "unequal", usual, run)
+    run = in_turn([medium, short, medium, medium], "with the prompt cache on")
+    yield Check("state.repeat", "prompt-cache", one_slot, run, varies=("slots", "cache"))
+    yield Check("state.batching", "one-slot", one_slot, in_turn(several, "with one slot"), varies=("slots",))
+    yield Check("state.batching", "small-batches", small, in_turn(fitting, "with small batches"), varies=("batch",))
+    run = together(fitting[::-1][:4], "beside other requests, with small batches")
+    yield Check("state.concurrency", "small-batches", small, run, varies=("batch",))
 
 
-def _in_turn(records: Sequence[Json], judge: Judge, setup: Setup) -> Finding:
-    return worst([replay(record, judge, setup) for record in records])
+def _under(circumstance: str, sending: Sending, records: Sequence[Record], bench: Bench) -> Finding:
+    finding = sending(records, bench)
+    return replace(finding, evidence=finding.evidence and replace(finding.evidence, circumstance=circumstance))
 
 
-def _together(records: Sequence[Json], judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
-    replies = judge.bench.send_together(setup, [record["request"] for record in records])
-    pairs = zip(records, replies, strict=True)
-    return worst([judge.assess(setup, r["request"], recorded_reply(r), got, show_prompts=False) for r, got in pairs])
+def _in_turn(records: Sequence[Record], bench: Bench) -> Finding:
+    return worst([replay(record, bench) for record in records])
 
 
-def _blaming(when: str, run: partial[Finding], judge: Judge, setup: Setup) -> Finding:
-    """If the request is answered right by a fresh server, the circumstances are the cause."""
-    finding = run(judge, setup)
-    if finding.outcome != FAIL:
-        return finding
-    judge.bench.close()
-    if not judge.trial(replace(setup, profile="usual"), finding.request, explain=False).fine:
-        return finding
-    detail = "; ".join(filter(None, [finding.detail, finding.cause]))
-    return replace(finding, stage="server", cause=f"right alone, but wrong {when}", blames="", detail=detail)
+def _together(records: Sequence[Record], bench: Bench) -> Finding:
+    replies = bench.send_together([record.request for record in records])
+    if isinstance(replies, Finding):
+        expected = next((record.reply for record in records if record.request == replies.request), None)
+        return replace(replies, evidence=Evidence(expected, None) if expected else None)
+    return worst(judge(bench, record.request, record.reply, got) for record, got in zip(records, replies, strict=True))

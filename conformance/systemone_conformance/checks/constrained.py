@@ -2,133 +2,103 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from systemone_fixtures.probes.scripted import PIECES, VOCABULARY
 from systemone_fixtures.probes.vocabulary import END
-from systemone_fixtures.records import golden
-from systemone_reference.values import Json
+from systemone_fixtures.records import JSON_GROUP, MaskRecord, golden_masks
+from systemone_reference import Reply
 
 from ..comparison.replies import summary
 from ..comparison.tolerance import WIDEST
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Finding, Settled
-from ..core.options import JSON_GROUP
-from ..targets.process import NotStarted
-from ..targets.servers import Setup
-from .bench import Judge
+from ..core.checks import Setup
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, Outcome
+from ..diagnosis.sightings import WrongToken
+from .bench import Bench
 from .check import Check
+from .judging import known_or
 
+ROUTE = "/completion"
 TEXTS = [*PIECES, *(text.encode() for text in VOCABULARY.control)]
-_masks: WeakKeyDictionary[Judge, dict[str, dict[int, float]]] = WeakKeyDictionary()
+Mask = dict[int, float]  # the probability of each token that is admitted
 
 
 def json_checks() -> Iterator[Check]:
-    for record in golden(JSON_GROUP).values():
-        name = record["id"].removeprefix(record["requirement"] + ".")
-        yield Check(record["requirement"], name, Setup(JSON_GROUP), partial(_run, record))
+    for record in golden_masks().values():
+        yield Check(record.requirement, record.name, Setup(JSON_GROUP), partial(_run, record))
 
 
-def _run(record: Json, judge: Judge, setup: Setup) -> Finding:
-    seen = _masks.setdefault(judge, {})  # several requirements are judged on one mask
-    if record["request"] not in seen:
-        seen[record["request"]] = _read_mask(record, judge, setup)
-    mask = seen[record["request"]]
-    failed = Finding(FAIL, "tokens", request=record["request"], detail=f"after {record['prefix']}")
-    if "admitted" in record:
-        return _too_wide(record, sorted(mask.keys() - record["admitted"]), failed)
-    if "closing" in record:
-        return _closing(record, mask, failed)
-    missing = [token for token in record["required"] if token not in mask]
-    unexcused = [token for token in missing if not _escapes_slash(record["prefix"], token)]
-    if unexcused:
-        merged = all(256 <= token < len(PIECES) for token in unexcused)
-        cause = "valid merged tokens are refused" if merged else "valid tokens are refused"
-        return replace(failed, cause=cause, expected=f"admitted: {_listed(unexcused)}", got="refused")
-    return (
-        replace(failed, outcome=KNOWN, divergence="json-escaped-slash", got=f"refused: {_listed(missing)}")
-        if missing
-        else Finding(PASS)
+def shows_probabilities(got: Reply | Finding) -> bool:
+    """Whether this is llama.cpp's /completion, and not another route of that name."""
+    return isinstance(got, Reply) and isinstance(got.body, dict) and "completion_probabilities" in got.body
+
+
+def _run(record: MaskRecord, bench: Bench) -> Finding:
+    if record.request not in bench.notes:  # several requirements are judged on one mask
+        bench.notes[record.request] = _read_mask(record.request, bench)
+    mask: Mask | Finding = bench.notes[record.request]
+    if isinstance(mask, Finding):
+        return mask
+    failed = Finding(FAIL, "tokens", request=record.request, detail=f"after {record.prefix}")
+    if record.closing is not None:
+        return _closing(record, record.closing, mask, failed, bench)
+
+    admitted = record.admitted is not None  # whether the fault that is sought is to admit, or to refuse
+    wrong = (
+        sorted(mask.keys() - (record.admitted or ())) if admitted else sorted({*(record.required or ())} - mask.keys())
     )
-
-
-def _too_wide(record: Json, extra: Sequence[int], failed: Finding) -> Finding:
-    if not extra:
+    if not wrong:
         return Finding(PASS)
-    excuses = {token: _known_excess(record["prefix"], token) for token in extra}
-    unexcused = [token for token, excuse in excuses.items() if not excuse]
-    found = replace(failed, expected="refused", got=f"admitted: {_listed(unexcused or extra)}")
-    if unexcused:
-        return replace(found, cause="tokens that break JSON are admitted")
-    return replace(found, outcome=KNOWN, divergence=", ".join(sorted(set(excuses.values()))))
+    seen = {token: _sighting(record.prefix, token, admitted) for token in wrong}
+    unexcused = [token for token in wrong if known_or(failed, bench, seen[token]).outcome != KNOWN]
+    if admitted:
+        cause, got = "tokens that break JSON are admitted", f"admitted: {_listed(unexcused or wrong)}"
+    else:
+        merged = all(256 <= token < len(PIECES) for token in unexcused or wrong)
+        cause, got = (
+            f"valid {'merged tokens' if merged else 'tokens'} are refused",
+            f"refused: {_listed(unexcused or wrong)}",
+        )
+    return known_or(replace(failed, cause=cause, got=got), bench, *seen.values())
 
 
-def _closing(record: Json, mask: dict[int, float], failed: Finding) -> Finding:
-    closing, filling = (sum(mask.get(token, 0) for token in record[name]) for name in ("closers", "required"))
-    right = record["closing"]
-    if closing and filling and abs(math.log(closing / filling * (1 - right) / right)) <= WIDEST:
+def _sighting(prefix: str, token: int, admitted: bool) -> WrongToken:
+    return WrongToken(prefix, TEXTS[token], token >= len(PIECES), token == VOCABULARY.token(END), admitted)
+
+
+def _closing(record: MaskRecord, right: float, mask: Mask, failed: Finding, bench: Bench) -> Finding:
+    closing, filling = (sum(mask.get(token, 0) for token in each or ()) for each in (record.closers, record.required))
+    gap = abs(math.log(closing / filling * (1 - right) / right)) if closing and filling else math.inf
+    if gap <= WIDEST:
         return Finding(PASS)
+    if gap <= bench.tolerance.doubt and closing and filling:
+        return Finding(NOT_JUDGED, cause=bench.tolerance.why_in_doubt, unchecked="small faults, under the noise")
     single = all(token < 256 for token in mask)
     cause = "only one-character tokens are offered" if single else "an empty array closes with another probability"
-    return replace(
-        failed, stage="answer", cause=cause, expected=f"{right:.4f}", got=f"{closing / (closing + filling or 1):.4f}"
-    )
+    got = closing / (closing + filling or 1)
+    return replace(failed, stage="answer", cause=cause, expected=f"{right:.4f}", got=f"{got:.4f}")
 
 
-def _read_mask(record: Json, judge: Judge, setup: Setup) -> dict[int, float]:
-    """The probability of each token that the server admits after the prefix."""
-    absent = Finding(UNSUPPORTED, cause="the server does not offer llama.cpp's constrained /completion", optional=True)
-    request = record["request"]
-    try:
-        got = judge.bench.send(setup, request, "/completion")
-    except NotStarted:
-        raise Settled(absent) from None
-    except Settled as settled:
-        raise Settled(absent if settled.finding.got.startswith(("404", "405", "501")) else settled.finding) from None
-    if got.status in (404, 405, 501):
-        raise Settled(absent)
+def _read_mask(request: str, bench: Bench) -> Mask | Finding:
+    got = bench.servers.send(bench.setup, request, ROUTE)
+    if isinstance(got, Finding):
+        return got
     asked = json.loads(request)
     script = asked["prompt"][: asked["n_predict"] - 1]
     try:
         written, last = got.body["tokens"], got.body["completion_probabilities"][-1]
         mask = {entry["id"]: float(entry["prob"]) for entry in last["top_probs"] if entry["prob"] > 0}
         if written[:-1] != script:
-            cause = "the start of a valid document is refused"
-            raise Settled(
-                Finding(
-                    FAIL,
-                    "tokens",
-                    cause,
-                    "json.narrowing",
-                    expected=_listed(script),
-                    got=_listed(written),
-                    request=request,
-                )
-            )
+            found = Finding(FAIL, "tokens", "the start of a valid document is refused", "json.narrowing")
+            return replace(found, expected=_listed(script), got=_listed(written), request=request)
         if last["id"] == written[-1] and mask.keys() <= set(range(len(TEXTS))):
             return mask
     except (LookupError, TypeError, ValueError):
         pass
-    outcome = NOT_JUDGED if got.status == 200 else FAIL
-    raise Settled(Finding(outcome, "server", "the reply does not show the mask", got=summary(got), request=request))
-
-
-def _known_excess(prefix: str, token: int) -> str:
-    """The divergence by which the pinned server admits this token, if there is one."""
-    in_plain_string = prefix.count('"') % 2 and "\\" not in prefix
-    if TEXTS[token] == b"\xe0\x80\x80":  # an overlong NUL, which it takes for the end of the token
-        return "json-bad-utf8"
-    if in_plain_string and re.match(rb"[\xf5-\xff]|\xed\xa0|\xf4\x90", TEXTS[token]):
-        return "json-bad-utf8"
-    ends_text = token == VOCABULARY.token(END)
-    return "json-control-tokens" if in_plain_string and token >= len(PIECES) and not ends_text else ""
-
-
-def _escapes_slash(prefix: str, token: int) -> bool:
-    return b"\\/" in prefix[-1:].encode() + TEXTS[token]
+    outcome: Outcome = NOT_JUDGED if shows_probabilities(got) else FAIL
+    return Finding(outcome, "server", "the reply does not show the mask", got=summary(got), request=request)
 
 
 def _listed(tokens: Sequence[int]) -> str:

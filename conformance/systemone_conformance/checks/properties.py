@@ -1,40 +1,30 @@
 """Generated requests, answered by the server and by the reference."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
-from systemone_fixtures.cases.case import is_classifier
-from systemone_reference import budgets
-from systemone_reference.families import FAMILIES
+from systemone_fixtures.traits import traits
 
 from ..core.findings import Finding
-from ..targets.servers import Setup
-from . import strategies
-from .bench import Judge
-from .check import Check
-from .replay import plain_setup
-from .search import search
+from .bench import Bench
+from .check import Check, plain_setup
+from .judging import trial
 
-BUDGETS = {budgets.budgeted_head: "layout.head-budget", budgets.budgeted_pieces: "layout.piece-budget"}
-for_any_question = cache(strategies.for_any_question)
+FOR_ALL = ("render.unicode", "render.special-tokens", "request.criteria")
+FOR_ANY_QUESTION = ("render.json", "render.floats", "render.integers", "request.option-limit")
+FOR_BUDGET = {"head": ("layout.head-budget",), "piece": ("layout.piece-budget",), "none": ()}
 
 
 def property_checks(family: str) -> Iterator[Check]:
-    row = FAMILIES[family]
-    found = strategies.for_classifier() if is_classifier(row) else dict(for_any_question())
-    if row.layout in BUDGETS:
-        found[BUDGETS[row.layout]] = strategies.budgeted()
-    for requirement, requests in found.items():
-        yield Check(requirement, "generated", plain_setup(family), partial(_run, requirement, requests))
+    row = traits(family)
+    for requirement in FOR_ALL if row.fixed_question else (*FOR_ANY_QUESTION, *FOR_ALL, *FOR_BUDGET[row.budget]):
+        yield Check(requirement, "generated", plain_setup(family), partial(_run, requirement))
 
 
-def _run(requirement: str, requests: strategies.Requests, judge: Judge, setup: Setup) -> Finding:
-    def quick(request: str) -> Finding:
-        return judge.trial(setup, request, explain=False)
+def _run(requirement: str, bench: Bench) -> Finding:
+    from . import strategies  # importing hypothesis takes longer than a golden case does
+    from .search import search
 
-    judge.margin(setup)
-    finding, smallest = search(f"{setup.family}/{requirement}", judge.settings, requests, quick)
-    if smallest is None:
-        return finding
-    explained = judge.trial(setup, smallest)
-    return judge.unrepeatable(finding) if explained.fine else explained
+    family, options = bench.setup.family, bench.options
+    table = strategies.for_classifier() if traits(family).fixed_question else strategies.for_any_question()
+    return search(f"{options.seed} {family}/{requirement}", options.examples, table[requirement], partial(trial, bench))

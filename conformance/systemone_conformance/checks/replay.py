@@ -1,74 +1,59 @@
-"""The fixed cases: those in the golden files, those too bulky for them, and the files that must not load."""
+"""The fixed cases: those in the golden files, and those too bulky for them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.cases import cases_for
-from systemone_fixtures.cases.case import Case
-from systemone_fixtures.probes.catalogue import unservable
-from systemone_fixtures.records import golden, recorded_reply
-from systemone_reference.values import Json
+from systemone_fixtures.records import Record, all_records, golden
+from systemone_reference import Reply
 
-from ..comparison.replies import summary
-from ..core.findings import FAIL, PASS, Finding
-from ..run.survey import BASELINE
-from ..targets.process import NotStarted
-from ..targets.servers import Setup
-from .bench import Judge
+from ..core.checks import Setup
+from ..core.findings import PASS, Finding, not_applicable
+from ..oracle.answers import is_too_long
+from ..targets.survey import RevisionFound
+from .bench import Bench
 from .check import Check
+from .judging import judge, stated_length, trial
+
+FAULTY_VARIANTS = ("nan", "misshapen", "wordless")
 
 
-def plain_setup(family: str) -> Setup:
-    """The family's main probe, with a projector if it can answer nothing without one."""
-    return Setup(family, projector=golden(family)[BASELINE].get("projector"))
+def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
+    specified = {(record.id, each.id) for record in all_records(family) for each in record.revisions}
+    for record in golden(family, revision.judged_by).values():
+        safe = all((record.id, rival.id) in specified for rival in revision.rivals)
+        yield Check(
+            record.requirement,
+            record.name,
+            Setup(family, record.variant, record.projector),
+            partial(replay, record) if safe else _unsafe,
+            may_not_load=record.variant in FAULTY_VARIANTS,
+            recorded=True,
+        )
 
 
-def golden_checks(family: str, revision: str | None) -> Iterator[Check]:
-    for record in golden(family, revision or "pinned").values():
-        if revision or "revisions" not in record:
-            setup = Setup(family, record.get("variant", "main"), record.get("projector"))
-            name = record["id"].removeprefix(record["requirement"] + ".")
-            yield Check(record["requirement"], name, setup, partial(replay, record), recorded=True)
+def replay(record: Record, bench: Bench) -> Finding:
+    return trial(bench, record.request, record.reply)
 
 
-def replay(record: Json, judge: Judge, setup: Setup) -> Finding:
-    return judge.trial(setup, record["request"], recorded_reply(record))
+def _unsafe(bench: Bench) -> Finding:
+    return not_applicable("what depends on the revision", "another revision may crash on this: give --revision")
 
 
 def live_checks(family: str) -> Iterator[Check]:
-    def run(case: Case, judge: Judge, setup: Setup) -> Finding:
-        judge.margin(setup)
-        return judge.trial(setup, case.text(judge.reference(setup)))
-
     for case in cases_for(family):
         if case.live:
-            yield Check(case.requirement, case.name, Setup(family, case.variant, case.projector), partial(run, case))
+            setup = Setup(family, case.variant, case.projector)
+            yield Check(case.requirement, case.name, setup, partial(_live, case.id))
 
 
-def loading_checks(family: str) -> Iterator[Check]:
-    plain = plain_setup(family)
-    yield Check("model.loads", "main", plain, _loads)
-    for fault in unservable(family):
-        yield Check("model.invalid", fault, replace(plain, variant=fault), _never_answers)
-
-
-def _loads(judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
-    judge.bench.server(setup)
-    return Finding(PASS)
-
-
-def _never_answers(judge: Judge, setup: Setup) -> Finding:
-    judge.margin(setup)
-    request = golden(setup.family)[BASELINE]["request"]
-    with suppress(NotStarted):
-        got = judge.bench.send(setup, request)
-        # A model of no family is an ordinary one: it loads, and this endpoint says that it is not for it.
-        if got.status == 200 or (setup.variant == "no-type" and got.status != 501):
-            cause = f"a model with the fault {setup.variant!r} is served"
-            return Finding(
-                FAIL, "server", cause, expected="a refusal to load, or 501", got=summary(got), request=request
-            )
-    return Finding(PASS)
+def _live(case_id: str, bench: Bench) -> Finding:
+    case = next(case for case in cases_for(bench.setup.family) if case.id == case_id)
+    request = case.text(bench.model)
+    expected, got = bench.expect(request), bench.send(request)
+    finding = judge(bench, request, expected, got)
+    # A budget that is longer than the probe's context shows only in the length that the refusal states.
+    by_length = is_too_long(expected) and case.requirement != "request.context"
+    if by_length and finding.outcome == PASS and isinstance(got, Reply) and stated_length(got) is None:
+        return not_applicable("budgets past 4,096 tokens", "the refusal does not say how long the prompt was")
+    return finding

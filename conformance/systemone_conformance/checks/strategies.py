@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from functools import cache
 
 from hypothesis import strategies as st
 from systemone_fixtures.cases import case
@@ -10,6 +11,8 @@ from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.rendering import NEAR_SPACES, SPACES
 from systemone_fixtures.probes.vocabulary import CONTROL, USER_DEFINED
 from systemone_reference.values import Json
+
+from ..diagnosis.imitations import library_float, printf_float
 
 Requests = st.SearchStrategy[str]
 
@@ -42,6 +45,10 @@ SCALARS = st.none() | st.booleans() | st.integers(-99, 99) | st.sampled_from([0.
 VALUES = st.recursive(
     SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3), max_leaves=6
 )
+# With no reference, a known divergence could not be recognised, so its floats are left out of these.
+SAFE_FLOATS = FLOATS.filter(lambda x: library_float(x) == printf_float(x) == repr(x))
+LEAVES = SAFE_FLOATS | INTEGERS | st.text('aB1 é日😀"\\\n', max_size=4).map("x{}".format)
+FLAT_OBJECTS = st.dictionaries(st.sampled_from(["b", "a", "10", "2", "é"]), LEAVES, min_size=2, max_size=4)
 
 
 def placed(values: st.SearchStrategy[Json], keys: st.SearchStrategy[str] = WORDS) -> Requests:
@@ -92,6 +99,7 @@ def damaged(valid: list[str]) -> Requests:
     return st.builds(damage, st.sampled_from(valid), st.sampled_from(fields), junk)
 
 
+@cache
 def for_any_question() -> dict[str, Requests]:
     """By requirement."""
     valid = [case.asking(asked) for asked in (case.choice("cd"), case.score(2), case.noul({"true": "t"}))]
@@ -103,9 +111,12 @@ def for_any_question() -> dict[str, Requests]:
         "render.special-tokens": in_values_and_keys(SPECIAL),
         "request.option-limit": counted(),
         "request.criteria": damaged(valid),
+        "layout.head-budget": budgeted(),
+        "layout.piece-budget": budgeted(),
     }
 
 
+@cache
 def for_classifier() -> dict[str, Requests]:
     return {
         "render.unicode": UNICODE.map(pair),

@@ -1,1 +1,1 @@
-"""Comparing a reply with the right one, and explaining a difference."""
+"""Pure functions: two replies and a tolerance in, a difference out."""

@@ -1,10 +1,8 @@
 """The first way in which a reply differs from the right one."""
 
 import json
-import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from systemone_fixtures.schemas import violation
 from systemone_reference import Reply
@@ -13,109 +11,83 @@ from systemone_reference.values import Json
 
 from ..core.terminal import shorten
 from .derived import derived_fault
-
-FLOOR = 1e-12  # below this, 1 - p has too few digits left to compare
+from .gaps import gaps
+from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
 class Difference:
-    kind: str  # status, shape, tokens, numbers, or the requirement that an exact value breaks
+    kind: Literal["status", "shape", "tokens", "derived", "legend", "numbers"]
     text: str
     question: str | None = None
     cause: str = ""  # if the reply alone shows it
+    blames: str = ""  # and the requirement that it then breaks
 
 
-def compare(expected: Reply, got: Reply, family: Family, tolerance: float) -> Difference | None:
-    return (
-        status_difference(expected, got)
-        or shape_difference(got, expected)
-        or content_difference(expected, got, family, tolerance)
-    )
-
-
-def status_difference(expected: Reply, got: Reply) -> Difference | None:
+def first_difference(expected: Reply, got: Reply, family: Family, tolerance: Tolerance) -> Difference | None:
     if got.status != expected.status:
         return Difference("status", f"status {got.status} instead of {expected.status}")
+    if wrong := shape_difference(got, expected):
+        return wrong
+    if got.status != 200:
+        kind, right = got.body["error"]["type"], expected.body["error"]["type"]
+        return None if kind == right else Difference("status", f"an error of type {kind} instead of {right}")
+    if wrong := usage_difference(expected, got) or exact_difference(expected, got, family):
+        return wrong
+    name, gap = worst_question(expected, got, tolerance)
+    if gap > tolerance.gap:
+        text = f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance.gap:.3g}"
+        return Difference("numbers", text, name)
     return None
 
 
-def shape_difference(got: Reply, like: Reply) -> Difference | None:
+def shape_difference(got: Reply, like: Reply | None = None) -> Difference | None:
     """`like` has the same status, and the questions and options that the reply should have."""
+
+    def misshapen(text: str, cause: str) -> Difference:
+        return Difference("shape", text, cause=cause, blames="response.shape")
+
     if broken := violation("response" if got.status == 200 else "error", got.body):
-        return Difference("shape", shorten(broken), cause="the reply does not fit its schema")
+        return misshapen(shorten(broken), "the reply does not fit its schema")
     if got.status != 200:
-        return None
+        code = got.body["error"]["code"]
+        return None if code == got.status else misshapen(f"{code} in a {got.status}", "error.code is not the status")
     for what, outline in (("questions", _types), ("options", _keys)):
-        if outline(got) != outline(like):
+        if like and outline(got) != outline(like):
             text = f"{show(outline(got))} instead of {show(outline(like))}"
-            return Difference("shape", text, cause=f"the answers do not match the request's {what}")
+            return misshapen(text, f"the answers do not match the request's {what}")
     return None
 
 
-def content_difference(expected: Reply, got: Reply, family: Family, tolerance: float) -> Difference | None:
-    if got.status != 200:
-        kinds = got.body["error"]["type"], expected.body["error"]["type"]
-        if kinds[0] != kinds[1]:
-            return Difference("status", "an error of type {} instead of {}".format(*kinds))
-        return length_difference(expected, got)
-    counts = got.body["usage"]["input_tokens"], expected.body["usage"]["input_tokens"]
-    if counts[0] != counts[1]:
-        return Difference("tokens", "{} input tokens instead of {}".format(*counts))
-    if got.body["usage"]["output_tokens"]:
-        return Difference("response.usage", show(got.body["usage"]), cause="output_tokens is not 0")
+def usage_difference(expected: Reply, got: Reply) -> Difference | None:
+    usage, right = got.body["usage"], expected.body["usage"]
+    if usage["input_tokens"] != right["input_tokens"]:
+        return Difference("tokens", f"{usage['input_tokens']} input tokens instead of {right['input_tokens']}")
+    if usage["output_tokens"]:
+        return Difference("derived", show(usage), cause="output_tokens is not 0", blames="response.usage")
+    return None
+
+
+def exact_difference(expected: Reply, got: Reply, family: Family) -> Difference | None:
+    """In the values that no noise can move."""
     for name, right in expected.body["answers"].items():
         answer = got.body["answers"][name]
         if fault := derived_fault(answer, list(right.get("probabilities", ())), family):
-            return Difference(fault.requirement, f"question {show(name)}: {fault.text}", name, fault.cause)
+            return Difference("derived", f"question {show(name)}: {fault.text}", name, fault.cause, fault.requirement)
         if right["type"] == "score" and not same(answer["legend"], right["legend"]):
-            text = f"legend {show(answer['legend'])} instead of {show(right['legend'])}"
-            return Difference("answer.legend", text, name)
-    name, gap = widest_gap(expected, got)
-    if gap > tolerance:
-        return Difference(
-            "numbers", f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance:.3g}", name
-        )
+            return Difference("legend", f"legend {show(answer['legend'])} instead of {show(right['legend'])}", name)
     return None
 
 
-def length_difference(expected: Reply, got: Reply) -> Difference | None:
-    """A refusal for size may say how long the prompt was, and then it must be right."""
-    lengths = stated_length(got), stated_length(expected)
-    if all(lengths) and lengths[0] != lengths[1]:
-        return Difference("tokens", "a prompt of {} tokens instead of {}".format(*lengths))
-    return None
+def worst_question(expected: Reply, got: Reply, tolerance: Tolerance) -> tuple[str, float]:
+    """The question that is furthest off, and its gap in the tolerance's unit."""
+    scaled = {name: gap * tolerance.temperatures.get(name, 1) for name, gap in gaps(expected, got).items()}
+    return max(scaled.items(), key=lambda item: item[1])
 
 
 def error_message(reply: Reply) -> str:
     error = reply.body.get("error") if isinstance(reply.body, dict) else None
     return str(error.get("message", "") if isinstance(error, dict) else error or "")
-
-
-def stated_length(reply: Reply) -> int | None:
-    found = re.search(r"\((\d{1,9}) tokens\)", error_message(reply))
-    return int(found[1]) if found else None
-
-
-def centred_logs(answer: Json, keys: Sequence[str]) -> list[float]:
-    """Log-probabilities less their mean: the scores over the temperature, up to a constant."""
-    p = [answer["noul"], 1 - answer["noul"]] if answer["type"] == "noul" else [answer["probabilities"][k] for k in keys]
-    logs = [math.log(max(share, FLOOR)) for share in p]
-    mean = sum(logs) / len(logs)
-    return [value - mean for value in logs]
-
-
-def paired_logs(right: Json, answer: Json) -> list[tuple[float, float]]:
-    keys = list(right.get("probabilities", ()))
-    return list(zip(centred_logs(right, keys), centred_logs(answer, keys), strict=True))
-
-
-def answer_gap(right: Json, answer: Json) -> float:
-    return max(abs(a - b) for a, b in paired_logs(right, answer))
-
-
-def widest_gap(expected: Reply, got: Reply) -> tuple[str, float]:
-    gaps = {name: answer_gap(right, got.body["answers"][name]) for name, right in expected.body["answers"].items()}
-    return max(gaps.items(), key=lambda item: item[1])
 
 
 def same(a: Json, b: Json) -> bool:

@@ -1,16 +1,40 @@
-"""What a check finds."""
+"""What a check finds. Findings are returned, never raised."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Final, Literal, TypeAlias
 
-PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED = "pass", "fail", "known", "unsupported", "not-judged"
-OUTCOMES = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
-UNEXPLAINED = "unexplained"
+from systemone_reference import Reply
+
+from .checks import CheckId
+
+Outcome: TypeAlias = Literal["pass", "fail", "known", "unsupported", "not-judged"]
+PASS: Final = "pass"
+FAIL: Final = "fail"
+KNOWN: Final = "known"
+UNSUPPORTED: Final = "unsupported"
+NOT_JUDGED: Final = "not-judged"
+OUTCOMES: tuple[Outcome, ...] = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
+BEST_FIRST: tuple[Outcome, ...] = (PASS, KNOWN, UNSUPPORTED, NOT_JUDGED, FAIL)
+
+Stage: TypeAlias = Literal[
+    "", "parsing", "rendering", "tokens", "labels", "calibration", "answer", "numerics", "server", "unexplained"
+]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the diagnosis of a failure starts from."""
+
+    expected: Reply
+    got: Reply | None  # None: the server crashed, hung or sent no JSON
+    circumstance: str = ""  # such as "beside other requests"
 
 
 @dataclass(frozen=True)
 class Finding:
-    outcome: str
-    stage: str = ""
+    outcome: Outcome
+    stage: Stage = ""
     cause: str = ""  # the same words for every check that the one mistake fails
     blames: str = ""  # the requirement that the cause breaks, which need not be the check's own
     detail: str = ""
@@ -19,25 +43,32 @@ class Finding:
     diff: str = ""
     log: str = ""
     request: str = ""
-    divergence: str = ""
     gap: float | None = None
     tolerance: float | None = None
     fatal: bool = False  # a crash or a time-out, which no known-failure entry absorbs
+    divergences: tuple[str, ...] = ()  # the ids of those that account for it
+    listed: str = ""  # the reason that the user's list of known failures gives
+    unchecked: str = ""  # what this leaves unchecked, in a few words for the verdict's line
     optional: bool = False  # unsupported, but nothing that the server has to offer
+    evidence: Evidence | None = None
 
     @property
     def fine(self) -> bool:
         return self.outcome in (PASS, KNOWN)
 
 
-class Settled(Exception):
-    """Ends a check early with this finding."""
+@dataclass(frozen=True)
+class Result:
+    id: CheckId
+    finding: Finding
+    repeat: str = ""  # the command that runs this check again
+    request_file: str = ""
 
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.cause)
-        self.finding = finding
+
+def not_applicable(unchecked: str, why: str) -> Finding:
+    """The server need not offer this, so the run can still pass. The verdict names it."""
+    return Finding(UNSUPPORTED, cause=why, unchecked=unchecked, optional=True)
 
 
-def worst(findings: list[Finding]) -> Finding:
-    order = (PASS, KNOWN, UNSUPPORTED, NOT_JUDGED, FAIL)
-    return max(findings, key=lambda finding: (order.index(finding.outcome), finding.gap or 0))
+def worst(findings: Iterable[Finding]) -> Finding:
+    return max(findings, key=lambda finding: (BEST_FIRST.index(finding.outcome), finding.gap or 0))

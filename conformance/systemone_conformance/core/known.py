@@ -1,15 +1,13 @@
 """The user's list of known failures: a glob on our ids, then the reason, on each line."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import filter as matching
 from pathlib import Path
 
-from systemone_reference.values import Json
-
 from .errors import CannotRun
-from .findings import FAIL, KNOWN, PASS, Finding
+from .findings import FAIL, KNOWN, Result
 from .terminal import visible
 from .text import numbered_lines
 
@@ -38,39 +36,45 @@ def read_known(path: Path) -> list[Entry]:
     return entries
 
 
-def apply_known(
-    findings: Mapping[str, Finding], entries: Sequence[Entry], every_id: Sequence[str], strict: bool
-) -> tuple[dict[str, Finding], list[str]]:
-    """The findings as they count, and what is wrong with the list. `every_id` includes checks left out of this run."""
+def strictly(result: Result) -> Result:
+    """As --strict counts it."""
+    finding = result.finding
+    if not (finding.outcome == KNOWN and result.id.binding):
+        return result
+    cause = f"the known divergence {', '.join(finding.divergences)} (--strict)"
+    return replace(result, finding=replace(finding, outcome=FAIL, cause=cause))
 
-    def strictly(name: str, finding: Finding) -> Finding:
-        if strict and finding.outcome == KNOWN and "/advisory." not in name:
-            return replace(
-                finding, outcome=FAIL, stage="rendering", cause=f"the known divergence {finding.divergence} (--strict)"
-            )
-        return finding
 
-    before = {name: strictly(name, finding) for name, finding in findings.items()}
-    counted, problems = dict(before), []
+def accepting(results: Sequence[Result], entries: Sequence[Entry]) -> list[Result]:
+    """The results, with each failure that an entry lists made known."""
+    failed = [str(result.id) for result in results if result.finding.outcome == FAIL and not result.finding.fatal]
+    reasons = {name: entry.reason for entry in reversed(entries) for name in matching(failed, entry.glob)}
+    return [
+        replace(result, finding=replace(result.finding, outcome=KNOWN, listed=reasons[str(result.id)]))
+        if str(result.id) in reasons
+        else result
+        for result in results
+    ]
+
+
+def stale(results: Sequence[Result], entries: Sequence[Entry], every_id: Sequence[str]) -> list[str]:
+    """What is wrong with the list. `every_id` includes the checks that this run left out."""
+    fine = {str(result.id) for result in results if result.finding.fine}
+    problems = []
     for entry in entries:
         names = matching(every_id, entry.glob)
         if not names:
             problems.append(f"{entry.where}: {entry.glob} matches no check: correct it or remove it")
-        # Only a run of all its checks can show that an entry is stale.
-        elif all(name in before and before[name].outcome in (PASS, KNOWN) for name in names):
+        elif fine.issuperset(names):  # only a run of all its checks can show this
             problems.append(f"{entry.where}: {entry.glob} no longer fails: remove it")
-        for name in names:
-            if name in counted and counted[name].outcome == FAIL and not counted[name].fatal:
-                counted[name] = replace(counted[name], outcome=KNOWN, divergence=f"listed: {entry.reason}")
-    return counted, problems
+    return problems
 
 
-def first_list(results: Iterable[Json]) -> str:
+def first_list(results: Iterable[Result]) -> str:
     """A list that accepts this run's failures, other than crashes and time-outs."""
-    lines = [
-        f"{result['id']}  {' '.join(visible(result.get('cause') or 'fails').split())}"
-        for result in results
-        if result["level"] == "MUST" and not result.get("fatal")
-        and (result["outcome"] == FAIL or result.get("divergence", "").startswith("listed: "))
-    ]  # fmt: skip
-    return "\n".join([HEADER, "# Each line is a glob on the ids of checks, then the reason.", *lines, ""])
+    lines = [HEADER, "# Each line is a glob on the ids of checks, then the reason."]
+    for result in results:
+        finding = result.finding
+        if result.id.binding and (finding.outcome == FAIL or finding.listed) and not finding.fatal:
+            lines.append(f"{result.id}  {' '.join(visible(finding.cause or 'fails').split())}")
+    return "\n".join(lines) + "\n"

@@ -11,6 +11,8 @@ from typing import IO
 
 # Waits for its input to close, which the system does even if we are killed, then ends its group.
 WATCHDOG = ["/bin/sh", "-c", "read _; kill -KILL 0"]
+# Taken before the suite sets anything for itself, so that none of that reaches the user's server.
+USER_ENVIRONMENT = dict(os.environ)
 
 
 class Child:
@@ -62,3 +64,18 @@ def cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def ending(status: int) -> str:
+    return f"was killed by signal {signal_in(status)}" if signal_in(status) else f"exited with status {status}"
+
+
+def signal_in(status: int) -> int | None:
+    """A shell that ran the command reports its signal as 128 and the signal's number.
+
+    >>> signal_in(-11), signal_in(139), signal_in(1), signal_in(255)
+    (11, 11, None, None)
+    """
+    if status < 0:
+        return -status
+    return status - 128 if 128 < status < 160 else None

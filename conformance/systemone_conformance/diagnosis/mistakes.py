@@ -6,18 +6,31 @@ from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 import numpy as np
+from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, answers, inputs, labels, layouts, rules
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.template import environment, tojson
 from systemone_reference.text import break_bars, map_text, sort_keys
-from systemone_reference.values import MEDIA_MARKER, Column, Json, Label, Logits, Pointer, Question, Request, Spans
+from systemone_reference.values import (
+    MEDIA_MARKER,
+    Column,
+    Json,
+    Label,
+    Logits,
+    Pointer,
+    Question,
+    Request,
+    Spans,
+    Tokens,
+)
 
+from ..core.findings import Stage
 from .variations import Variation, deep, floats, given, numbers, prompts, rendered, requests, row, values, with_engine
 
 
 @dataclass(frozen=True)
 class Mistake:
-    stage: str
+    stage: Stage
     requirement: str
     text: str
     variation: Variation
@@ -42,14 +55,14 @@ def _unsorted(model: Model) -> Model:
     def for_spans(model: Model, request: Request, _: Question) -> dict[str, Json]:
         return {"state": request.state, "questions": [inputs.describe(model, q) for q in request.questions]}
 
-    unsorted: dict[object, object] = {inputs.with_sorted_keys: inputs.raw, inputs.for_spans: for_spans}
-    return row(inputs=unsorted.get(model.family.inputs, model.family.inputs))(model)
+    family = traits(model.family.name)
+    return row(inputs=for_spans if family.spans else inputs.raw)(model) if family.sorts_keys else model
 
 
 def _unescaped(model: Model) -> Model:
-    if model.family.inputs is inputs.quoted:
+    if traits(model.family.name).escapes == "angles":
         return with_engine(model, control_texts=[], user_defined_texts=[])
-    if model.family.inputs in (inputs.without_masks, inputs.with_zero_width_breaks):
+    if traits(model.family.name).escapes in ("masks", "zero-width"):
         return row(inputs=inputs.raw)(model)
     return rendered(lambda text: text.replace("¦", "|").replace("<<clef ", "<<clef:"))(model)
 
@@ -93,22 +106,24 @@ def _readout(kind: type, change: Callable[[Json], dict[str, Json]]) -> Variation
 
 def _start_token(model: Model) -> Model:
     start = int(model.engine.metadata["tokenizer.ggml.bos_token_id"])
-    return with_engine(
-        model, tokenize=lambda text, special=True: (start,) * special + model.engine.tokenize(text, special)
-    )
+
+    def tokenize(text: str, special: bool = True) -> Tokens:
+        tokens = model.engine.tokenize(text, special)
+        return (start, *tokens) if special else tokens
+
+    return with_engine(model, tokenize=tokenize)
 
 
 def _no_gaps(model: Model) -> Model:
-    codes = labels.LETTER_CODES[: len(model.alphabet)] if model.family.alphabet is labels.single_token_codes else ()
-    return replace(
-        model, alphabet=tuple(Label(code, model.engine.tokenize(code)[:1]) for code in codes) or model.alphabet
-    )
+    if traits(model.family.name).labels != "codes":
+        return model
+    codes = labels.LETTER_CODES[: len(model.alphabet)]
+    return replace(model, alphabet=tuple(Label(code, model.engine.tokenize(code)[:1]) for code in codes))
 
 
 def _letters(model: Model) -> Model:
-    return replace(
-        model, alphabet=tuple(Label(c, model.engine.tokenize(c)) for c in ascii_uppercase) * bool(model.alphabet)
-    )
+    letters = tuple(Label(letter, model.engine.tokenize(letter)) for letter in ascii_uppercase)
+    return replace(model, alphabet=letters) if model.alphabet else model
 
 
 def _bias(factor: float) -> Variation:
@@ -126,7 +141,7 @@ def _no_image_temperature(model: Model) -> Model:
     return replace(model, temperatures={key: value for key, value in model.temperatures.items() if key != "image"})
 
 
-_BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
+_BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
     # The narrower of two mistakes that can agree comes first.
     "calibration": [
         ("calibration.bias", "score biases are ignored", _bias(0)),
@@ -202,7 +217,7 @@ _BY_STAGE: dict[str, list[tuple[str, str, Variation]]] = {
         (
             "layout.packing",
             "questions are not packed",
-            lambda m: row(layout=layouts.label)(m) if m.family.layout is layouts.packed else m,
+            lambda m: row(layout=layouts.label)(m) if traits(m.family.name).packs else m,
         ),
     ],
     "tokens": [

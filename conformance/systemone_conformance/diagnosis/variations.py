@@ -3,16 +3,23 @@
 A variation turns a Model into another. Known divergences and diagnoses are both written with these.
 """
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
-from systemone_reference import Model, Prompt
+from systemone_reference import Model, Prompt, Reply, respond
 from systemone_reference.model import Engine, Inputs
 from systemone_reference.values import Json, Option, Question, Request
 
 Variation: TypeAlias = Callable[[Model], Model]
+
+
+def attempt(variation: Variation, model: Model, request: bytes) -> Reply | None:
+    """None if the variation makes no sense for this family or this request."""
+    with suppress(Exception):
+        return respond(variation(model), request)
+    return None
 
 
 def row(**fields: Any) -> Variation:
@@ -100,30 +107,40 @@ def deep(change: Callable[[Json], Json]) -> Callable[[Json], Json]:
     return walk
 
 
-# Every renderer writes an integer as its digits. So a number can be given any spelling by replacing it
-# with a long integer that encodes the spelling, and decoding that in the rendered text.
-_BRACKET = "8" * 24
+class StandIns:
+    """Gives numbers any spelling. Every renderer writes an integer as its digits, so a number is swapped for
+    a long integer before rendering, and that integer for the spelling afterwards.
+    """
 
+    FIRST = 10**24
 
-def hide_numbers(spell: Callable[[float], str]) -> Callable[[Json], Json]:
-    def hide(value: Json) -> Json:
-        if type(value) not in (int, float) or _BRACKET in repr(value) or spell(value) == repr(value):
-            return value
-        return int(_BRACKET + "".join(f"{ord(c):03o}" for c in spell(value)) + _BRACKET)
+    def __init__(self, spell: Callable[[float], str]) -> None:
+        self._spell = spell
+        self._by_spelling: dict[str, int] = {}
 
-    return deep(hide)
+    def swap_in(self, value: Json) -> Json:
+        def swap(item: Json) -> Json:
+            is_number = type(item) in (int, float) and item not in self._by_spelling.values()
+            if not is_number or self._spell(item) == repr(item):
+                return item
+            return self._by_spelling.setdefault(self._spell(item), self.FIRST + len(self._by_spelling))
 
+        return deep(swap)(value)
 
-def reveal_numbers(text: str) -> str:
-    def decode(hit: re.Match[str]) -> str:
-        return "".join(chr(int(code, 8)) for code in re.findall("...", hit[1]))
-
-    return re.sub(f"{_BRACKET}([0-7]+){_BRACKET}", decode, text)
+    def swap_out(self, text: str) -> str:
+        for spelling, stand_in in self._by_spelling.items():
+            text = text.replace(str(stand_in), spelling)
+        return text
 
 
 def numbers(spell: Callable[[float], str]) -> Variation:
     """Writes each number of the request into the prompt as `spell` does."""
-    return both(values(hide_numbers(spell)), rendered(reveal_numbers))
+
+    def vary(model: Model) -> Model:
+        stand_ins = StandIns(spell)
+        return both(values(stand_ins.swap_in), rendered(stand_ins.swap_out))(model)
+
+    return vary
 
 
 def floats(spell: Callable[[float], str]) -> Variation:

@@ -1,1 +1,1 @@
-"""The user's own model file and requests."""
+"""The right answers, from the reference."""

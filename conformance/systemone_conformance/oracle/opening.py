@@ -7,7 +7,7 @@ from pathlib import Path
 
 from systemone_fixtures.references import References
 from systemone_reference import BadModel, Model, load
-from systemone_reference.families import FAMILIES
+from systemone_reference.families import FAMILIES, LATEST, find_revision
 
 from ..core.errors import CannotRun
 from ..targets.llama.build import use_libraries
@@ -23,7 +23,7 @@ def require_gguf(path: Path) -> None:
         raise CannotRun(f"cannot read {path} ({error.strerror}): check the path") from None
 
 
-def open_model(path: Path, mmproj: Path | None = None, revision: str = "pinned") -> Model:
+def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id) -> Model:
     for file in filter(None, (path, mmproj)):
         require_gguf(file)
     use_libraries()
@@ -35,9 +35,10 @@ def open_model(path: Path, mmproj: Path | None = None, revision: str = "pinned")
 
 
 @contextmanager
-def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, revision: str) -> Iterator[Model]:
+def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, revision: str | None) -> Iterator[Model]:
     if (path is None) == (family is None):
         raise CannotRun("give either --model FILE or --family NAME")
+    revision = revision or LATEST.id
     if path:
         with open_model(path, mmproj, revision) as model:
             yield model
@@ -47,6 +48,8 @@ def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, r
     with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
         references = References(Path(folder))
         try:
-            yield references.get(family, "main", "both" if FAMILIES[family].takes_media else None, revision)
+            yield references.get(
+                family, "main", "both" if FAMILIES[family].takes_media else None, find_revision(revision)
+            )
         finally:
             references.close()

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import jinja2
 from systemone_fixtures.requirements import REQUIREMENTS
-from systemone_reference.values import Json
 
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED
 from ..core.terminal import visible
 from . import outline
+from .report import Report
 
 MARKS = {FAIL: "✗", NOT_JUDGED: "?", UNSUPPORTED: "\u2013", KNOWN: "k", PASS: "✓"}  # worst first
 DECADES = range(-6, 1)
 
 
-def html(report: Json) -> str:
+def html(report: Report) -> str:
     cells: dict[tuple[str, str], list[str]] = {}
-    for result in report["results"]:
-        cells.setdefault((result["requirement"], result["family"]), []).append(result["outcome"])
+    for result in report.results:
+        cells.setdefault((result.id.requirement, result.id.family), []).append(result.finding.outcome)
     jinja = jinja2.Environment(
         autoescape=True, finalize=lambda v: visible(v) if type(v) is str else v, trim_blocks=True
     )

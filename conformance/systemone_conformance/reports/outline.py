@@ -1,21 +1,24 @@
 """What every form of the report says, in the order that it says it."""
 
-from collections.abc import Callable, Iterable, Iterator
+import textwrap
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from systemone_fixtures.requirements import REQUIREMENTS
-from systemone_reference.values import Json
 
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, UNSUPPORTED
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
 from ..core.terminal import shorten
 from ..diagnosis.divergences import DIVERGENCES
-from ..targets.llama.log import Build
+from .report import FamilySummary, Report
 
 HEADLINES = {
     "pass": "the server conforms",
     "fail": "the server does not conform",
     "incomplete": "nothing failed, but a MUST went unjudged",
 }
+FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance")
+FAILURES = "Failures"
+EXAMPLES = {divergence.example for divergence in DIVERGENCES.values()}
 
 
 @dataclass(frozen=True)
@@ -23,125 +26,137 @@ class Group:
     """Results with one cause, shown once through the one with the shortest request."""
 
     title: str
-    results: list[Json]
+    results: list[Result]
 
     @property
-    def example(self) -> Json:
-        cited = {divergence.example for divergence in DIVERGENCES.values()}
-
-        def rank(result: Json) -> tuple[bool, bool, bool, int]:
-            own = result.get("blames", result["requirement"]) == result["requirement"]
-            return (
-                result["outcome"] == KNOWN and result["id"] not in cited,
-                not own,
-                "diff" not in result,
-                len(result.get("request", "")),
-            )
+    def example(self) -> Result:
+        def rank(result: Result) -> tuple[bool, bool, bool, int]:
+            finding = result.finding
+            uncited = finding.outcome == KNOWN and str(result.id) not in EXAMPLES
+            return uncited, finding.blames not in ("", result.id.requirement), not finding.diff, len(finding.request)
 
         return min(self.results, key=rank)
 
     @property
     def extent(self) -> str:
-        families = list(dict.fromkeys(result["family"] for result in self.results))
+        families = list(dict.fromkeys(result.id.family for result in self.results))
         where = ", ".join(families) if len(families) <= 4 else f"{len(families)} families"
-        return f"{len(self.results)} check{'s' * (len(self.results) > 1)} in {where}"
+        return f"{counted(len(self.results), 'check')} in {where}"
 
     def facts(self) -> list[tuple[str, str]]:
-        example = self.example
-        requirement = REQUIREMENTS[example.get("blames") or example["requirement"]]
-        others = sorted({result["requirement"] for result in self.results} - {requirement.id})
+        example, finding = self.example, self.example.finding
+        requirement = REQUIREMENTS[finding.blames or example.id.requirement]
+        others = sorted({result.id.requirement for result in self.results} - {requirement.id})
         facts = {
             "requirement": f"{requirement.id}: {requirement.text}",
             "seen in": self.extent + (f"; also under {shorten(', '.join(others), 150)}" if others else ""),
-            "example": example["id"],
-            "detail": example.get("detail"),
-            "expected": example.get("expected"),
-            "got": example.get("got"),
-            "diff": example.get("diff"),
-            "log": example.get("log"),
-            "request": example.get("request"),
-            "saved as": example.get("request_file"),
-            "repeat": example.get("repeat"),
+            "example": str(example.id),
+            "detail": finding.detail,
+            "expected": finding.expected,
+            "got": finding.got,
+            "diff": finding.diff,
+            "log": finding.log,
+            "request": finding.request,
+            "saved as": example.request_file,
+            "repeat": example.repeat,
         }
         return [(name, text) for name, text in facts.items() if text]
 
 
-def _grouped(results: Iterable[Json], title: Callable[[Json], str]) -> list[Group]:
-    groups: dict[str, list[Json]] = {}
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def _grouped(results: Iterable[Result], titles: Callable[[Result], list[str]]) -> list[Group]:
+    groups: dict[str, list[Result]] = {}
     for result in results:
-        groups.setdefault(title(result), []).append(result)
+        for title in titles(result):
+            groups.setdefault(title, []).append(result)
     return [Group(*item) for item in sorted(groups.items(), key=lambda item: -len(item[1]))]
 
 
-def _cause(result: Json) -> str:
-    stage, cause = result.get("stage", ""), result.get("cause", "")
-    return cause if not stage or cause.startswith(stage) or result["outcome"] != FAIL else f"{stage}: {cause}"
+def _by_cause(result: Result) -> list[str]:
+    stage, cause = result.finding.stage, result.finding.cause
+    return [f"{stage}: {cause}" if result.finding.outcome == FAIL and not cause.startswith(stage) else cause]
 
 
-def _known(result: Json) -> str:
-    name = result.get("divergence", "")
-    return f"{name}: {DIVERGENCES[name].text}" if name in DIVERGENCES else name or _cause(result)
-
-
-def _each_divergence(results: Iterable[Json]) -> Iterator[Json]:
+def _by_account(result: Result) -> list[str]:
     """A result that several divergences account for is listed under each."""
-    for result in results:
-        names = result["divergence"].split(", ")
-        yield from (
-            [{**result, "divergence": name} for name in names] if set(names) <= DIVERGENCES.keys() else [result]
-        )
+    if result.finding.listed:
+        return [f"listed: {result.finding.listed}"]
+    return [f"{name}: {DIVERGENCES[name].text}" for name in result.finding.divergences] or _by_cause(result)
 
 
-def sections(report: Json) -> dict[str, list[Group]]:
-    def having(level: str, *outcomes: str) -> list[Json]:
-        return [r for r in report["results"] if r["level"] == level and r["outcome"] in outcomes]
+def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
+    """Without `details`, only those that keep the run from passing."""
 
-    found = {
-        "Known divergences": _grouped(_each_divergence(having("MUST", KNOWN)), _known),
-        "Advisory, apart from the verdict": _grouped(having("ADVISORY", FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED), _known),
-        "Unsupported": _grouped(having("MUST", UNSUPPORTED), _cause),
-        "Not judged": _grouped(having("MUST", NOT_JUDGED), _cause),
-        "Failures": _grouped(having("MUST", FAIL), _cause),
-    }
+    def having(*outcomes: Outcome, binding: bool = True) -> list[Result]:
+        results = (r for r in report.results if r.id.binding == binding and r.finding.outcome in outcomes)
+        return [result for result in results if details or not result.finding.optional]
+
+    found = {}
+    if details:
+        found["Known divergences"] = _grouped(having(KNOWN), _by_account)
+        advisory = having(FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED, binding=False)
+        found["Advisory, apart from the verdict"] = _grouped(advisory, _by_account)
+    found["Unsupported"] = _grouped(having(UNSUPPORTED), _by_cause)
+    found["Not judged"] = _grouped(having(NOT_JUDGED), _by_cause)
+    found[FAILURES] = _grouped(having(FAIL), _by_cause)
     return {name: groups for name, groups in found.items() if groups}
 
 
-def about(report: Json) -> list[tuple[str, str]]:
+def about(report: Report) -> list[tuple[str, str]]:
+    named = f"{report.revision_id} ({report.revision})" if report.revision_id not in (None, report.revision) else None
     return [
-        ("target", report["target"]),
-        ("runs on", str(Build(**report["build"]))),
-        ("revision", report["revision"] or "not determined, so the checks that depend on it are left out"),
-        ("checked", report["scope_text"] + (f"; shard {report['shard']}" if report["shard"] else "")),
+        ("target", report.target),
+        ("runs on", "; ".join(filter(None, [str(report.build), report.settings_note]))),
+        ("revision", report.revision_note or named or report.revision or "not determined"),
+        ("checked", report.scope_text + (f"; shard {report.shard}" if report.shard else "")),
     ]
 
 
-def verdict_line(report: Json) -> str:
-    total = {
-        outcome: sum(family["counts"][outcome] for family in report["families"])
-        for outcome in ("pass", FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
-    }
+def known_line(report: Report) -> str:
+    """All that is known and advisory, in one line. Empty if there is none."""
+    known = [r.finding for r in report.results if r.id.binding and r.finding.outcome == KNOWN]
+    names = list(dict.fromkeys(name for finding in known if not finding.listed for name in finding.divergences))
+    parts = []
+    if names:
+        owners = " and ".join(sorted({DIVERGENCES[name].implementation for name in names}))
+        some = textwrap.shorten(", ".join(names), 40, placeholder=" ...")
+        if report.implementation == owners or report.unchecked is None:
+            parts.append(f"{counted(len(names), 'known divergence')} of {owners} ({some})")
+        else:
+            parts.append(
+                f"this server copies {counted(len(names), 'divergence')} of {owners} ({some}), against the spec"
+            )
+    if listed := [finding for finding in known if finding.listed]:
+        parts.append(counted(len(listed), "listed failure"))
+    if advised := [r for r in report.results if not r.id.binding and r.finding.outcome in (FAIL, KNOWN)]:
+        parts.append(counted(len(advised), "advisory note"))
+    return "; ".join(parts)
+
+
+def verdict_line(report: Report) -> str:
+    total = {outcome: sum(family.counts[outcome] for family in report.families) for outcome in OUTCOMES}
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in total.items() if count) or "no checks"
-    headline = (
-        "the list of known failures is out of date"
-        if report["reasons"] and report["verdict"] == FAIL and not total[FAIL]
-        else HEADLINES[report["verdict"]]
+    headline = HEADLINES[report.verdict]
+    if report.verdict == FAIL and not total[FAIL]:
+        headline = "the list of known failures is out of date"
+    if report.verdict == PASS and report.scope == "model-free":
+        headline += ", as far as the model-free checks can see"
+    line = f"{report.verdict.upper()}: {headline} ({counts}; {report.seconds:.0f} s)"
+    if report.unchecked is None:
+        return line
+    return (
+        f"{line}. Unchecked: {'; '.join(report.unchecked)}." if report.unchecked else f"{line}. No check was left out."
     )
-    partial = (
-        ", as far as the model-free checks can see"
-        if report["scope"] == "model-free" and report["verdict"] == "pass"
-        else ""
-    )
-    return f"{report['verdict'].upper()}: {headline}{partial} ({counts}; {report['seconds']:.0f} s)"
 
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2g}"
 
 
-FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance")
-
-
-def family_row(family: Json) -> list[str]:
-    counts = family["counts"]
-    numbers = [counts["pass"], counts[FAIL], counts[KNOWN], counts[UNSUPPORTED] + counts[NOT_JUDGED]]
-    return [family["name"], family["verdict"], *map(str, numbers), figure(family["noise"]), figure(family["tolerance"])]
+def family_row(family: FamilySummary) -> list[str]:
+    counts = family.counts
+    numbers = [counts[PASS], counts[FAIL], counts[KNOWN], counts[UNSUPPORTED] + counts[NOT_JUDGED]]
+    return [family.name, family.verdict, *map(str, numbers), figure(family.noise), figure(family.tolerance)]

@@ -1,158 +1,146 @@
-"""The report as JSON. Every other form is drawn from this one."""
+"""The report of one run. Every form of it is drawn from this one."""
 
-import hashlib
-import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
-from systemone_fixtures.records import encode, weakest_signals
-from systemone_fixtures.requirements import REQUIREMENTS
-from systemone_reference.text import map_text
-from systemone_reference.values import Json
+from systemone_fixtures.records import weakest_signal
 
-from ..checks.check import Check
-from ..core.errors import CannotRun
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Finding
-from ..core.options import EXAMPLES, Settings, without_key
-from ..core.storage import cache_folder, replacing
-from ..core.terminal import shorten
-from ..run.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
+from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
+from ..core.options import Options, without_key
+from ..core.verdict import Verdict, unchecked_in, verdict_of
+from ..targets.protocol import Build
+from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
+from .repeating import with_repeat
 
-FORMAT = 1
-EXIT_STATUS = {"pass": 0, "fail": 1, "incomplete": 3}
-SCOPES = {
-    PROBES: "in full, on probe models",
-    RUNNING_PROBE: "in full, on the probe model that it serves, less the checks that need another file or a restart",
-    OWN_MODEL: "in full, against the reference on the given model",
+SCOPES: dict[Scope, str] = {
+    PROBES: "on probe models",
+    RUNNING_PROBE: "on the probe model that it serves",
+    OWN_MODEL: "against the reference, on the given model",
     MODEL_FREE: "with the model-free checks only: it serves no probe model, and no --model was given",
 }
 
 
-def document(
-    settings: Settings,
-    survey: Survey,
-    checks: Sequence[Check],
-    findings: Mapping[str, Finding],
-    problems: list[str],
-    seconds: float,
-) -> dict[str, Json]:
-    results = [_result(settings, check, findings[check.id]) for check in checks]
-    names = dict.fromkeys(result["family"] for result in results)
-    on_probes = survey.scope in (PROBES, RUNNING_PROBE)
-    families = [_family(name, [r for r in results if r["family"] == name], on_probes) for name in names]
-    verdict = FAIL if problems else _verdict(results)
-    report = {
-        "format": FORMAT,
-        "tool": f"systemone-conformance {version('systemone-conformance')}",
-        "verdict": verdict,
-        "reasons": problems if results else [*problems, "no check was run"],
-        "target": settings.url or settings.launch or shlex.join([str(survey.settings.server), *settings.flags]),
-        "scope": survey.scope,
-        "scope_text": "; ".join(
-            filter(
-                None,
-                [
-                    SCOPES[survey.scope],
-                    "only the chosen checks" * bool(settings.cases or settings.golden_only),
-                    survey.note,
-                ],
-            )
+@dataclass(frozen=True)
+class FamilySummary:
+    name: str
+    verdict: str  # or "unsupported"
+    counts: dict[Outcome, int]  # of the checks that count for the verdict
+    signal: float | None
+    noise: float | None
+    tolerance: float | None
+
+
+@dataclass(frozen=True)
+class Report:
+    tool: str
+    verdict: Verdict
+    reasons: list[str]  # for the verdict, other than the results
+    target: str
+    scope: Scope
+    scope_text: str
+    revision: str | None  # its name
+    build: Build
+    seed: int
+    examples: int
+    strict: bool
+    shard: str | None
+    seconds: float
+    warnings: list[str]
+    families: list[FamilySummary]
+    results: list[Result]
+    # Reports of the first release do not have these.
+    revision_id: str | None = None
+    revision_note: str = ""
+    implementation: str = ""
+    settings_note: str = ""
+    unchecked: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What a report says besides its results."""
+
+    stale_entries: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    about_the_model: str = ""
+    warnings: Sequence[str] = ()
+
+
+def report_of(options: Options, survey: Survey, results: Sequence[Result], remarks: Remarks, seconds: float) -> Report:
+    by_family: dict[str, list[Result]] = {}
+    for result in results:
+        by_family.setdefault(result.id.family, []).append(result)
+    on_probes, revision = survey.scope in (PROBES, RUNNING_PROBE), survey.revision.determined
+    build = survey.description.build
+    return Report(
+        tool=f"systemone-conformance {version('systemone-conformance')}",
+        verdict=verdict_of(results, remarks.stale_entries),
+        reasons=[*map(_clean, remarks.stale_entries), *([] if results else ["no check was run"])],
+        target=_clean(survey.target.name),
+        scope=survey.scope,
+        scope_text="; ".join(filter(None, [SCOPES[survey.scope], remarks.about_the_model])),
+        revision=revision.name if revision else None,
+        revision_id=revision.id if revision else None,
+        revision_note=_revision_note(survey.revision),
+        implementation=survey.implementation,
+        build=replace(
+            build, version=build.version and _clean(build.version), device=build.device and _clean(build.device)
         ),
-        "revision": survey.revision,
-        "build": asdict(survey.build),
-        "seed": settings.seed,
-        "examples": settings.examples,
-        "strict": settings.strict,
-        "shard": "{}/{}".format(*settings.shard) if settings.shard else None,
-        "seconds": round(seconds, 1),
-        "warnings": list(survey.warnings),
-        "families": families,
-        "results": results,
-    }
-    return _cleaned(report)
+        settings_note=_settings_note(survey),
+        seed=options.seed,
+        examples=options.examples,
+        strict=options.strict,
+        shard="{}/{}".format(*options.shard) if options.shard else None,
+        seconds=round(seconds, 1),
+        warnings=list(map(_clean, remarks.warnings)),
+        unchecked=list(dict.fromkeys([*unchecked_in(results), *survey.unchecked, *remarks.left_out])),
+        families=[_summary(name, own, on_probes) for name, own in by_family.items()],
+        results=[_cleaned(with_repeat(options, result)) for result in results],
+    )
 
 
-def _verdict(results: Sequence[Json]) -> str:
-    binding = [result for result in results if result["level"] == "MUST" and not result.get("optional")]
-    outcomes = {result["outcome"] for result in binding}
-    if FAIL in outcomes:
-        return FAIL
-    return "incomplete" if outcomes & {NOT_JUDGED, UNSUPPORTED} or not outcomes else PASS
+def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySummary:
+    counts = Counter(result.finding.outcome for result in results if result.id.binding)
+    passed = [r.finding for r in results if r.finding.outcome == PASS and r.finding.gap is not None]
+    return FamilySummary(
+        name=name,
+        verdict=UNSUPPORTED if set(counts) == {UNSUPPORTED} else verdict_of(results),
+        counts={outcome: counts[outcome] for outcome in OUTCOMES},
+        signal=weakest_signal(name) if on_probes else None,
+        noise=max((finding.gap or 0 for finding in passed), default=None),
+        tolerance=max((finding.tolerance or 0 for finding in passed), default=None),
+    )
 
 
-def _family(name: str, results: Sequence[Json], on_probes: bool) -> dict[str, Json]:
-    binding = [result for result in results if result["level"] == "MUST"]
-    counts = Counter(result["outcome"] for result in binding)
-    passed = [result for result in results if result["outcome"] == PASS and "gap" in result]
-    return {
-        "name": name,
-        "verdict": UNSUPPORTED if set(counts) == {UNSUPPORTED} else _verdict(results),
-        "counts": {outcome: counts[outcome] for outcome in OUTCOMES},
-        "signal": weakest_signals().get(name) if on_probes else None,
-        "noise": max((result["gap"] for result in passed), default=None),
-        "tolerance": max((result["tolerance"] for result in passed), default=None),
-    }
+def _revision_note(found: RevisionFound) -> str:
+    if found.age:
+        return f"{found.age} than any known, so it is judged by {found.judged_by.id}, the nearest"
+    return f"not determined, so it is judged by {found.judged_by.id}" if found.rivals else ""
 
 
-def _result(settings: Settings, check: Check, finding: Finding) -> dict[str, Json]:
-    result = {"id": check.id, "family": check.setup.family, "requirement": check.requirement}
-    result["level"] = REQUIREMENTS[check.requirement].level
-    result |= {
-        key: value for key, value in vars(finding).items() if value is not None and value is not False and value != ""
-    }
-    if finding.outcome in (FAIL, KNOWN, NOT_JUDGED):
-        result["repeat"] = _repeat(settings, check)
-    if finding.request:
-        result["request"] = shorten(encode(finding.request).decode(errors="backslashreplace"), 4000)
-        if finding.outcome == FAIL:
-            with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
-                result["request_file"] = _save(encode(finding.request))
-    return result
+def _settings_note(survey: Survey) -> str:
+    said, parts = survey.description, []
+    if survey.coarse_cache:
+        twin = " (the logic is judged on the same build with f16)" if survey.has_fine_twin else ""
+        parts.append(f"{survey.coarse_cache} KV cache{twin}")
+    if said.flash_attention is not None:
+        parts.append(f"flash attention {'on' if said.flash_attention else 'off'}")
+    if said.settings.slots:
+        parts.append("1 slot" if said.settings.slots == 1 else f"{said.settings.slots} slots")
+    return ", ".join(parts)
 
 
-def _save(request: bytes) -> str:
-    path = cache_folder("failures") / f"{hashlib.sha256(request).hexdigest()[:12]}.json"
-    with replacing(path) as scratch:
-        scratch.write_bytes(request)
-    return str(path)
-
-
-def _repeat(settings: Settings, check: Check) -> str:
-    words = ["systemone-conformance", "check"]
-    usual = Settings()
-    for name in (
-        "server",
-        "launch",
-        "url",
-        "backend",
-        "source",
-        "model",
-        "mmproj",
-        "requests",
-        "revision",
-        "timeout",
-        "seed",
-    ):
-        if (value := getattr(settings, name)) != getattr(usual, name):
-            words += [f"--{name}", str(value)]
-    words += ["--examples", str(settings.examples)] if settings.examples != EXAMPLES else []
-    words += ["--strict"] * settings.strict
-    words += ["--family", check.setup.family] if check.setup.family != "unknown" else []
-    return shlex.join([*words, "--case", check.case, *(["--", *settings.flags] if settings.flags else [])])
-
-
-def _cleaned(report: dict[str, Json]) -> dict[str, Json]:
+def _clean(text: str) -> str:
     """Without the API key, and without the lone surrogates that a server's JSON can have."""
+    return without_key(text.encode(errors="backslashreplace").decode())
 
-    def clean(text: str) -> str:
-        return without_key(text.encode(errors="backslashreplace").decode())
 
-    ours = ("id", "family", "requirement", "level", "outcome", "stage", "blames")
-    results = [
-        {k: clean(v) if isinstance(v, str) and k not in ours else v for k, v in r.items()} for r in report["results"]
-    ]
-    theirs = {name: map_text(report[name], clean, keys=False) for name in ("target", "build", "warnings", "reasons")}
-    return {**report, **theirs, "results": results}
+def _cleaned(result: Result) -> Result:
+    finding = result.finding
+    if finding.outcome == PASS:
+        return result
+    theirs = ("cause", "detail", "expected", "got", "diff", "log", "request", "listed")
+    words = {name: _clean(getattr(finding, name)) for name in theirs}
+    return replace(result, finding=replace(finding, **words), repeat=_clean(result.repeat))  # type: ignore[arg-type]

@@ -3,10 +3,10 @@
 import re
 import textwrap
 
-from systemone_reference.values import Json
-
+from ..core.findings import KNOWN
 from ..core.terminal import shorten, visible
-from .outline import FAMILY_COLUMNS, Group, about, family_row, sections, verdict_line
+from .outline import FAILURES, FAMILY_COLUMNS, Group, about, family_row, known_line, sections, verdict_line
+from .report import Report
 
 MOST_CAUSES = 12
 
@@ -19,21 +19,20 @@ def _one_line(text: str) -> str:
 def _facts(facts: list[tuple[str, str]]) -> list[str]:
     lines = []
     for name, text in facts:
-        parts = text.split("\n") if name in ("diff", "log") else [shorten(text) if name == "request" else text]
-        lines += [
-            f"{name if i == 0 else '':<12}{'| ' * (name in ('diff', 'log'))}{_one_line(part)}"
-            for i, part in enumerate(parts)
-        ]
+        if name in ("diff", "log"):
+            parts = [f"| {_one_line(part)}" for part in text.split("\n")]
+        else:
+            parts = [_one_line(shorten(text) if name == "request" else text)]
+        lines += [f"{name if i == 0 else '':<12}{part}" for i, part in enumerate(parts)]
     return lines
 
 
 def _brief(group: Group) -> list[str]:
-    request = group.example.get("request") if group.example["outcome"] == "known" else None
+    example = group.example
     lines = [f"- {_one_line(group.title)} ({group.extent})"]
-    lines += [f"    {group.example['family']}: {_one_line(shorten(request, 160))}"] if request else []
-    return lines + (
-        [f"    | {_one_line(line)}" for line in group.example["log"].split("\n")] if "log" in group.example else []
-    )
+    if example.finding.outcome == KNOWN and example.finding.request:
+        lines.append(f"    {example.id.family}: {_one_line(shorten(example.finding.request, 160))}")
+    return lines + [f"    | {_one_line(line)}" for line in example.finding.log.splitlines()]
 
 
 def _rest(groups: list[Group]) -> list[str]:
@@ -41,15 +40,17 @@ def _rest(groups: list[Group]) -> list[str]:
     return [f"... and {more} more causes; --json and --html have them all."] if more > 0 else []
 
 
-def terminal(report: Json) -> str:
-    lines = [*_facts(about(report)), ""]
-    for row in [FAMILY_COLUMNS, *map(family_row, report["families"])]:
+def terminal(report: Report, details: bool = False) -> str:
+    """Without `details`, a passing run takes one screen."""
+    lines = _facts(about(report))
+    for row in [FAMILY_COLUMNS, *map(family_row, report.families)]:
         lines.append(f"{row[0]:<25}{row[1]:<12}" + "".join(f"{cell:>10}" for cell in row[2:]))
-    if report["warnings"]:
-        lines += ["", "Warnings about the file", *(f"- {_one_line(text)}" for text in report["warnings"])]
-    for name, groups in sections(report).items():
+    shown = sections(report, details)
+    if report.warnings:
+        lines += ["", "Warnings about the file", *(f"- {_one_line(text)}" for text in report.warnings)]
+    for name, groups in shown.items():
         lines += ["", name]
-        if name != "Failures":
+        if name != FAILURES:
             lines += [line for group in groups for line in _brief(group)]
             continue
         for number, group in enumerate(groups[:MOST_CAUSES], start=1):
@@ -59,7 +60,11 @@ def terminal(report: Json) -> str:
                 textwrap.indent("\n".join(_facts(group.facts())), "   "),
             ]
         lines += _rest(groups)
-    return "\n".join([*lines, "", *map(_one_line, report["reasons"]), verdict_line(report)])
+    if shown or report.warnings:
+        lines.append("")
+    if known := known_line(report):
+        lines += _facts([("known", known if details else f"{known}: see --details")])
+    return "\n".join([*lines, *map(_one_line, report.reasons), verdict_line(report)])
 
 
 def _fenced(lines: list[str]) -> list[str]:
@@ -69,15 +74,20 @@ def _fenced(lines: list[str]) -> list[str]:
     return [f"{fence}text", text, fence, ""]
 
 
-def markdown(report: Json) -> str:
-    lines = [f"## {verdict_line(report)}", "", *_fenced([*_facts(about(report)), *report["reasons"]])]
-    rows = [FAMILY_COLUMNS, ["---"] * len(FAMILY_COLUMNS), *map(family_row, report["families"])]
+def markdown(report: Report) -> str:
+    known = [("known", line)] if (line := known_line(report)) else []
+    lines = [
+        f"## {verdict_line(report)}",
+        "",
+        *_fenced([*_facts(about(report) + known), *map(_one_line, report.reasons)]),
+    ]
+    rows = [FAMILY_COLUMNS, ["---"] * len(FAMILY_COLUMNS), *map(family_row, report.families)]
     lines += [*("| " + " | ".join(row) + " |" for row in rows), ""]
-    if report["warnings"]:
-        lines += ["### Warnings about the file", "", *_fenced(report["warnings"])]
+    if report.warnings:
+        lines += ["### Warnings about the file", "", *_fenced(report.warnings)]
     for name, groups in reversed(sections(report).items()):
         lines += [f"### {name}", ""]
-        if name != "Failures":
+        if name != FAILURES:
             lines += _fenced([line for group in groups for line in _brief(group)])
             continue
         for group in groups[:MOST_CAUSES]:

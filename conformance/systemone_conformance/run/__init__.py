@@ -1,0 +1,1 @@
+"""A run: survey the target, plan the checks, and execute them."""

@@ -1,111 +1,106 @@
-"""`check`: survey the target, run the suite in pytest, and gather one report."""
+"""The one executor: shares the checks out among workers, and gathers a finding for each."""
 
-import io
+import multiprocessing
 import os
-import pickle
+import signal
+import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from itertools import count, groupby
 from pathlib import Path
 
-import pytest
-from systemone_reference.values import Json
-
-from ..core.errors import CannotRun
+from ..checks.check import Check
+from ..core.checks import CheckId
 from ..core.findings import NOT_JUDGED, Finding
-from ..core.known import apply_known, read_known
-from ..core.options import Settings
+from ..core.options import Options
 from ..core.processes import cores
-from ..core.terminal import note, progress
-from ..reports.report import document
-from .plan import all_checks, chosen_checks
-from .survey import Survey, survey
+from ..targets.survey import PROBES, Survey
+from .worker import Worker
 
-FEW_CHECKS = 200  # these take less time than starting workers does
-SUITE = Path(__file__).parents[1] / "suite"
-# The first would write to disk; the others cost time on each of thousands of tests.
-UNUSED_PLUGINS = (
-    "cacheprovider",
-    "logging",
-    "warnings",
-    "faulthandler",
-    "threadexception",
-    "unraisableexception",
-    "unittest",
-    "doctest",
-    "junitxml",
-)
+MOST_ON_A_GPU = 4  # each server takes some of its memory
+Batch = list[Check]  # checks that one worker runs in a row
+
+_worker: Worker  # in each process of the pool
 
 
-def run(settings: Settings) -> dict[str, Json]:
-    entries = read_known(settings.known) if settings.known else []
-    with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
-        found = survey(settings, Path(folder))
-        started = time.monotonic()
-        checks = chosen_checks(found)
-        note(f"Running {len(checks):,} checks; {found.build}")
-        with progress("Checking") as update:
-            usual = min(cores(), 2) if len(checks) > FEW_CHECKS else 1
-            jobs = 1 if settings.url or settings.model else settings.jobs or usual
-            findings = _run_pytest(found, jobs, lambda done: update(done, len(checks))) if checks else {}
-        findings = {
-            check.id: findings.get(check.id) or Finding(NOT_JUDGED, cause="the check did not run") for check in checks
-        }
-        every_id = [check.id for check in all_checks(found, found.families)] if entries else []
-    findings, problems = apply_known(findings, entries, every_id, settings.strict)
-    return document(settings, found, checks, findings, problems, time.monotonic() - started)
+def execute(
+    checks: Sequence[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None]
+) -> list[Finding]:
+    """In the order of `checks`. `update` is told how many are done."""
+    jobs = _jobs(options, survey)
+    batches = _batches(checks, jobs)
+    if min(jobs, len(batches)) <= 1:
+        done = count(1)
+        with closing(Worker(options, survey, folder)) as worker:
+            return _run(worker, list(checks), lambda: update(next(done)))
 
-
-class _Collector:
-    def __init__(self, update: Callable[[int], None]) -> None:
-        self.findings: dict[str, Finding] = {}
-        self._update = update
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed:  # the suite's own fault, which says nothing of the server
-            name = report.nodeid.partition("[")[2].rpartition("]")[0]
-            cause = "an error in the suite itself; please report it"
-            self.findings[name] = Finding(NOT_JUDGED, cause=cause, log=report.longreprtext[-3000:])
-        elif report.when == "call":
-            for name, fields in report.user_properties:
-                assert isinstance(fields, dict)
-                self.findings[name] = Finding(**fields)
-        self._update(len(self.findings))
-
-
-def _run_pytest(found: Survey, jobs: int, update: Callable[[int], None]) -> dict[str, Finding]:
-    """Nothing of the user's folder or environment may reach pytest, and it leaves nothing there."""
-    (found.folder / "survey.pickle").write_bytes(pickle.dumps(found))
-    (found.folder / "pytest.ini").write_text("[pytest]\nmarkers = xdist_group\n")
-    arguments = [str(SUITE / "test_conformance.py"), "-c", str(found.folder / "pytest.ini"), "-q", "--tb=short"]
-    arguments += ["--rootdir", str(SUITE), "--confcutdir", str(SUITE), "--noconftest", "--assert=plain", "--capture=no"]
-    arguments += [f"-pno:{plugin}" for plugin in UNUSED_PLUGINS]
-    arguments += ["-p", "xdist.plugin", "-n", str(jobs), "--dist", "loadgroup"] if jobs > 1 else []
-    variables = {
-        "SYSTEMONE_SURVEY": str(found.folder / "survey.pickle"),
-        "PYTEST_DEBUG_TEMPROOT": str(found.folder),
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PYTEST_ADDOPTS": "",
-        "PYTEST_PLUGINS": "",
-        "PYTHONSAFEPATH": "1",
-    }
-    collector, output = _Collector(update), io.StringIO()
-    with _environment(variables), redirect_stdout(output):
-        status = pytest.main(arguments, plugins=[collector])
-    if status == pytest.ExitCode.INTERRUPTED and "KeyboardInterrupt" in output.getvalue():
-        raise KeyboardInterrupt
-    if not collector.findings:
-        raise CannotRun(f"the suite did not start; please report this:\n{output.getvalue()[-3000:]}")
-    return collector.findings
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update(variables)
+    found: dict[CheckId, Finding] = {}
+    # A forked worker has nothing to import. Elsewhere than on Linux, forking is not safe.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(min(jobs, len(batches)), context, _start_worker, (options, survey, folder))
+    others = set(multiprocessing.active_children())
     try:
-        yield
+        pending = {pool.submit(_run_in_worker, batch): batch for batch in batches}
+        for future in as_completed(pending):
+            try:
+                found |= zip((check.id for check in pending[future]), future.result(), strict=True)
+            except BrokenProcessPool:
+                break
+            update(len(found))
+        pool.shutdown()
     finally:
-        os.environ.clear()
-        os.environ.update(before)
+        for process in set(multiprocessing.active_children()) - others:  # after Ctrl-C; their servers end with them
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+    lost = Finding(NOT_JUDGED, cause="a process of the suite died before this check: is there enough memory?")
+    return [found.get(check.id, lost) for check in checks]
+
+
+def _jobs(options: Options, survey: Survey) -> int:
+    if survey.scope != PROBES:
+        return 1
+    return options.jobs or (min(cores(), MOST_ON_A_GPU) if survey.description.build.on_device else cores())
+
+
+def _batches(checks: Sequence[Check], jobs: int) -> list[Batch]:
+    """A family stays on one worker, which then measures it once. The last are split, so that all end together."""
+    families = [list(group) for _, group in groupby(checks, lambda check: check.setup.family)]
+    whole, last = families[:-jobs], families[-jobs:]
+    parts = [part for family in last for part in _parts(family)]
+    return whole + sorted(parts, key=len, reverse=True)
+
+
+def _parts(family: Batch) -> Iterator[Batch]:
+    for _, group in groupby(family, lambda check: (check.setup, check.recorded)):
+        yield list(group)
+
+
+def _run(worker: Worker, batch: Batch, tick: Callable[[], None] = lambda: None) -> list[Finding]:
+    setups = groupby(batch, lambda check: check.setup)
+    return [finding for _, group in setups for finding in worker.run(list(group), tick=tick)]
+
+
+def _start_worker(options: Options, survey: Survey, folder: Path) -> None:
+    global _worker
+
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles it
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    _worker = Worker(options, survey, Path(tempfile.mkdtemp(dir=folder)))
+
+
+def _run_in_worker(batch: Batch) -> list[Finding]:
+    try:
+        return _run(_worker, batch)
+    finally:
+        _worker.stop_servers()

@@ -3,71 +3,88 @@
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from systemone_fixtures.records import JSON_GROUP
+
 from ..checks.advisory import advisory_checks
-from ..checks.check import Check
-from ..checks.circumstances import load_checks
+from ..checks.check import Check, plain_setup
+from ..checks.circumstances import circumstance_checks
 from ..checks.constrained import json_checks
-from ..checks.invariants import invariant_checks, model_free_checks
+from ..checks.invariants import invariant_checks
+from ..checks.model_free import model_free_checks
+from ..checks.models import model_checks
 from ..checks.parity import parity_checks
 from ..checks.properties import property_checks
-from ..checks.replay import golden_checks, live_checks, loading_checks, plain_setup
+from ..checks.replay import golden_checks, live_checks
+from ..core.checks import OWN, USUAL, Setup
 from ..core.errors import CannotRun
-from ..core.options import JSON_GROUP
-from ..targets.servers import OWN, Setup
-from .survey import MODEL_FREE, OWN_MODEL, RUNNING_PROBE, Survey
+from ..core.options import Options
+from ..core.spool import Spool
+from ..targets.survey import MODEL_FREE, OWN_MODEL, RUNNING_PROBE, Survey
 
 
-def chosen_checks(survey: Survey) -> list[Check]:
-    settings = survey.settings
-    checks = all_checks(survey, [f for f in survey.families if f in (settings.families or survey.families)])
-    if settings.golden_only:
+def chosen_checks(options: Options, survey: Survey, requests: Spool) -> list[Check]:
+    families = [name for name in survey.families if name in (options.families or survey.families)]
+    checks = all_checks(options, survey, requests, families)
+    if options.golden_only:
         checks = [check for check in checks if check.recorded]
-    for pattern in settings.cases:
+    for pattern in options.cases:
         if not any(_matches(check, pattern) for check in checks):
             raise CannotRun(f"no check matches --case {pattern}: ids look like render.floats.whole")
-    if settings.cases:
-        checks = [check for check in checks if any(_matches(check, pattern) for pattern in settings.cases)]
-    if settings.shard:
+    if options.cases:
+        checks = [check for check in checks if any(_matches(check, pattern) for pattern in options.cases)]
+    if options.shard:
         # Runs of neighbours, so that a shard starts few servers.
-        index, count = settings.shard
+        index, count = options.shard
         checks = checks[len(checks) * (index - 1) // count : len(checks) * index // count]
     return checks
 
 
-def all_checks(survey: Survey, families: Sequence[str]) -> list[Check]:
+def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequence[str]) -> list[Check]:
     if survey.scope == OWN_MODEL:
-        return list(parity_checks(survey))
+        return list(parity_checks(survey.families[0], options.mmproj is not None, requests))
     if survey.scope == MODEL_FREE:
         return list(model_free_checks(Setup(survey.families[0], OWN)))
     by_setup: dict[Setup, list[Check]] = {}
     for family in families:
-        for check in _for_family(family, survey.revision):
+        for check in _for_family(family, survey):
             if survey.scope != RUNNING_PROBE or _possible_on_running_server(check, survey):
                 by_setup.setdefault(check.setup, []).append(check)
     return [check for checks in by_setup.values() for check in checks]
 
 
-def _for_family(family: str, revision: str | None) -> Iterator[Check]:
+def left_out(options: Options, survey: Survey) -> list[str]:
+    """What the user's own choice of checks leaves unchecked."""
+    narrowings = {
+        "the other families": options.families and set(survey.families) - set(options.families),
+        "all but the chosen checks": options.cases or options.golden_only,
+        "the other shards": options.shard and options.shard[1] > 1,
+    }
+    return [words for words, applies in narrowings.items() if applies]
+
+
+def _for_family(family: str, survey: Survey) -> Iterator[Check]:
     if family == JSON_GROUP:
         yield from json_checks()
         return
-    yield from loading_checks(family)
-    yield from golden_checks(family, revision)
+    yield from model_checks(family)
+    yield from golden_checks(family, survey.revision)
     yield from live_checks(family)
     yield from property_checks(family)
     yield from invariant_checks(plain_setup(family))
-    yield from load_checks(family, revision)
+    yield from circumstance_checks(family, survey.revision.judged_by)
     yield from advisory_checks(family)
 
 
 def _possible_on_running_server(check: Check, survey: Survey) -> bool:
-    setup = check.setup
-    if setup.variant != "main" or setup.profile != "usual":
+    setup, has_projector = check.setup, survey.target.capabilities.media
+    if setup.variant != "main" or setup.settings != USUAL:
         return False
     if setup.projector:
-        return survey.sees and setup.projector == "both"
-    return not (survey.sees and check.requirement in ("media.unsupported", "media.speech"))
+        return bool(has_projector) and setup.projector == "both"
+    return not (
+        (has_projector or survey.description.sees) and check.requirement in ("media.unsupported", "media.speech")
+    )
 
 
 def _matches(check: Check, pattern: str) -> bool:
-    return fnmatchcase(check.case, pattern) or fnmatchcase(check.id, pattern)
+    return fnmatchcase(check.id.case, pattern) or fnmatchcase(str(check.id), pattern)

@@ -1,86 +1,76 @@
-"""The suite: one pytest test for each check.
-
-`systemone-conformance check` runs it behind its report. Plain pytest runs it too, and takes the flags of
-`check` from SYSTEMONE_OPTIONS:
+"""The checks as pytest tests, with the flags of `check` in SYSTEMONE_OPTIONS:
 
     SYSTEMONE_OPTIONS="--server ./llama-server --family kev" pytest --pyargs systemone_conformance.suite
+
+The selected checks are run together, as `check` runs them, and each test then gives one result.
 """
 
 import os
-import pickle
 import shlex
-import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, astuple
-from pathlib import Path
+from contextlib import ExitStack
 
 import click
 import pytest
-from systemone_fixtures.requirements import REQUIREMENTS
+from filelock import FileLock
 
-from ..checks.bench import Judge
-from ..checks.check import Check, execute
-from ..cli import settings_from
 from ..core.errors import CannotRun
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding
+from ..core.findings import FAIL, KNOWN, PASS, Result
+from ..core.options import without_key
 from ..core.terminal import visible
-from ..run.plan import chosen_checks
-from ..run.survey import Survey, survey
+from ..core.verdict import counts
+from ..flags import parse_check_flags
+from ..gate import Gate, open_gate
+from ..reports.outline import Group, verdict_line
+from ..reports.report import Report
+from ..reports.stored import as_json, from_json
 
-SURVEY = pytest.StashKey[Survey]()
-
-
-def _survey(config: pytest.Config) -> Survey:
-    if SURVEY not in config.stash:
-        if path := os.environ.get("SYSTEMONE_SURVEY"):  # written by `check`, in a folder of its own
-            config.stash[SURVEY] = pickle.loads(Path(path).read_bytes())
-        else:
-            folder = tempfile.TemporaryDirectory(prefix="systemone-")
-            config.add_cleanup(folder.cleanup)
-            options = shlex.split(os.environ.get("SYSTEMONE_OPTIONS", ""))
-            config.stash[SURVEY] = survey(settings_from(options), Path(folder.name))
-    return config.stash[SURVEY]
+GATE = pytest.StashKey[Gate]()
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    config, cleanup = metafunc.config, ExitStack()
+    config.add_cleanup(cleanup.close)
     try:
-        checks = chosen_checks(_survey(metafunc.config))
+        options = parse_check_flags(shlex.split(os.environ.get("SYSTEMONE_OPTIONS", "")))
+        gate = config.stash[GATE] = cleanup.enter_context(open_gate(options))
     except (CannotRun, click.ClickException) as error:
-        pytest.exit(str(error), returncode=2)
-    # A family stays on one worker, which then starts each of its servers once. A lone one is shared out.
-    lone = len({check.setup.family for check in checks}) == 1
-
-    def marks(check: Check) -> list[pytest.MarkDecorator]:
-        part = f"{'-'.join(map(str, astuple(check.setup)))}-{check.name == 'generated'}"
-        in_worker = hasattr(metafunc.config, "workerinput")
-        return [pytest.mark.xdist_group(part if lone else check.setup.family)] if in_worker else []
-
-    metafunc.parametrize("check", [pytest.param(check, id=check.id, marks=marks(check)) for check in checks])
+        pytest.exit(visible(without_key(str(error))), returncode=2)
+    metafunc.parametrize("check", [str(check.id) for check in gate.checks] or ["no check was run"])
 
 
 @pytest.fixture(scope="session")
-def judge(pytestconfig: pytest.Config) -> Iterator[Judge]:
-    found = _survey(pytestconfig)
-    running = Judge(found, Path(tempfile.mkdtemp(dir=found.folder)))
-    yield running
-    running.close()
+def results(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Result]]:
+    gate = request.config.stash[GATE]
+    selected = {item.callspec.params.get("check") for item in request.session.items if hasattr(item, "callspec")}
+
+    def run() -> Report:
+        return gate.run([check for check in gate.checks if str(check.id) in selected])
+
+    if hasattr(request.config, "workerinput"):  # under pytest-xdist, the first worker to come runs them for all
+        shared = tmp_path_factory.getbasetemp().parent / "systemone-report.json"
+        with FileLock(shared.with_suffix(".lock")):
+            if not shared.exists():
+                shared.write_text(as_json(run()))
+        report = from_json(shared.read_text())
+    else:
+        report = run()
+    if terminal := request.config.pluginmanager.get_plugin("terminalreporter"):
+        request.config.add_cleanup(lambda: terminal.write_line(visible(verdict_line(report))))
+
+    yield {str(result.id): result for result in report.results}
+    # A stale list, or a run in which nothing counted, fails no single test.
+    if report.verdict != PASS and not any(counts(r) and not r.finding.fine for r in report.results):
+        pytest.fail(visible("\n".join([*report.reasons, verdict_line(report)])), pytrace=False)
 
 
-def test_conformance(check: Check, judge: Judge, request: pytest.FixtureRequest) -> None:
-    finding = execute(check, judge)
-    if "SYSTEMONE_SURVEY" in os.environ:  # `check` draws the verdict from all the findings together
-        request.node.user_properties.append((check.id, {k: v for k, v in vars(finding).items() if v != ""}))
-    elif finding.outcome != PASS:
-        _tell_pytest(check, finding, judge.settings.strict)
-
-
-def _tell_pytest(check: Check, finding: Finding, strict: bool) -> None:
-    text = visible("\n".join(f"{key}: {value}" for key, value in asdict(finding).items() if value))
-    binding = REQUIREMENTS[check.requirement].level == "MUST"
-    if binding and (finding.outcome in (FAIL, NOT_JUDGED) or (strict and finding.outcome == KNOWN)):
-        pytest.fail(f"{REQUIREMENTS[check.requirement].text}\n{text}", pytrace=False)
+def test_conformance(check: str, results: dict[str, Result]) -> None:
+    result = results.get(check) or pytest.skip(check)
+    finding = result.finding
+    if counts(result) and not finding.fine:
+        facts = [f"{name}: {text}" for name, text in Group("", [result]).facts()]
+        pytest.fail(visible("\n".join([f"{finding.outcome}: {finding.cause}", *facts])), pytrace=False)
     if finding.outcome in (FAIL, KNOWN):
-        pytest.xfail(finding.divergence or finding.cause)
-    if binding and not finding.optional:
-        pytest.fail(f"incomplete: {finding.cause}", pytrace=False)
-    pytest.skip(finding.cause)
+        pytest.xfail(visible(finding.listed or ", ".join(finding.divergences) or finding.cause))
+    if finding.outcome != PASS:
+        pytest.skip(visible(finding.cause))

@@ -1,1 +1,1 @@
-"""Starting servers, talking to them, and finding out what they are."""
+"""Reaching a server, and what it offers."""

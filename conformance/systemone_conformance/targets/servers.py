@@ -1,136 +1,144 @@
-"""The server that the current check needs, started on demand and restarted after a crash."""
+"""The server that the current check needs, started on demand and again after a crash."""
 
-import re
 import threading
-from collections import Counter
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from systemone_fixtures.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.probes.scripted import write_scripted
-from systemone_fixtures.records import encode
+from systemone_fixtures.records import JSON_GROUP, encode
 from systemone_reference import Reply
 from systemone_reference.values import MEDIA_MARKER
 
-from ..core.findings import FAIL, NOT_JUDGED, Finding, Settled
-from ..core.options import JSON_GROUP
-from ..run.survey import Survey
-from .client import ENDPOINT, BadReply, Client, NoReply, TimedOut, base_url
-from .llama.log import VERBOSE, describe
-from .process import CPU_ONLY, FOR_PROBES, FOR_REAL_MODELS, PROFILES, NotStarted, Server, ending, launch
+from ..core.checks import FOR_REAL_MODELS, USUAL, Setup
+from ..core.findings import FAIL, NOT_JUDGED, Finding
+from ..core.options import Options
+from ..core.processes import ending
+from .client import ENDPOINT, Trouble
+from .process import seconds_to_load
+from .protocol import Launch, NotStarted, Server, Target
 
-OWN = "own"  # the variant that is the user's file, or whatever a running server has
 MAX_HANGS = 3  # in a row; a server that never answers would otherwise take hours to fail
 
 
-@dataclass(frozen=True)
-class Setup:
-    family: str
-    variant: str = "main"
-    projector: str | None = None
-    profile: str = "usual"
-    on_cpu: bool = False
+class Servers:
+    """One server runs at a time, beside its twins. What goes wrong in an exchange comes back as a finding."""
 
-
-class Bench:
-    def __init__(self, survey: Survey, folder: Path) -> None:
-        self.settings = survey.settings
-        self.folder = folder
+    def __init__(self, target: Target, options: Options, folder: Path) -> None:
+        self._target, self._options, self._folder = target, options, folder
         self._running: dict[Setup, Server] = {}
         self._failed: dict[Setup, NotStarted] = {}
-        self._hangs = 0
-        self._hangs_by_family: Counter[str] = Counter()
-        url = self.settings.url
-        self._theirs = Server(Client(base_url(url), self.settings.patience)) if url else None
+        self._loading_until: dict[Setup, float] = {}
+        self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
-    def server(self, setup: Setup) -> Server:
-        """Raises NotStarted. One server runs at a time, beside its twin on the CPU if that is asked for."""
-        if self._hangs >= MAX_HANGS and self._hangs_by_family[setup.family]:
-            raise Settled(Finding(NOT_JUDGED, "server", f"the server hung {MAX_HANGS} times in a row"))
-        if self._theirs:
-            return self._theirs
+    def get(self, setup: Setup, verbose: bool = False) -> Server | NotStarted:
         if setup in self._failed:
-            raise self._failed[setup]
+            return self._failed[setup]
         if setup not in self._running:
-            self.close(keep=replace(setup, on_cpu=not setup.on_cpu))
-            try:
-                self._running[setup] = self._launch(setup)
-            except NotStarted as failure:
-                self._failed[setup] = failure
-                raise
+            for other in [other for other in self._running if not _are_twins(other, setup)]:
+                self.stop(other)
+            started = self._target.start(self._launch(setup, verbose))
+            if isinstance(started, NotStarted):
+                self._failed[setup] = started
+                return started
+            self._running[setup] = started
+            if self._target.capabilities.restarts:
+                self._loading_until[setup] = time.monotonic() + seconds_to_load(started.client)
         return self._running[setup]
 
-    def send(self, setup: Setup, request: str, path: str = ENDPOINT) -> Reply:
-        """Raises Settled if no reply comes, or one that is not JSON."""
-        return self._collect(setup, request, self._exchange(self.server(setup), request, path))
+    def send(self, setup: Setup, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply | Finding:
+        server = self._ready(setup)
+        if isinstance(server, Finding):
+            return server
+        return self._received(setup, server, request, self._exchange(setup, server, request, path, timeout))
 
-    def send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
-        server, ready = self.server(setup), threading.Barrier(len(requests))
+    def send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply] | Finding:
+        server = self._ready(setup)
+        if isinstance(server, Finding):
+            return server
+        all_set = threading.Barrier(len(requests))
 
-        def exchange(request: str) -> Reply | Exception:
-            ready.wait()
-            return self._exchange(server, request, ENDPOINT)
+        def exchange(request: str) -> Reply | Trouble:
+            all_set.wait()
+            return self._exchange(setup, server, request, ENDPOINT, None)
 
         pool = ThreadPoolExecutor(len(requests))
         try:
-            outcomes = list(pool.map(exchange, requests))
+            exchanged = list(pool.map(exchange, requests))
         finally:
             pool.shutdown(wait=False)  # Ctrl-C must not wait for a server that hangs
-        return [self._collect(setup, *pair) for pair in zip(requests, outcomes, strict=True)]
+        replies = []
+        for request, each in zip(requests, exchanged, strict=True):
+            got = self._received(setup, server, request, each)
+            if isinstance(got, Finding):
+                return got
+            replies.append(got)
+        return replies
 
-    def _exchange(self, server: Server, request: str, path: str) -> Reply | Exception:
-        if MEDIA_MARKER in request and isinstance(marker := server.properties.get("media_marker"), str):
-            request = request.replace(MEDIA_MARKER, marker)
-        try:
-            return server.client.ask(encode(request), path)
-        except (BadReply, NoReply) as trouble:
-            return trouble
+    def stop(self, setup: Setup, at_once: bool = False) -> None:
+        self._running.pop(setup).stop(at_once)
 
-    def _collect(self, setup: Setup, request: str, outcome: Reply | Exception) -> Reply:
-        self._hangs = self._hangs + 1 if isinstance(outcome, TimedOut) else 0
-        self._hangs_by_family[setup.family] += isinstance(outcome, TimedOut)
-        if isinstance(outcome, Reply):
-            return outcome
-        if isinstance(outcome, BadReply):
-            got = f"{outcome.status}, {outcome.start}"
-            raise Settled(Finding(FAIL, "answer", str(outcome), "response.shape", got=got, request=request))
-        server = self._running.pop(setup, None) or self.server(setup)
-        status = server.exit_status()
-        cause = re.sub(r" \(.*", "", str(outcome)) if status is None else f"the server {ending(status)}"
-        finding = Finding(FAIL, "server", cause, detail=str(outcome), log=server.log(), request=request, fatal=True)
-        server.stop()
-        raise Settled(finding)
+    def close(self) -> None:
+        for setup in list(self._running):
+            self.stop(setup)
 
-    def shown_prompts(self, setup: Setup, count: int) -> list[str]:
-        """Those of the last request's prompts that llama-server's slots still hold."""
-        # A server that others use could show their prompts, which are not ours to report.
-        slots = None if self._theirs else self.server(setup).client.look("/slots")
-        held = {
-            slot["id_task"]: slot["prompt"]
-            for slot in (slots if isinstance(slots, list) else [])
-            if isinstance(slot, dict) and isinstance(slot.get("id_task"), int) and isinstance(slot.get("prompt"), str)
-        }
-        return [held[task] for task in sorted(held) if task > max(held) - count]
-
-    def close(self, keep: Setup | None = None) -> None:
-        for setup in [setup for setup in self._running if setup != keep]:
-            self._running.pop(setup).stop()
-
-    def _launch(self, setup: Setup) -> Server:
-        settings, options = self.settings, FOR_PROBES | PROFILES[setup.profile]
-        mmproj = write_projector(self.folder, setup.projector) if setup.projector else None
-        if settings.model:
-            model, mmproj, options = settings.model, settings.mmproj, dict(FOR_REAL_MODELS)
-        elif setup.family == JSON_GROUP:
-            model = write_scripted(self.folder)
+    def _launch(self, setup: Setup, verbose: bool) -> Launch:
+        options = self._options
+        verbose = verbose or options.require_gpu or setup.settings != USUAL
+        twin = {"on_cpu": setup.on_cpu, "fine_cache": setup.fine_cache}
+        if options.model or not self._target.capabilities.restarts:
+            return Launch(options.model or Path(), options.mmproj, FOR_REAL_MODELS, verbose=verbose, **twin)
+        if setup.family == JSON_GROUP:
+            model = write_scripted(self._folder)
         else:
-            model = write_probe(self.folder, setup.family, setup.variant)
-        if setup.on_cpu:
-            return launch(settings, model, mmproj, options | {"DEVICE": "none"}, () if settings.launch else CPU_ONLY)
-        server = launch(settings, model, mmproj, options | VERBOSE if settings.require_gpu else options)
-        if settings.require_gpu and (problem := describe(server).why_no_gpu()):
-            server.stop()
-            raise Settled(Finding(NOT_JUDGED, "server", f"--require-gpu: {problem}"))
-        return server
+            model = write_probe(self._folder, setup.family, setup.variant)
+        mmproj = write_projector(self._folder, setup.projector) if setup.projector else None
+        return Launch(model, mmproj, setup.settings, verbose=verbose, **twin)
+
+    def _ready(self, setup: Setup) -> Server | Finding:
+        if len(self._hung) >= MAX_HANGS and setup.family in self._hung:
+            return Finding(NOT_JUDGED, "server", f"the server hung {MAX_HANGS} times in a row")
+        server = self.get(setup)
+        return not_loaded(server) if isinstance(server, NotStarted) else server
+
+    def _exchange(
+        self, setup: Setup, server: Server, request: str, path: str, timeout: float | None
+    ) -> Reply | Trouble:
+        if MEDIA_MARKER in request:
+            request = request.replace(MEDIA_MARKER, server.description.media_marker)
+        client = replace(server.client, timeout=timeout) if timeout else server.client
+        got = client.ask(encode(request), path)
+        while got.status == 503 and time.monotonic() < self._loading_until.get(setup, 0):
+            time.sleep(0.05)
+            got = client.ask(encode(request), path)
+        if got.status == 200:
+            self._loading_until.pop(setup, None)
+        return got
+
+    def _received(self, setup: Setup, server: Server, request: str, got: Reply | Trouble) -> Reply | Finding:
+        late = isinstance(got, Trouble) and got.kind == "lateness"
+        self._hung = [*self._hung, setup.family] if late else []
+        if isinstance(got, Reply):
+            return got
+        if got.status:
+            said = f"{got.status}, {got.detail}"
+            return Finding(FAIL, "answer", got.problem, "response.shape", got=said, request=request)
+        status = None if late else server.exit_status()
+        cause = got.problem if status is None else f"the server {ending(status)}"
+        log = server.log()
+        self.stop(setup, at_once=True)
+        return Finding(FAIL, "server", cause, detail=str(got), log=log, request=request, fatal=True)
+
+
+def not_loaded(failure: NotStarted) -> Finding:
+    """For a model that the server has to load."""
+    fatal = failure.kind in ("crashed", "hung")
+    cause = f"a valid model is not loaded: {failure.problem if fatal else failure.last_words}"
+    return Finding(FAIL, "server", cause, "model.loads", log=failure.log[-1500:], fatal=fatal)
+
+
+def _are_twins(a: Setup, b: Setup) -> bool:
+    return replace(a, on_cpu=b.on_cpu, fine_cache=b.fine_cache) == b

@@ -1,1 +1,1 @@
-"""The commands other than `check` and `build`. Each is imported only when it is run."""
+"""What users do with their own models and data."""

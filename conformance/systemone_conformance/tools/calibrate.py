@@ -30,6 +30,7 @@ def calibrate(
     model: Path | None,
     mmproj: Path | None,
     url: str | None,
+    model_name: str | None,
     family: str | None,
     questions: str | None,
     min_rows: int,
@@ -57,7 +58,7 @@ def calibrate(
         total = spool.fill(asdict(each) for each in read_labelled(data, questions) if each.labels)
         if not total:
             raise CannotRun(f"{data} has no labelled row")
-        with open_source(url or str(model), mmproj) as (source, identity), progress("Answering") as update:
+        with open_source(url or str(model), mmproj, model_name) as (source, identity), progress("Answering") as update:
             journal = Journal(["calibrate", identity], fresh)
             answer_to = journal.remembering(source, identity)
             for number, each in enumerate(spool, start=1):

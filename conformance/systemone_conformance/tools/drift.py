@@ -40,6 +40,7 @@ def compare(
     b: str,
     requests: str,
     mmproj: Path | None,
+    model_names: Sequence[str],
     threshold: float | None,
     limits: dict[str, float | None],
     json_file: Path | None,
@@ -48,11 +49,16 @@ def compare(
 ) -> int:
     require_writable([json_file, plot], inputs=[requests, mmproj, *(side for side in (a, b) if not is_url(side))])
     pairs: list[Pair] = []
-    mismatches, refused = [], 0
+    mismatches, refused, failed = [], 0, 0
+    names: Sequence[str | None] = model_names or [None]
     with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
         spool = Spool(Path(folder))
         total = spool.fill([written.line, written.text] for written in read_requests(requests))
-        with open_source(a, mmproj) as first, open_source(b, mmproj) as second, progress("Comparing") as update:
+        with (
+            open_source(a, mmproj, names[0]) as first,
+            open_source(b, mmproj, names[-1]) as second,
+            progress("Comparing") as update,
+        ):
             journal = Journal(["compare", first[1], second[1]], fresh)
             sides = [
                 journal.remembering(source, [side, identity]) for side, (source, identity) in enumerate([first, second])
@@ -67,12 +73,15 @@ def compare(
                     pairs += _pairs(line, answers[0]["response"], answers[1]["response"], threshold)
                 else:
                     refused += 1
+                    if any(answer["status"] == 500 for answer in answers):
+                        failed += 1
                 update(number, total)
 
     report = _report(pairs, limits, mismatches) | {
         "requests": total,
         "refused_by_both": refused,
         "threshold": threshold,
+        "incomplete": _why_incomplete(total, refused, failed, bool(pairs)),
     }
     _print(report)
     if json_file:
@@ -85,7 +94,16 @@ def compare(
             points[pair.type].append((pair.tokens, pair.drift, *pair.probabilities))
         plots.drift(points, threshold, plot)
     journal.finish()
-    return 1 if report["exceeded"] else 0 if pairs else 3
+    return 1 if report["exceeded"] else 3 if report["incomplete"] else 0
+
+
+def _why_incomplete(total: int, refused: int, failed: int, any_compared: bool) -> str | None:
+    """A few invalid requests are the file's own matter. A server error leaves a valid one uncompared."""
+    if not any_compared:
+        return "no question was answered by both sides"
+    if failed:
+        return f"{failed} of {total} requests got 500, and were answered by neither side"
+    return f"both sides refuse {refused} of {total} requests" if 2 * refused > total else None
 
 
 def _distribution(answer: Json) -> dict[str, float]:
@@ -191,7 +209,7 @@ def _print(report: Json) -> None:
         say(f"\nBoth sides refuse {report['refused_by_both']} of the requests; `explain` says why.")
     if report["exceeded"]:
         say(f"\nFAIL: {'; '.join(report['exceeded'])}")
-    elif not report["all"]["questions"]:
-        say("\nINCOMPLETE: no question was answered by both sides")
+    elif report["incomplete"]:
+        say(f"\nINCOMPLETE: {report['incomplete']}")
     elif report["limits"]:
         say("\nPASS: within the limits")

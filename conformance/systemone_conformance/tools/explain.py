@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from systemone_fixtures.records import describe
+from systemone_fixtures.stages import describe
 from systemone_reference import Decision, Model, Refusal, decide
 from systemone_reference.values import Json, Logits
 
@@ -17,7 +17,7 @@ FORMAT = 1
 
 
 def explain(
-    request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str, as_json: bool
+    request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, as_json: bool
 ) -> int:
     requests = [request] if request.lstrip().startswith("{") else (written.text for written in read_requests(request))
     with model_or_probe(model, family, mmproj, revision) as opened:
@@ -48,7 +48,7 @@ def _print(model: Model, decision: Decision, coverage: list[Coverage]) -> None:
     for number, (prompt, stage) in enumerate(
         zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
     ):
-        asked = ", ".join(repr(ask.question_id) + " (options reversed)" * ask.backwards for ask in prompt.asks)
+        asked = ", ".join(repr(a.question_id) + (" (options reversed)" if a.backwards else "") for a in prompt.asks)
         cut = f", after a budget cut {prompt.cut}" if prompt.cut else ""
         say(f"Prompt {number}, for {asked}: {len(prompt.tokens)} tokens{cut}")
         say("\n".join(f"  | {line}" for line in visible(prompt.text).split("\n")))

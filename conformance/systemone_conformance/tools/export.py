@@ -12,10 +12,13 @@ from systemone_fixtures import records, schemas
 from systemone_fixtures.probes.catalogue import PROBES, unservable, variants, write_probe, write_projector
 from systemone_fixtures.probes.scripted import write_scripted
 from systemone_fixtures.requirements import REQUIREMENTS
+from systemone_reference.families import REVISIONS
+from systemone_reference.values import Json
 
 from ..comparison import derived, tolerance
 from ..core.errors import CannotRun
 from ..core.terminal import say
+from ..targets.llama.pin import COMMIT
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -42,14 +45,25 @@ def _is_export(folder: Path) -> bool:
         return False
 
 
+def exported_golden(name: str) -> dict[str, Json]:
+    """The stored file names neither the commit nor every revision, so that repinning need not touch it."""
+
+    def exported(case: dict[str, Json]) -> dict[str, Json]:
+        revisions = records.span_of_revisions(case.pop("since", None), case.pop("until", None))
+        return case if revisions == REVISIONS else {**case, "revisions": [each.name for each in reversed(revisions)]}
+
+    stored = records.stored(name)
+    return {**stored, "llama.cpp": COMMIT, "cases": [exported(case) for case in stored["cases"]]}
+
+
 def _write(root: Path) -> dict[str, str]:
     def relative(path: Path) -> str:
         return path.relative_to(root).as_posix()
 
-    for name, source in {"golden": records.FOLDER, "schemas": schemas.FOLDER}.items():
-        (root / name).mkdir()
-        for file in source.glob("*.json"):
-            shutil.copyfile(file, root / name / file.name)
+    shutil.copytree(schemas.FOLDER, root / "schemas", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    (root / "golden").mkdir()
+    for name in (*PROBES, records.JSON_GROUP):
+        (root / f"golden/{name}.json").write_text(records.dump(exported_golden(name)))
     (models := root / "models").mkdir()
     families = {
         family: {
@@ -62,7 +76,8 @@ def _write(root: Path) -> dict[str, str]:
     manifest = {
         "format": FORMAT,
         "tool": f"systemone-conformance {version('systemone-conformance')}",
-        "llama.cpp": records.COMMIT,
+        "llama.cpp": COMMIT,
+        "revisions": [{"id": revision.id, "name": revision.name} for revision in REVISIONS],
         "tolerance": {"cpu": tolerance.BY_BACKEND["cpu"], "other": tolerance.WIDEST, "derived": derived.EXACT},
         "families": families,
         "projectors": {senses: relative(write_projector(models, senses)) for senses in ("both", "vision")},

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from statistics import median
 from string import ascii_uppercase, digits
 
 from systemone_fixtures.cases import case
-from systemone_reference import Model, Prompt, Refusal, budgets, decide, inputs, labels
+from systemone_fixtures.traits import traits
+from systemone_reference import Model, Prompt, Refusal, decide, inputs, labels
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.request import parse_request
 from systemone_reference.values import QUESTION_TYPES, Column, Json
@@ -18,6 +19,7 @@ from ..core.spool import Spool
 from ..core.terminal import progress
 from ..diagnosis.divergences import DIVERGENCES
 from ..diagnosis.imitations import template_with
+from ..oracle.answers import prompts_of
 from .coverage import CoverageMeter
 
 SANE_TEMPERATURES = (0.5, 5)  # the range that laya's own Python clamps to
@@ -32,8 +34,13 @@ SAMPLES = {
 AWKWARD: list[Json] = [1e-7, ["a", 1], {"k": None}, "\u00a0é\x7f" * 100 + "\u00a0"]
 
 
-def inspect_model(model: Model, requests: Spool) -> tuple[str, tuple[str, ...]]:
-    """A note for the report, and the warnings."""
+@dataclass(frozen=True)
+class Inspection:
+    note: str = ""  # for the report's heading
+    warnings: tuple[str, ...] = ()
+
+
+def inspect_model(model: Model, requests: Spool) -> Inspection:
     quantization, tolerance = for_file(model.engine.metadata.get("general.file_type", ""))
     note = f"weights are {quantization}, so scores may differ by {tolerance:g}"
     warnings = [*_temperatures(model), *_labels(model), *_requests(model, requests)]
@@ -42,14 +49,7 @@ def inspect_model(model: Model, requests: Spool) -> tuple[str, tuple[str, ...]]:
     covered, doubts = _coverage(
         model, list(islice(requests, COVERAGE_REQUESTS)) or [case.body(STATE, *SAMPLES.values())]
     )
-    return note + covered, (*warnings, *doubts)
-
-
-def _prompts(model: Model, request: str) -> list[Prompt]:
-    """Nothing if the request is refused."""
-    with suppress(Refusal):
-        return model.family.layout(model, parse_request(model, request))
-    return []
+    return Inspection(note + covered, (*warnings, *doubts))
 
 
 def _temperatures(model: Model) -> Iterator[str]:
@@ -70,13 +70,13 @@ def _temperatures(model: Model) -> Iterator[str]:
 
 def _labels(model: Model) -> Iterator[str]:
     wanted: Sequence[str] = ()
-    if model.family.alphabet is labels.single_token_codes:
+    if traits(model.family.name).labels == "codes":
         wanted = ascii_uppercase
-    elif model.family.labels and not model.family.alphabet:
+    elif traits(model.family.name).labels == "groups":
         wanted = [*ascii_uppercase, *digits, "yes", "no"]
     if split := [text for text in wanted if not labels.single_tokens(model.engine, [text])]:
         yield f"the labels {', '.join(split)} are not single tokens, so others take their place or the question fails"
-    if model.family.alphabet is labels.single_token_codes and len(model.alphabet) < 255:
+    if traits(model.family.name).labels == "codes" and len(model.alphabet) < 255:
         yield f"only {len(model.alphabet)} label codes are single tokens, which limits the options to that"
 
 
@@ -86,7 +86,7 @@ def _template(model: Model) -> Iterator[str]:
             model.family.layout(model, parse_request(model, case.body(STATE, question)))
         except Refusal as refusal:
             yield f"a plain {kind} question fails: {refusal}"
-    for prompt in _prompts(model, case.body(STATE, SAMPLES["choice"]))[:1]:
+    for prompt in prompts_of(model, case.body(STATE, SAMPLES["choice"]))[:1]:
         if not all(name in prompt.text for name in SAMPLES["choice"]["criteria"]):
             yield "the template drops option names, so options without descriptions all look alike to the model"
         if STATE not in prompt.text:
@@ -96,7 +96,9 @@ def _template(model: Model) -> Iterator[str]:
         imitated = replace(model, template=template_with(model.engine.metadata[TEMPLATE_KEY], quirk))
         with suppress(Exception):  # the imitation has no guard against a template that raises
             if any(
-                _prompts(imitated, request) != prompts for request in awkward if (prompts := _prompts(model, request))
+                prompts_of(imitated, request) != prompts
+                for request in awkward
+                if (prompts := prompts_of(model, request))
             ):
                 divergence = DIVERGENCES[f"jinja-{quirk}"]
                 yield f"the template uses Jinja that llama.cpp renders differently: {divergence.text}"
@@ -104,13 +106,13 @@ def _template(model: Model) -> Iterator[str]:
 
 def _budgets(model: Model) -> Iterator[str]:
     opening = "The customer wrote in about one of the orders that they placed last month, namely number "
-    for prompt in _prompts(model, case.asking(case.choice([f"{opening}{n}" for n in range(50)]))):
+    for prompt in prompts_of(model, case.asking(case.choice([f"{opening}{n}" for n in range(50)]))):
         if _has_twins(model, prompt):
             yield "options are cut by a budget: 50 options that share a long opening become identical"
 
 
 def _has_twins(model: Model, prompt: Prompt) -> bool:
-    if model.family.layout not in (budgets.budgeted_head, budgets.budgeted_pieces) or not prompt.cut:
+    if traits(model.family.name).budget == "none" or not prompt.cut:
         return False
     assert isinstance(prompt.readout, Column)
     markers = prompt.readout.markers
@@ -122,7 +124,7 @@ def _leaks(model: Model) -> list[str]:
     """The control tokens that a request's text can become."""
 
     def count(state: str, token: int) -> int:
-        return sum(prompt.tokens.count(token) for prompt in _prompts(model, case.body(state, SAMPLES["noul"])))
+        return sum(prompt.tokens.count(token) for prompt in prompts_of(model, case.body(state, SAMPLES["noul"])))
 
     tokens = {text: model.engine.tokenize(text) for text in model.engine.control_texts[:300]}
     return [
@@ -141,8 +143,8 @@ def _requests(model: Model, requests: Spool) -> Iterator[str]:
     found: dict[str, list[int]] = {}
     leaks = _leaks(model)
     for number, request in enumerate(requests, start=1):
-        prompts = _prompts(model, request)
-        halved = model.family.state is inputs.cut_and_quoted and len(request.encode()) > inputs.MAX_STATE_TOKENS
+        prompts = prompts_of(model, request)
+        halved = traits(model.family.name).cuts_state and len(request.encode()) > inputs.MAX_STATE_TOKENS
         faults = {
             "the reference refuses": not prompts,
             "a budget cuts the state, question or options of": any(

@@ -11,7 +11,7 @@ from ..core.terminal import note
 from ..oracle.opening import model_or_probe
 
 
-def serve(model: Path | None, family: str | None, mmproj: Path | None, revision: str, port: int) -> int:
+def serve(model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, port: int) -> int:
     with model_or_probe(model, family, mmproj, revision) as opened:
         try:
             server = make_server(partial(respond, opened), port)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from systemone_fixtures.records import describe
+from systemone_fixtures.stages import describe
 from systemone_reference import Refusal, Reply, decide
 from systemone_reference.values import Json
 
@@ -17,9 +17,11 @@ from ..core.options import without_key
 from ..core.storage import cache_folder
 from ..core.terminal import note, shorten
 from ..oracle.opening import open_model
-from ..targets.client import BadReply, NoReply, connect
+from ..targets.client import Trouble
+from ..targets.llama.server import MaybeLlamaServer
+from ..targets.url import Running, connect
 
-PATIENCE = 600
+TIMEOUT = 600
 RESUME = "run the command again to resume"
 
 # Gives {"status", "response"}, and from a file also "scores": by question id, those of each prompt.
@@ -31,7 +33,7 @@ def is_url(name: str) -> bool:
 
 
 @contextmanager
-def open_source(name: str, mmproj: Path | None = None) -> Iterator[tuple[Source, object]]:
+def open_source(name: str, mmproj: Path | None, model_name: str | None) -> Iterator[tuple[Source, object]]:
     """The source, and what identifies it: a change of that starts the run afresh."""
     if not is_url(name):
         with open_model(Path(name), mmproj) as model:
@@ -56,14 +58,13 @@ def open_source(name: str, mmproj: Path | None = None) -> Iterator[tuple[Source,
             yield from_file, [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         return
 
-    client = connect(name, PATIENCE)
+    client = connect(name, TIMEOUT, model_name)
 
     def from_server(request: str) -> dict[str, Json]:
-        try:
-            got = client.ask(request.encode())
-        except (NoReply, BadReply) as trouble:
-            raise CannotRun(f"{client.url}: {trouble}: {RESUME}") from None
-        if got.status == 200 and (wrong := shape_difference(got, got)):
+        got = client.ask(request.encode())
+        if isinstance(got, Trouble):
+            raise CannotRun(f"{client.url}: {got}: {RESUME}")
+        if got.status == 200 and (wrong := shape_difference(got)):
             raise CannotRun(f"{client.url}: {wrong.cause} ({wrong.text}): run `check --url` on it")
         if got.status != 200:
             message = shorten(without_key(error_message(got)))
@@ -72,11 +73,8 @@ def open_source(name: str, mmproj: Path | None = None) -> Iterator[tuple[Source,
             got = Refusal(message, got.status).reply
         return {"status": got.status, "response": got.body}
 
-    properties = client.look("/props")
-    yield (
-        from_server,
-        [client.url, *(properties.get(key) for key in ("model_path", "build_info") if isinstance(properties, dict))],
-    )
+    said = MaybeLlamaServer(Running(client), None, []).description
+    yield from_server, [client.url, model_name, said.model_path, said.build.version]
 
 
 def refusal_in(answer: Json) -> str:

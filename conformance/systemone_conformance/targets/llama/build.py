@@ -10,13 +10,13 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from systemone_fixtures.records import COMMIT
 from systemone_reference.engine import find_libraries
 
 from ...core.errors import CannotRun
 from ...core.processes import Child, cores
 from ...core.storage import cache_folder, exclusive, replacing
 from ...core.terminal import note, progress
+from .pin import COMMIT
 from .source import fits_binding, pinned_source
 
 BACKENDS = {
@@ -39,8 +39,8 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
         source = source.resolve()
         if not (source / "tools/server/CMakeLists.txt").is_file():
             raise CannotRun(f"{source} is not a llama.cpp tree: --source takes the folder above tools/server")
-    settings = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
-    folder = _folder(backend, source, settings)
+    defines = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
+    folder = _folder(backend, source, defines)
     stamp = folder / f"{target}.built"
     # The user's own tree can change, so its build tool decides what is left to do.
     if source is not None or not stamp.exists():
@@ -48,7 +48,7 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
         with exclusive(folder):
             if source is not None or not stamp.exists():
                 stamp.unlink(missing_ok=True)
-                _compile(folder, source, target, settings)
+                _compile(folder, source, target, defines)
                 for built in {target, LIBRARIES}:
                     (folder / f"{built}.built").touch()
     usual = source is None and backend == "cpu"
@@ -70,11 +70,11 @@ def _offer_libraries(binaries: Path) -> None:
             scratch.symlink_to(binaries)
 
 
-def _folder(backend: str, source: Path | None, settings: Sequence[str]) -> Path:
+def _folder(backend: str, source: Path | None, defines: Sequence[str]) -> Path:
     # ggml is compiled for this processor, so a cache that moves to another one must not be reused.
     info = Path("/proc/cpuinfo")
     features = re.findall(r"^(?:flags|Features).*", info.read_text(), re.M)[:1] if info.exists() else []
-    key = hashlib.sha256(repr((str(source), settings, platform.machine(), features)).encode()).hexdigest()
+    key = hashlib.sha256(repr((str(source), defines, platform.machine(), features)).encode()).hexdigest()
     return cache_folder("build") / f"{'own' if source else COMMIT}-{backend}-{key[:8]}"
 
 
@@ -97,7 +97,7 @@ def _require_tools(backend: str) -> None:
             raise CannotRun(f"building llama.cpp needs {name}: {cure}")
 
 
-def _compile(folder: Path, source: Path | None, target: str, settings: Sequence[str]) -> None:
+def _compile(folder: Path, source: Path | None, target: str, defines: Sequence[str]) -> None:
     tree = source or pinned_source()
     configured = folder / "configured"
     if not configured.exists():
@@ -111,7 +111,7 @@ def _compile(folder: Path, source: Path | None, target: str, settings: Sequence[
         command += ["-DCMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG"]
         command += [f"-DCMAKE_PROJECT_ggml_INCLUDE={folder / 'ggml.cmake'}"]
         command += [] if source else [f"-DLLAMA_BUILD_COMMIT={COMMIT}", "-DLLAMA_BUILD_NUMBER=0"]
-        _run([*command, *settings], folder / "configure.log")
+        _run([*command, *defines], folder / "configure.log")
         configured.touch()
     _run(["cmake", "--build", str(folder), "--target", target, "-j", str(cores())], folder / "build.log")
 

@@ -1,57 +1,67 @@
-"""The build and device that a server says it runs on."""
+"""What llama-server's log says: of its device and settings at verbosity 4, and of why it did not start."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 
-from ..process import Server
+from ...comparison.tolerance import FINE_CACHES, for_cache
+from ...core.checks import Settings
+from ..protocol import Build, NotStarted
 
-VERBOSE = {"LOG_VERBOSITY": 4}  # at which llama-server logs its devices
 SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|softpipe|basic render|software", re.I)
+STAMP = re.compile(r"^[\d.]+ [A-Z] ")
 
 
-@dataclass(frozen=True)
-class Build:
-    version: str | None = None
-    backend: str = "unknown"
-    device: str | None = None
-    software_device: bool = False
-    offloaded_layers: str | None = None
-
-    @property
-    def on_device(self) -> bool:
-        return self.backend not in ("cpu", "unknown")
-
-    def why_no_gpu(self) -> str | None:
-        if self.backend == "unknown":
-            return "the server does not say what it runs on"
-        if self.backend == "cpu":
-            return "the server put no layer on a GPU"
-        return f"{self.device} is a software device, not a GPU" if self.software_device else None
-
-    def __str__(self) -> str:
-        device = f"{self.device}{' (a software device)' if self.software_device else ''}" if self.device else None
-        layers = self.offloaded_layers and f"{self.offloaded_layers} layers offloaded"
-        return ", ".join(
-            filter(None, [f"build {self.version or 'unknown'}", f"backend {self.backend}", device, layers])
-        )
-
-
-def describe(server: Server) -> Build:
-    version = server.properties.get("build_info")
-    return from_log(server.log(2000), version[:100] if isinstance(version, str) else None)
-
-
-def from_log(log: str, version: str | None) -> Build:
+def build_in(log: str, version: str | None) -> Build:
     """A device counts only if weights were put on it: a build can list one and still run on the CPU."""
     buffers = re.findall(r"(\S+) model buffer size", log)
     layers = re.findall(r"offloaded (\d+/\d+) layers", log)
-    for name, description in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
+    for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
         if any(buffer.startswith(name) and "Host" not in buffer for buffer in buffers):
             backend = name.rstrip("0123456789").lower().replace("mtl", "metal")
-            return Build(
-                version, backend, description, bool(SOFTWARE.search(description)), layers[-1] if layers else None
-            )
+            return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None)
     if not buffers:
         return Build(version)
     cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)
     return Build(version, "cpu", cpu[1] if cpu else None)
+
+
+def is_verbose(log: str) -> bool:
+    return "llama_context: n_ubatch" in log
+
+
+def settings_in(log: str) -> Settings:
+    batch = re.search(r"llama_context: n_ubatch += (\d+)", log)
+    cache = re.search(r"prompt cache is (enabled|disabled)", log)
+    return Settings(batch=int(batch[1]) if batch else None, cache=cache[1] == "enabled" if cache else None)
+
+
+def flash_attention_in(log: str) -> bool | None:
+    said = re.findall(r"(?:flash_attn += |Flash Attention (?:not supported, set to )?)(enabled|disabled)", log)
+    return said[-1] == "enabled" if said else None
+
+
+def cache_types_in(log: str) -> list[str]:
+    """Nothing for a model that has no KV cache."""
+    return re.findall(r"\b[KV] \((\w+)\): +[\d.]+ MiB", log)
+
+
+def coarsest(cache_types: list[str]) -> str:
+    """
+    >>> coarsest(["f16", "q8_0"]), coarsest(["q4_0", "q8_0"]), coarsest([])
+    ('q8_0', 'q4_0', 'f16')
+    """
+    return max(cache_types, key=lambda name: 0 if name in FINE_CACHES else for_cache(name), default="f16")
+
+
+def with_its_reason(failure: NotStarted) -> NotStarted:
+    errors = [line for line in failure.log.splitlines() if re.match(r"[\d.]+ E ", line)]
+    failure = replace(failure, last_words=STAMP.sub("", errors[0] if errors else failure.last_words)[:200])
+    if failure.kind != "exited":
+        return failure
+    if re.search("unsupported decision model type|unknown model architecture", failure.log):
+        return replace(failure, kind="unknown-model")
+    if re.search(r"cache type \w+ with block size \d+ does not divide", failure.log):
+        return replace(failure, kind="cache-type")
+    if rejected := re.search(r"failed to init decision model: (.*)", failure.log):
+        return replace(failure, kind="rejected", last_words=rejected[1][:200])
+    return failure

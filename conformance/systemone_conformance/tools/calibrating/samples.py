@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
-from ...comparison.replies import FLOOR
+from ...comparison.gaps import FLOOR
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]

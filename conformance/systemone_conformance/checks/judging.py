@@ -1,0 +1,115 @@
+"""What a reply amounts to: a pass, a known divergence, something that cannot be judged, or a failure."""
+
+import re
+from dataclasses import replace
+
+from systemone_fixtures.records import encode
+from systemone_fixtures.traits import traits
+from systemone_reference import Reply
+from systemone_reference.text import map_text
+
+from ..comparison.replies import Difference, error_message, first_difference, summary, worst_question
+from ..comparison.tolerance import Tolerance
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Evidence, Finding
+from ..diagnosis.divergences import recognise
+from ..diagnosis.sightings import Sighting, WrongReply
+from ..diagnosis.variations import attempt, remembering, values
+from ..oracle.answers import is_too_long, prompts_of
+from ..targets.llama.messages import over_any_size, prompt_too_long
+from .bench import Bench
+
+
+def trial(bench: Bench, request: str, expected: Reply | None = None) -> Finding:
+    """Send a request and judge its reply. Without `expected`, the reference is asked now."""
+    expected = expected or bench.expect(request)
+    return judge(bench, request, expected, bench.send(request))
+
+
+def judge(bench: Bench, request: str, expected: Reply, got: Reply | Finding) -> Finding:
+    if isinstance(got, Finding):
+        return replace(got, request=request, evidence=Evidence(expected, None))
+    tolerance = bench.tolerance_for(request)
+    difference = first_difference(expected, got, bench.family, tolerance) or _wrong_length(bench, request, got)
+    in_numbers = got.status == 200 and (difference is None or difference.kind == "numbers")
+    gap = worst_question(expected, got, tolerance)[1] if in_numbers else None
+    if difference is None:
+        return Finding(PASS, gap=gap, tolerance=tolerance.gap)
+
+    failure = Finding(
+        FAIL,
+        detail=difference.text,
+        expected=summary(expected, difference.question),
+        got=summary(got, difference.question),
+        request=request,
+        gap=gap,
+        tolerance=tolerance.gap,
+    )
+    if difference.kind == "shape":
+        return replace(failure, evidence=Evidence(expected, got))
+
+    def matches(reply: Reply) -> bool:
+        return not first_difference(reply, got, bench.family, tolerance.with_doubt) and not _wrong_length(
+            bench, request, got
+        )
+
+    seen = WrongReply(remembering(bench.model), encode(request), expected, got, matches)
+    if _is_permitted(seen):
+        return Finding(PASS)
+    if (known := known_or(failure, bench, seen)).outcome == KNOWN:
+        return known
+    if doubt := _doubt(bench, request, seen, gap, tolerance):
+        return replace(failure, outcome=NOT_JUDGED, cause=doubt.cause, unchecked=doubt.unchecked)
+    return replace(failure, evidence=Evidence(expected, got))
+
+
+def known_or(failure: Finding, bench: Bench, *seen: Sighting) -> Finding:
+    """The failure, unless known divergences account for everything that was seen."""
+    found = [recognise(each, bench.survey.revision.judged_by) for each in seen]
+    if not all(found):
+        return failure
+    names = tuple(dict.fromkeys(divergence.id for divergences in found for divergence in divergences))
+    return replace(failure, outcome=KNOWN, stage=found[0][0].stage, divergences=names, gap=None, fatal=False)
+
+
+def stated_length(got: Reply) -> int | None:
+    """Of a prompt that was too long, if the refusal is in llama-server's words or the reference's."""
+    if oversize := prompt_too_long(got):
+        return oversize.length
+    found = re.fullmatch(r"the prompt \((\d{1,9}) tokens\) does not fit the model's context", error_message(got))
+    return int(found[1]) if found else None
+
+
+def _wrong_length(bench: Bench, request: str, got: Reply) -> Difference | None:
+    if (stated := stated_length(got)) is None:
+        return None
+    lengths = [len(prompt.tokens) for prompt in prompts_of(bench.model, encode(request))]
+    if not lengths or stated in lengths:
+        return None
+    return Difference("tokens", f"a prompt of {stated} tokens instead of {max(lengths)}")
+
+
+def _is_permitted(seen: WrongReply) -> bool:
+    """A piece marker in a key may be kept, or be defused as one in a value is."""
+    name = traits(seen.model.family.name).piece_marker
+    if not name or name.encode() not in seen.request:
+        return False
+    defused = values(lambda value: map_text(value, lambda text: text.replace(f"<<{name}:", f"<<{name} ")))
+    reply = attempt(defused, seen.model, seen.request)
+    return reply is not None and seen.matches(reply)
+
+
+def _doubt(bench: Bench, request: str, seen: WrongReply, gap: float | None, tolerance: Tolerance) -> Finding | None:
+    """A reason why this difference may be no fault of the server's. It is never a reason to pass."""
+    if gap is not None and gap <= tolerance.doubt:
+        return Finding(NOT_JUDGED, cause=tolerance.why_in_doubt, unchecked="small faults, under the noise")
+    would_fit = seen.expected.status == 200 or is_too_long(seen.expected)
+    if over_any_size(seen.got) and would_fit and not bench.survey.sizes_are_ours:
+        cause = "a prompt does not fit the server's sizes: raise its context and batch"
+        return Finding(NOT_JUDGED, cause=cause, unchecked="prompts past the server's sizes")
+    for rival in bench.survey.revision.rivals:
+        if seen.matches(bench.oracle.answer(bench.setup, request, rival)):
+            cause = (
+                f"the reply is right only in the revision {rival.name}, which one sign cannot prove: give --revision"
+            )
+            return Finding(NOT_JUDGED, cause=cause, unchecked="what depends on the revision")
+    return None

@@ -1,0 +1,156 @@
+"""What the golden files cover on a probe, as far as it can be seen on a model that the suite does not have."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from systemone_fixtures.cases import case
+from systemone_reference import Reply
+from systemone_reference.families import FAMILIES
+from systemone_reference.model import Family
+from systemone_reference.values import Json
+
+from ..comparison.derived import derived_fault
+from ..comparison.replies import same, shape_difference, show, summary
+from ..core.checks import Setup
+from ..core.findings import FAIL, PASS, Finding, worst
+from .bench import Bench
+from .check import Check
+from .invariants import invariant_checks
+from .own_replies import QUESTIONS, STATE, TEAM, about, agreement, ask, misshapen, unanswered
+
+LONG_STATE = " ".join(f"Note {i}: the customer wrote again." for i in range(8))
+STATES = (STATE, "Thank you, all is well.", "?")
+REFUSED_BY_ALL = {
+    "request.json": case.body()[:-1],
+    "request.state": case.body(case.ABSENT),
+    "request.questions": case.body(questions={}),
+    "request.type": case.asking(case.question("boolean")),
+    "request.criteria": case.asking(case.question("choice", {})),
+}
+
+
+def model_free_checks(setup: Setup) -> Iterator[Check]:
+    yield Check("response.shape", "own-replies", setup, _shape)
+    yield Check("response.usage", "own-replies", setup, _usage)
+    yield Check("answer.legend", "own-replies", setup, _legend)
+    for requirement in ("calibration.softmax", "answer.choice", "answer.score", "answer.confidence"):
+        yield Check(requirement, "own-replies", setup, partial(_derived, requirement))
+    for requirement, request in REFUSED_BY_ALL.items():
+        yield Check(requirement, "refused-by-all", setup, partial(_refused, request))
+    asked_otherwise = {name: {**each, "instructions": "Will it rain?"} for name, each in QUESTIONS.items()}
+    for name, requests in {
+        "state": map(about, STATES),
+        "question": [about(STATE), about(STATE, asked_otherwise)],
+    }.items():
+        yield Check("invariant.sensitivity", name, setup, partial(_sensitive, name, tuple(requests)))
+    yield Check("state.repeat", "own-replies", setup, _repeat)
+    yield Check("state.concurrency", "own-replies", setup, _together)
+    yield from invariant_checks(setup)
+
+
+def _shape(bench: Bench) -> Finding:
+    replies = ask(bench, about(STATE))
+    return replies if isinstance(replies, Finding) else Finding(PASS)
+
+
+def _usage(bench: Bench) -> Finding:
+    requests = about("Hi.", TEAM), about(LONG_STATE, TEAM), about(LONG_STATE)
+    replies = ask(bench, *requests)
+    if isinstance(replies, Finding):
+        return replies
+    short, long, longest = (reply.body["usage"]["input_tokens"] for reply in replies)
+    if not 0 < short < long < longest:
+        cause = "input_tokens does not grow with the state and the questions"
+        return Finding(FAIL, "answer", cause, got=f"{short}, then {long}, then {longest}", request=requests[-1])
+    if replies[0].body["usage"]["output_tokens"]:
+        return Finding(
+            FAIL, "answer", "output_tokens is not 0", got=show(replies[0].body["usage"]), request=requests[0]
+        )
+    return Finding(PASS)
+
+
+def _legend(bench: Bench) -> Finding:
+    """Every family leaves a description as it is if it is text."""
+    replies = ask(bench, about(STATE))
+    if isinstance(replies, Finding):
+        return replies
+    right = {str(level): text for level, text in enumerate(QUESTIONS["urgency"]["criteria"])}
+    legend = replies[0].body["answers"]["urgency"]["legend"]
+    if same(legend, right):
+        return Finding(PASS)
+    return Finding(FAIL, "answer", "the legend is wrong", expected=show(right), got=show(legend), request=about(STATE))
+
+
+def _sensitive(part: str, requests: tuple[str, ...], bench: Bench) -> Finding:
+    replies = ask(bench, *requests)
+    if isinstance(replies, Finding):
+        return replies
+    for name, first in replies[0].body["answers"].items():
+        if all(reply.body["answers"][name] == first for reply in replies):
+            cause = f"an answer is the same whatever the {part} is: is there a model behind it?"
+            return Finding(FAIL, "numerics", cause, got=summary(replies[0], name), request=requests[0])
+    return Finding(PASS)
+
+
+def _derived(requirement: str, bench: Bench) -> Finding:
+    """If the family is not known, the replies must all fit the formulas of one family."""
+    requests = [about(state) for state in STATES]
+    replies = ask(bench, *requests)
+    if isinstance(replies, Finding):
+        return replies
+    families = [FAMILIES[bench.setup.family]] if bench.setup.family in FAMILIES else FAMILIES.values()
+    fewest = min((list(_derived_faults(requests, replies, family)) for family in families), key=len)
+    return next((fault for fault in fewest if fault.blames == requirement), Finding(PASS))
+
+
+def _derived_faults(requests: list[str], replies: list[Reply], family: Family) -> Iterator[Finding]:
+    for request, reply in zip(requests, replies, strict=True):
+        for name, answer in reply.body["answers"].items():
+            if fault := derived_fault(answer, _in_order(answer), family):
+                got = summary(reply, name)
+                yield Finding(FAIL, "answer", fault.cause, fault.requirement, fault.text, got=got, request=request)
+
+
+def _in_order(answer: Json) -> list[str]:
+    """The model's order is not known here, so a tie may go to any option."""
+    keys = list(answer.get("probabilities", ()))
+    if answer["type"] == "score":
+        return sorted(keys, key=int)
+    return sorted(keys, key=lambda key: key != answer.get("choice"))
+
+
+def _refused(request: str, bench: Bench) -> Finding:
+    got = bench.send(request)
+    if isinstance(got, Finding):
+        return got
+    if got.status != 400:
+        cause = f"an invalid request gets {got.status}"
+        return Finding(FAIL, "parsing", cause, expected="400", got=summary(got), request=request)
+    wrong = shape_difference(got)
+    return misshapen(wrong, got, request) if wrong else Finding(PASS)
+
+
+def _repeat(bench: Bench) -> Finding:
+    before = ask(bench, about(STATE), about(LONG_STATE, TEAM))
+    if isinstance(before, Finding):
+        return before
+    if isinstance(refusal := bench.send("{"), Finding):
+        return refusal
+    after = ask(bench, about(STATE))
+    if isinstance(after, Finding):
+        return after
+    return agreement(bench, before[0], after[0], about(STATE), "a repeated request gets another answer")
+
+
+def _together(bench: Bench) -> Finding:
+    requests = [about(state, TEAM) for state in (LONG_STATE, "Hi.", STATE)]
+    alone = ask(bench, *requests)
+    if isinstance(alone, Finding):
+        return alone
+    together = bench.send_together(requests)
+    if isinstance(together, Finding):
+        return together
+    cause = "a request gets another answer beside others"
+    return unanswered(requests, together) or worst(
+        agreement(bench, *each, cause) for each in zip(alone, together, requests, strict=True)
+    )

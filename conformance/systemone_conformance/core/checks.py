@@ -1,0 +1,74 @@
+"""What names a check, and what a server is started with for it."""
+
+from dataclasses import dataclass
+
+from systemone_fixtures.requirements import REQUIREMENTS
+
+OWN = "own"  # in place of a variant: the user's file, or whatever a running server has
+UNKNOWN_FAMILY = "unknown"
+
+
+@dataclass(frozen=True)
+class CheckId:
+    family: str
+    requirement: str
+    name: str
+
+    @classmethod
+    def parse(cls, text: str) -> "CheckId":
+        """
+        >>> CheckId.parse("kev/render.floats.whole")
+        CheckId(family='kev', requirement='render.floats', name='whole')
+        """
+        family, _, case = text.partition("/")
+        area, rule, name = case.split(".", 2)
+        return cls(family, f"{area}.{rule}", name)
+
+    @property
+    def case(self) -> str:
+        return f"{self.requirement}.{self.name}"
+
+    @property
+    def level(self) -> str:
+        return REQUIREMENTS[self.requirement].level
+
+    @property
+    def binding(self) -> bool:
+        """Whether it counts for the verdict."""
+        return self.level == "MUST"
+
+    def __str__(self) -> str:
+        return f"{self.family}/{self.case}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a server runs. None leaves the choice to the server, or means that it does not say."""
+
+    slots: int | None = None
+    batch: int | None = None  # tokens that are computed at once
+    context: int | None = None  # tokens that one prompt may have
+    cache: bool | None = None  # whether it keeps earlier prompts
+    threads: int | None = None
+
+
+VARIABLE_SETTINGS = ("slots", "batch", "context", "cache")
+
+USUAL = Settings(batch=2048, context=4096, threads=1)
+ONE_SLOT = Settings(slots=1, batch=2048, context=4096, cache=True, threads=1)
+SMALL_BATCHES = Settings(slots=3, batch=128, context=1024, threads=1)
+SMALL_CONTEXT = Settings(batch=16, context=512, threads=1)
+FOR_REAL_MODELS = Settings(batch=2048, context=8192)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A model and settings. Checks with the same setup share one server."""
+
+    family: str
+    variant: str = "main"
+    projector: str | None = None
+    settings: Settings = USUAL
+    # A twin is the same server with one of these set. It tells what the device or the cache adds.
+    on_cpu: bool = False
+    fine_cache: bool = False

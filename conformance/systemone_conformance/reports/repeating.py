@@ -1,0 +1,54 @@
+"""What it takes to see a result again: the command, and the request as a file."""
+
+import hashlib
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+
+from systemone_fixtures.records import encode
+
+from ..core.checks import UNKNOWN_FAMILY, CheckId
+from ..core.errors import CannotRun
+from ..core.findings import FAIL, PASS, UNSUPPORTED, Result
+from ..core.options import Options
+from ..core.storage import cache_folder, replacing
+from ..core.terminal import shorten
+
+BEARING_ON_ONE_CHECK = (
+    *("server", "launch", "url", "backend", "source", "model_name", "capabilities"),
+    *("model", "mmproj", "requests", "revision", "timeout", "seed", "examples"),
+)
+
+
+def with_repeat(options: Options, result: Result) -> Result:
+    finding, saved = result.finding, ""
+    if finding.outcome in (PASS, UNSUPPORTED):
+        return result
+    request = encode(finding.request)
+    if request and finding.outcome == FAIL:
+        with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
+            saved = _save(request)
+    shown = shorten(request.decode(errors="backslashreplace"), 4000)
+    return Result(result.id, replace(finding, request=shown), _command(options, result.id), saved)
+
+
+def _save(request: bytes) -> str:
+    path = cache_folder("failures") / f"{hashlib.sha256(request).hexdigest()[:12]}.json"
+    with replacing(path) as scratch:
+        scratch.write_bytes(request)
+    return str(path)
+
+
+def _command(options: Options, check: CheckId) -> str:
+    words, usual = ["systemone-conformance", "check"], Options()
+    for name in BEARING_ON_ONE_CHECK:
+        if (value := getattr(options, name)) != getattr(usual, name):
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    for pair in options.declare:
+        words += ["--declare", pair]
+    if options.strict:
+        words.append("--strict")
+    if check.family != UNKNOWN_FAMILY:
+        words += ["--family", check.family]
+    words += ["--case", check.case]
+    return shlex.join([*words, "--", *options.flags] if options.flags else words)

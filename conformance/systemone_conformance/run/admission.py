@@ -1,0 +1,165 @@
+"""Whether a check can run on this server at all, and within what tolerance.
+
+This is the one place where a missing family, projector, route or setting gets its outcome: a failure if it
+was declared, and otherwise something that the verdict names as unchecked.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+from systemone_fixtures.records import JSON_GROUP, golden, golden_masks
+from systemone_reference import Reply
+from systemone_reference.families import FAMILIES
+
+from ..checks.check import Check, plain_setup
+from ..checks.constrained import ROUTE, shows_probabilities
+from ..comparison import tolerance
+from ..comparison.gaps import all_pairs, noise_in
+from ..comparison.replies import first_difference, summary
+from ..comparison.tolerance import Tolerance
+from ..core.checks import OWN, Setup
+from ..core.findings import FAIL, NOT_JUDGED, PASS, UNSUPPORTED, Finding, not_applicable
+from ..core.options import Options
+from ..oracle.answers import Oracle
+from ..targets.protocol import NotStarted, Server
+from ..targets.servers import Servers, not_loaded
+from ..targets.survey import Survey
+
+SETTING_WORDS = {
+    "slots": "slot counts",
+    "batch": "batch sizes",
+    "context": "context sizes",
+    "cache": "the prompt cache",
+}
+
+
+class Admission:
+    def __init__(self, options: Options, survey: Survey, servers: Servers, oracle: Oracle) -> None:
+        self._options, self._survey, self._servers, self._oracle = options, survey, servers, oracle
+        self._offers = survey.target.capabilities
+        # Each is asked once for a family.
+        self._standing = cache(self._measure)
+        self._lacks_media = cache(self._try_media)
+
+    def judged_setup(self, setup: Setup) -> Setup:
+        return replace(setup, fine_cache=self._survey.has_fine_twin)
+
+    def admit(self, check: Check) -> Tolerance | Finding:
+        setup = check.setup
+        if setup.projector and self._offers.media is False:
+            return not_applicable("media", "the server is declared to take no media")
+        standing = self._own_tolerance(setup) if setup.variant == OWN else self._standing(setup.family)
+        if isinstance(standing, Finding):
+            return standing
+        if unvaried := self._cannot_vary(check):
+            return unvaried
+        server = self._servers.get(self.judged_setup(setup))
+        if isinstance(server, NotStarted):
+            return self._not_started(check, server)
+        if self._options.require_gpu and (problem := server.description.build.why_no_gpu()):
+            return Finding(NOT_JUDGED, "server", f"--require-gpu: {problem}", unchecked="what fell back to the CPU")
+        if absent := self._not_applied(check, server) or (setup.projector and self._lacks_media(setup.family)):
+            return absent
+        return Tolerance(tolerance.EXACT_SCORES) if setup.variant == "exact" else self._with_cache(standing)
+
+    def _with_cache(self, usual: Tolerance) -> Tolerance:
+        cache_type = self._survey.coarse_cache
+        if not cache_type or self._survey.has_fine_twin:
+            return usual
+        why = f"the {cache_type} KV cache is too noisy to tell a small fault from its noise"
+        return replace(usual, doubt=usual.gap + tolerance.for_cache(cache_type), why_in_doubt=why)
+
+    def _own_tolerance(self, setup: Setup) -> Tolerance:
+        if not self._options.model:
+            return Tolerance(tolerance.LOW_BIT)
+        file_type = self._oracle.model(setup).engine.metadata.get("general.file_type", "")
+        return Tolerance(tolerance.for_file(file_type)[1])
+
+    def _measure(self, family: str) -> Tolerance | Finding:
+        """Start the family's probe, and measure the server's noise on its plainest cases."""
+        if family == JSON_GROUP:
+            return self._try_completion()
+        setup, pairs = self.judged_setup(plain_setup(family)), []
+        if isinstance(failure := self._servers.get(setup), NotStarted):
+            return self._lacks(family, failure)
+        for record in golden(family).values():
+            if record.requirement != "layout.readout":
+                continue
+            got = self._servers.send(setup, record.request)
+            if isinstance(got, Finding):
+                break  # the checks themselves will meet this again, and report it
+            if got.status in (404, 501):
+                why = f"the server answers {got.status} on this family's probe"
+                if family in self._survey.promised or (setup.projector and self._offers.media):
+                    return Finding(FAIL, "server", why, "model.loads", got=summary(got), request=record.request)
+                return Finding(UNSUPPORTED, "server", why, unchecked="families that it lacks")
+            difference = first_difference(record.reply, got, FAMILIES[family], Tolerance(0))
+            if not difference or difference.kind == "numbers":
+                pairs += all_pairs(record.reply, got)
+        description = self._survey.description
+        cache_is_hidden = bool(description.implementation) and self._survey.cache_type is None
+        return tolerance.for_backend(description.build.backend, noise_in(pairs), cache_is_hidden)
+
+    def _lacks(self, family: str, failure: NotStarted) -> Finding:
+        """To lack a family is not wrong, unless it was promised. To crash on it, or call its probe invalid, is."""
+        if family in self._survey.promised or failure.kind in ("crashed", "hung", "rejected"):
+            return not_loaded(failure)
+        why = f"the server does not load this probe: {failure.last_words}"
+        return Finding(UNSUPPORTED, "server", why, unchecked="families that it lacks")
+
+    def _not_started(self, check: Check, failure: NotStarted) -> Finding:
+        """The family's main probe has loaded by now, so the server has the family."""
+        if check.may_not_load and failure.kind == "crashed":
+            cause = f"a faulty model crashes the server: {failure.problem}"
+            return Finding(FAIL, "server", cause, log=failure.log[-1500:], fatal=True)
+        # One that listens first may refuse an invalid model by never becoming ready.
+        if check.may_not_load and (failure.kind != "hung" or check.requirement == "model.invalid"):
+            return Finding(PASS)
+        if check.setup.projector and failure.kind == "exited" and not self._offers.media:
+            why = f"the server does not load the projector: {failure.last_words}"
+            return Finding(UNSUPPORTED, "server", why, unchecked="media")
+        return not_loaded(failure)
+
+    def _try_media(self, family: str) -> Finding | None:
+        picture = next((r for r in golden(family).values() if r.requirement == "media.order"), None)
+        if self._offers.media or not picture or not self._offers.restarts:
+            return None
+        got = self._servers.send(self.judged_setup(Setup(family, projector=picture.projector)), picture.request)
+        if isinstance(got, Reply) and got.status == 501:
+            return not_applicable("media", "images get 501: add {mmproj} to --launch, or declare media=true")
+        return None
+
+    def _try_completion(self) -> Tolerance | Finding:
+        absent = not_applicable("constrained completion", "the server does not offer llama.cpp's /completion")
+        if self._offers.constrained is False:
+            return absent
+        setup = self.judged_setup(Setup(JSON_GROUP))
+        if isinstance(failure := self._servers.get(setup), NotStarted):
+            return not_loaded(failure) if self._offers.constrained or failure.kind in ("crashed", "hung") else absent
+        if not self._offers.constrained:
+            got = self._servers.send(setup, next(iter(golden_masks().values())).request, ROUTE)
+            if not shows_probabilities(got):
+                return got if isinstance(got, Finding) and got.fatal else absent
+        return Tolerance(tolerance.WIDEST)
+
+    def _cannot_vary(self, check: Check) -> Finding | None:
+        """llama-server is not asked to declare its settings, since it says which are in force."""
+        if self._offers.settings is None and self._survey.description.implementation:
+            return None
+        for name in check.varies:
+            if name not in (self._offers.settings or ()):
+                why = f"not applicable: the server is not declared to let the suite set its {name}"
+                return not_applicable(SETTING_WORDS[name], why)
+        return None
+
+    def _not_applied(self, check: Check, server: Server) -> Finding | None:
+        for name in check.varies:
+            wanted, said = getattr(check.setup.settings, name), getattr(server.description.settings, name)
+            declared = name in (self._offers.settings or ())
+            if said is not None and said != wanted and declared:
+                cause = f"the server is declared to let the suite set its {name}, but does not"
+                return Finding(FAIL, "server", cause, expected=str(wanted), got=str(said))
+            if said != wanted and not declared:
+                why = f"not applicable: the server's own flags fix its {name}, or the suite's settings do not reach it"
+                return not_applicable(SETTING_WORDS[name], why)
+        return None

@@ -1,0 +1,188 @@
+"""Before any check: does the target run, what does it say of itself, and which revision does it follow?"""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from systemone_fixtures.records import BASELINE, JSON_GROUP, encode, golden
+from systemone_reference import Reply
+from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_in, find_revision
+
+from ..checks.check import plain_setup
+from ..comparison.tolerance import FINE_CACHES
+from ..core.checks import OWN, UNKNOWN_FAMILY, USUAL, Setup
+from ..core.errors import CannotRun
+from ..core.findings import Finding
+from ..core.options import Options
+from ..oracle.answers import Oracle
+from ..targets.choosing import choose_target, unchecked_parts
+from ..targets.protocol import Description, NotStarted, Server, Target
+from ..targets.servers import Servers
+from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Survey
+from ..targets.url import require_access
+from .identifying import probes_served
+from .revisions import WITNESSES, Testimony, Witness, conclude, testimony
+
+
+def survey(options: Options, folder: Path, own_family: str | None = None, target: Target | None = None) -> Survey:
+    """`own_family` is that of the user's file, if there is one."""
+    target = target or choose_target(options)
+    with closing(Servers(target, options, folder)) as servers:
+        if own_family:
+            found = _on_own_model(options, target, servers, own_family, folder)
+        elif target.capabilities.restarts:
+            found = _on_probes(options, target, servers)
+        else:
+            found = _running(options, target, servers)
+    if options.require_gpu and (problem := found.description.build.why_no_gpu()):
+        raise CannotRun(f"--require-gpu: {problem}")
+    if options.revision:
+        found = replace(found, revision=RevisionFound(find_revision(options.revision), witnessed=True))
+    return _with_families(options, replace(found, unchecked=(*found.unchecked, *unchecked_parts(target))))
+
+
+def _with_families(options: Options, found: Survey) -> Survey:
+    """Less those that the server is declared to lack, or that its revision does not have."""
+    declared = found.target.capabilities.families
+    offered = [name for name in families_in(found.revision.judged_by) if declared is None or name in declared]
+    lacking = [name for name in found.families if name in FAMILIES and name not in offered]
+    if wanted := [name for name in lacking if name in options.families or found.scope != PROBES]:
+        raise CannotRun(f"{wanted[0]} is not among the families of this server or of its revision")
+    known = offered if found.target.capabilities.every_family and found.revision.witnessed else ()
+    undeclared = ("the families that are not declared",) if lacking and declared is not None else ()
+    return replace(
+        found,
+        families=tuple(name for name in found.families if name not in lacking),
+        promised=tuple(declared or known),
+        unchecked=(*found.unchecked, *undeclared),
+    )
+
+
+def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
+    setup, server = _first_to_start(options, target, servers)
+    require_access(server.client, encode(golden(setup.family)[BASELINE].request))
+    description = server.description
+    target = target.knowing(description)
+
+    has_fine_twin = False
+    if (description.cache_type or target.capabilities.cache_type or "f16") not in FINE_CACHES:
+        twin = servers.get(replace(setup, fine_cache=True), verbose=True)
+        has_fine_twin = not isinstance(twin, NotStarted) and twin.description.cache_type in FINE_CACHES
+
+    testimonies, age = [], description.age
+    for witness in _one_for_each_rule(target.capabilities.families or FAMILIES) if not options.revision else ():
+        record = golden(witness.family)[witness.case]
+        asked = Setup(witness.family, projector=record.projector, fine_cache=has_fine_twin)
+        if record.projector and target.capabilities.media is False:
+            continue
+        failure = servers.get(asked)
+        if not isinstance(failure, NotStarted):
+            testimonies.append(_hear(witness, servers, asked, _recorded(witness)))
+        elif failure.kind == "unknown-model" and witness.family in families_in(REVISIONS[0]):
+            age = age or "older"
+    return Survey(
+        target,
+        PROBES,
+        description,
+        (*FAMILIES, JSON_GROUP),
+        conclude(testimonies, age, assume_latest=True),
+        has_fine_twin=has_fine_twin,
+        sizes_are_ours=_has_our_sizes(description),
+    )
+
+
+def _first_to_start(options: Options, target: Target, servers: Servers) -> tuple[Setup, Server]:
+    failures = []
+    for setup in _setups_to_try(options, target):
+        server = servers.get(setup, verbose=True)
+        if not isinstance(server, NotStarted):
+            return setup, server
+        if server.kind == "hung":
+            raise CannotRun(f"the server did not start: {server.problem}; does it listen on the port given?")
+        failures.append(server)
+    raise CannotRun(f"the server does not start on any probe model: {failures[0].problem} ({failures[0].last_words})")
+
+
+def _setups_to_try(options: Options, target: Target) -> Iterator[Setup]:
+    """The first witness comes first, which saves a start. Its probe also has a KV cache to describe."""
+    offered = target.capabilities.families or tuple(FAMILIES)
+    if WITNESSES[0].family in offered and target.capabilities.media is not False:
+        yield Setup(WITNESSES[0].family, projector="both")
+    chosen = [name for name in options.families if name in offered]
+    for family in dict.fromkeys([*chosen, *offered]):
+        yield plain_setup(family)
+
+
+def _has_our_sizes(description: Description) -> bool:
+    return (description.settings.batch, description.settings.context) == (USUAL.batch, USUAL.context)
+
+
+def _one_for_each_rule(families: Collection[str]) -> list[Witness]:
+    by_case = {witness.case: witness for witness in reversed(WITNESSES) if witness.family in families}
+    return list(reversed(by_case.values()))
+
+
+def _recorded(witness: Witness) -> Callable[[str], dict[str, Reply]]:
+    records = {each.id: golden(witness.family, each).get(witness.case) for each in REVISIONS}
+    return lambda request: {name: record.reply for name, record in records.items() if record}
+
+
+def _hear(witness: Witness, servers: Servers, setup: Setup, expect: Callable[[str], dict[str, Reply]]) -> Testimony:
+    records = golden(witness.family)
+    if witness.after:
+        first: Reply | Finding = servers.send(setup, records[witness.after].request)
+        if not (isinstance(first, Reply) and first.status == 200):
+            return frozenset()
+    request = records[witness.case].request
+    return testimony(servers.send(setup, request), expect(request))
+
+
+def _on_own_model(options: Options, target: Target, servers: Servers, family: str, folder: Path) -> Survey:
+    if options.families not in ((), (family,)):
+        raise CannotRun(f"{options.model} is of the family {family}: leave out --family")
+    setup = Setup(family, OWN)
+    server = servers.get(setup, verbose=True)
+    if isinstance(server, NotStarted):
+        raise CannotRun(f"the server does not load {options.model}: {server.problem} ({server.last_words})")
+    if target.capabilities.restarts:
+        require_access(server.client)
+    with closing(Oracle(options, LATEST, folder)) as oracle:
+
+        def expect(request: str) -> dict[str, Reply]:
+            return {each.id: oracle.answer(setup, request, each) for each in REVISIONS if family in families_in(each)}
+
+        testimonies = [_hear(each, servers, setup, expect) for each in _one_for_each_rule([family]) if not each.after]
+    description = server.description
+    revision = conclude(testimonies, description.age, assume_latest=False)
+    return Survey(target.knowing(description), OWN_MODEL, description, (family,), revision)
+
+
+def _running(options: Options, target: Target, servers: Servers) -> Survey:
+    if len(options.families) > 1 or JSON_GROUP in options.families:
+        raise CannotRun("a running server has one decision model: give --family once, or not at all")
+    setup = Setup(UNKNOWN_FAMILY, OWN)
+    server = servers.get(setup)
+    assert not isinstance(server, NotStarted)
+    description = server.description
+    target = target.knowing(description)
+    candidates = probes_served(server)
+    if not candidates:
+        revision = conclude([], description.age, assume_latest=False)
+        unchecked = ("the prompt and the numbers (serve a probe, or give --model)",)
+        return Survey(
+            target, MODEL_FREE, description, options.families or (UNKNOWN_FAMILY,), revision, unchecked=unchecked
+        )
+
+    family = (options.families or candidates)[0]
+    if family not in candidates:
+        raise CannotRun(f"the server has the probe model of {candidates[0]}: leave out --family")
+    if target.capabilities.media and len(candidates) > 1 and not options.families:
+        raise CannotRun(f"the server has the probe model of {' or '.join(candidates)}: say which with --family")
+    witnesses = [each for each in _one_for_each_rule([family]) if target.capabilities.media or not each.after]
+    testimonies = [_hear(each, servers, setup, _recorded(each)) for each in witnesses]
+    unchecked_here = ["other model files and settings, which need a restart"]
+    if FAMILIES[family].takes_media and not target.capabilities.media:
+        unchecked_here.append("media")
+    revision = conclude(testimonies, description.age, assume_latest=False)
+    return Survey(target, RUNNING_PROBE, description, (family,), revision, unchecked=tuple(unchecked_here))

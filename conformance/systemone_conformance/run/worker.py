@@ -1,0 +1,90 @@
+"""Running the checks of one setup: admit, send and compare, and afterwards diagnose."""
+
+import math
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..checks.bench import Bench
+from ..checks.check import Check
+from ..comparison.tolerance import for_cache
+from ..core.checks import Setup
+from ..core.errors import CannotRun
+from ..core.findings import FAIL, NOT_JUDGED, Finding
+from ..core.options import Options
+from ..diagnosis.doctor import Doctor
+from ..oracle.answers import Oracle
+from ..targets.protocol import NotStarted
+from ..targets.servers import Servers
+from ..targets.survey import Survey
+from .admission import Admission
+
+
+class Worker:
+    def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
+        self._options, self._survey = options, survey
+        self.oracle = Oracle(options, survey.revision.judged_by, folder)
+        self._servers = Servers(survey.target, options, folder)
+        self._admission = Admission(options, survey, self._servers, self.oracle)
+        self._doctors_servers = Servers(survey.target, options, folder)
+        self._doctor = Doctor(survey, self._doctors_servers, self.oracle)
+
+    def run(
+        self, checks: Sequence[Check], diagnose: bool = True, tick: Callable[[], None] = lambda: None
+    ) -> list[Finding]:
+        """A finding for each check, whatever happens. They all have one setup."""
+        notes: dict[str, Any] = {}
+        judged = []
+        for check in checks:
+            judged.append(self._judge(check, notes))
+            tick()
+        if diagnose and any(finding.outcome == FAIL and finding.evidence for finding, _ in judged):
+            self._servers.close()  # two copies of a real model may not fit in memory
+            judged = [(self._explain(finding, bench), bench) for finding, bench in judged]
+            self._doctors_servers.close()
+        return [replace(finding, evidence=None) if finding.evidence else finding for finding, _ in judged]
+
+    def stop_servers(self) -> None:
+        self._servers.close()
+        self._doctors_servers.close()
+
+    def close(self) -> None:
+        self.stop_servers()
+        self.oracle.close()
+
+    def _judge(self, check: Check, notes: dict[str, Any]) -> tuple[Finding, Bench | None]:
+        try:
+            admitted = self._admission.admit(check)
+            if isinstance(admitted, Finding):
+                return admitted, None
+            setup = self._admission.judged_setup(check.setup)
+            coarse, unchecked = self._coarse_twin(check) if setup.fine_cache else (None, "")
+            bench = Bench(self._options, self._survey, self._servers, self.oracle, setup, admitted, notes, coarse)
+            finding = check.run(bench)
+            if bench.cache_faults and finding.outcome != FAIL:
+                return bench.cache_faults[0], None
+            return replace(finding, unchecked=finding.unchecked or unchecked) if unchecked else finding, bench
+        except CannotRun as error:
+            return Finding(NOT_JUDGED, cause=str(error)), None
+        except Exception:  # the suite's own fault, which says nothing of the server
+            cause = "an error in the suite itself; please report it"
+            return Finding(NOT_JUDGED, cause=cause, log=traceback.format_exc()[-3000:]), None
+
+    def _coarse_twin(self, check: Check) -> tuple[Setup | None, str]:
+        """The server with the user's own cache, and what cannot be checked of it."""
+        cache = self._survey.coarse_cache or ""
+        server = self._servers.get(check.setup)
+        if isinstance(server, NotStarted) and server.kind == "cache-type":
+            return None, f"the {cache} KV cache, which some probes' heads are too small for"
+        return check.setup, f"the arithmetic of the {cache} KV cache" if math.isinf(for_cache(cache)) else ""
+
+    def _explain(self, finding: Finding, bench: Bench | None) -> Finding:
+        if finding.outcome != FAIL or bench is None:
+            return finding
+        try:
+            return self._doctor.explain(finding, bench.setup, bench.tolerance_for(finding.request))
+        except Exception:  # the failure stands all the same
+            cause = finding.cause or "unexplained: the diagnosis met an error in the suite; please report it"
+            return replace(finding, stage="unexplained", cause=cause, log=traceback.format_exc()[-3000:])

@@ -1,0 +1,78 @@
+"""A server that may be llama-server. It is one if /props says so, and can then tell much about itself."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from systemone_reference.values import MEDIA_MARKER, Json
+
+from ..protocol import Description, Launch, Server
+from . import log
+from .pin import age_of
+
+IMPLEMENTATION = "llama.cpp"
+T = TypeVar("T")
+
+
+class MaybeLlamaServer:
+    """`launch` is None for a server that someone else started. `cache_types` are those that its command names."""
+
+    def __init__(self, server: Server, launch: Launch | None, cache_types: list[str]) -> None:
+        self._server, self._launch, self._cache_types = server, launch, cache_types
+        self.client = server.client
+
+    @cached_property
+    def description(self) -> Description:
+        properties = self.client.look("/props")
+        version = _field(properties, str, "build_info")
+        said = Description(
+            model_path=_field(properties, str, "model_path") or "",
+            sees=bool(_field(properties, bool, "modalities", "vision")),
+            hears=bool(_field(properties, bool, "modalities", "audio")),
+            media_marker=_field(properties, str, "media_marker") or MEDIA_MARKER,
+        )
+        text = self._server.log(2000)
+        if version is None and not log.is_verbose(text):
+            return said
+
+        settings = log.settings_in(text)
+        # The marker comes by a variable too, so it shows that they arrive where a wrapper hides the log.
+        if self._launch and not log.is_verbose(text) and _field(properties, str, "media_marker") == MEDIA_MARKER:
+            settings = self._launch.settings
+        slots = _field(properties, int, "total_slots")
+        context = _field(properties, int, "default_generation_settings", "n_ctx")
+        cache_types = log.cache_types_in(text) if log.is_verbose(text) else self._cache_types
+        return replace(
+            said,
+            implementation=IMPLEMENTATION,
+            build=log.build_in(text, version and version[:100]),
+            age=age_of(version or ""),
+            settings=replace(settings, slots=slots, context=context),
+            cache_type=log.coarsest(cache_types) if cache_types or log.is_verbose(text) else None,
+            flash_attention=log.flash_attention_in(text),
+        )
+
+    def shown_prompts(self, count: int) -> list[str]:
+        # A server that others use could show their prompts, which are not ours to report.
+        slots = self.client.look("/slots") if self._launch else None
+        held = {}
+        for slot in slots if isinstance(slots, list) else []:
+            task, prompt = _field(slot, int, "id_task"), _field(slot, str, "prompt")
+            if task is not None and prompt is not None:
+                held[task] = prompt
+        return [held[task] for task in sorted(held) if task > max(held) - count]
+
+    def log(self, lines: int = 12) -> str:
+        return self._server.log(lines)
+
+    def exit_status(self) -> int | None:
+        return self._server.exit_status()
+
+    def stop(self, at_once: bool = False) -> None:
+        self._server.stop(at_once)
+
+
+def _field(value: Json, kind: type[T], *path: str) -> T | None:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, kind) else None

@@ -1,0 +1,53 @@
+"""What is known of a target before its first check. run/surveying.py finds it out."""
+
+from dataclasses import dataclass
+from typing import Final, Literal, TypeAlias
+
+from systemone_reference.families import LATEST
+from systemone_reference.model import Revision
+
+from ..comparison.tolerance import FINE_CACHES
+from .protocol import Description, Target
+
+Scope: TypeAlias = Literal["probes", "running-probe", "own-model", "model-free"]
+PROBES: Final = "probes"
+RUNNING_PROBE: Final = "running-probe"
+OWN_MODEL: Final = "own-model"
+MODEL_FREE: Final = "model-free"
+
+
+@dataclass(frozen=True)
+class RevisionFound:
+    judged_by: Revision = LATEST
+    rivals: tuple[Revision, ...] = ()  # those that the server may follow instead, for all that is known
+    age: Literal["older", "newer"] | None = None  # than every revision in the table
+    witnessed: bool = False  # more than one of the server's replies showed it
+
+    @property
+    def determined(self) -> Revision | None:
+        return None if self.rivals or self.age else self.judged_by
+
+
+@dataclass(frozen=True)
+class Survey:
+    target: Target
+    scope: Scope
+    description: Description
+    families: tuple[str, ...]  # all that this target can be checked on
+    revision: RevisionFound = RevisionFound()
+    promised: tuple[str, ...] = ()  # those that it is declared or known to have
+    has_fine_twin: bool = False  # its cache is coarse, and it can also be started with a fine one
+    sizes_are_ours: bool = False  # it runs with the context and batch that the suite chose
+    unchecked: tuple[str, ...] = ()
+
+    @property
+    def implementation(self) -> str:
+        return self.target.capabilities.implementation or self.description.implementation
+
+    @property
+    def cache_type(self) -> str | None:
+        return self.description.cache_type or self.target.capabilities.cache_type
+
+    @property
+    def coarse_cache(self) -> str | None:
+        return None if self.cache_type in FINE_CACHES else self.cache_type
