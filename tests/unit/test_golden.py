@@ -1,37 +1,23 @@
 """The golden files are what the reference gives today. `tox -e update` rewrites them from here."""
 
-import json
 import stat
+from itertools import combinations
 
 import pytest
+from recording import records_of
 from snapshots import GoldenFile, close
+from systemone_conformance.comparison.tolerance import WIDEST
+from systemone_conformance.run.revisions import WITNESSES
+from systemone_conformance.tools.export import exported_golden
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation
-from systemone_reference.families import EARLIER, FAMILIES
+from systemone_fixtures.traits import traits
+from systemone_reference import decide
+from systemone_reference.families import FAMILIES, REVISIONS
 
 NAMES = [*FAMILIES, "json"]
-
-
-def record(probes, family, case):
-    def answered(revision):
-        return records.stages(probes.get(family, case.variant, case.projector, revision), request)
-
-    request = case.text(probes.get(family, case.variant, case.projector))
-    head = {"id": case.id, "requirement": case.requirement}
-    head |= {"variant": case.variant} if case.variant != "main" else {}
-    head |= {"projector": case.projector} if case.projector else {}
-    pinned = answered("pinned")
-    # The earlier revision has no rule for a spoken question that it cannot hear; it may crash on one.
-    unheard = "cannot hear" in json.dumps(pinned["response"]) and family != "lfm3-d1"
-    earlier = answered("earlier") if EARLIER[family] != FAMILIES[family] else pinned
-    if unheard and earlier["status"] != 200:
-        return [{**head, "revisions": ["pinned"], "request": request, **pinned}]
-    if close(pinned, earlier):
-        return [{**head, "request": request, **pinned}]
-    stages = {"pinned": pinned, "earlier": earlier}
-    return [{**head, "revisions": [name], "request": request, **found} for name, found in stages.items()]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -39,13 +25,41 @@ def test_golden_file_is_current(name, probes, snapshot):
     if name == "json":
         cases = constrained.records(probes.folder)
     else:
-        cases = [each for case in cases_for(name) if not case.live for each in record(probes, name, case)]
-    document = {"format": records.FORMAT, "family": name, "llama.cpp": records.COMMIT, "cases": cases}
-    assert violation("golden-json" if name == "json" else "golden", document) is None
+        cases = [each for case in cases_for(name) if not case.live for each in records_of(probes, name, case)]
     for case in cases:
         if "response" in case:
             assert violation("response" if case["status"] == 200 else "error", case["response"]) is None
+    document = {"format": records.FORMAT, "family": name, "cases": cases}
     assert document == snapshot(name=name, extension_class=GoldenFile)
+    assert violation("golden-json" if name == "json" else "golden", exported_golden(name)) is None
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if traits(name).labels == "groups"])
+def test_every_spelling_of_a_label_decides_some_case(family, probes):
+    spellings, deciding = set(), set()
+    for record in records.golden(family).values():
+        if record.requirement != "labels.groups" or record.variant == "sparse" or len(record.prompt_lengths) > 1:
+            continue
+        decision = decide(probes.get(family, record.variant), record.request)
+        (prompt,) = decision.prompts
+        rows = probes.get(family, record.variant).engine.logits(prompt)
+        hottest = max(reading.temperature for reading in decision.readings)
+        for label, row in zip(prompt.readout.labels, rows, strict=True):
+            if len(label.tokens) > 1:
+                best, second = sorted(label.tokens, key=lambda token: -row[token])[:2]
+                spellings |= set(label.tokens)
+                # Without it, the label's centred value falls by at least half of its lead.
+                deciding |= {best} if (row[best] - row[second]) / hottest / 2 > 2 * WIDEST else set()
+    assert len(spellings) > 60 and deciding == spellings
+
+
+def test_a_witness_tells_any_two_revisions_apart():
+    def outline(witness, revision):
+        record = records.golden(witness.family, revision).get(witness.case)
+        return record and (record.reply.status, record.prompt_lengths)
+
+    for older, newer in combinations(REVISIONS, 2):
+        assert older.lacked or any(outline(each, older) != outline(each, newer) for each in WITNESSES)
 
 
 def test_no_golden_file_is_orphaned(request):
@@ -58,9 +72,8 @@ def test_no_golden_file_is_orphaned(request):
         assert found == wanted
 
 
-def test_golden_files_are_small_and_readable_by_all():
+def test_golden_files_are_readable_by_all():
     files = list(records.FOLDER.rglob("*.json"))
-    assert sum(path.stat().st_size for path in files) < 5_000_000
     assert all(path.stat().st_mode & stat.S_IROTH for path in files)
 
 

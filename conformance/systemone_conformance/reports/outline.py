@@ -1,6 +1,5 @@
 """What every form of the report says, in the order that it says it."""
 
-import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -122,7 +121,7 @@ def known_line(report: Report) -> str:
     parts = []
     if names:
         owners = " and ".join(sorted({DIVERGENCES[name].implementation for name in names}))
-        some = textwrap.shorten(", ".join(names), 40, placeholder=" ...")
+        some = ", ".join(names if len(names) <= 3 else [*names[:2], "..."])
         if report.implementation == owners or report.unchecked is None:
             parts.append(f"{counted(len(names), 'known divergence')} of {owners} ({some})")
         else:
