@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from os.path import commonprefix
 
 from systemone_fixtures.traits import traits
@@ -91,7 +92,7 @@ def jinja(quirk: str) -> Variation:
 
 
 def _overrunning(slots: int) -> Variation:
-    """So many prompts at a time share all that they have in common, and nothing in that part can be read."""
+    """So many prompts at a time share all that they have in common, and the first cannot be read in that part."""
 
     def vary(model: Model) -> Model:
         def read_after(shared: int, prompt: Prompt) -> Scores:
@@ -102,9 +103,7 @@ def _overrunning(slots: int) -> Variation:
                 return model.engine.score([prompt])[0]
             (ask,) = prompt.asks
             kinds = (0,) * shared + readout.kinds[shared:]
-            options = sum(
-                kind == layouts.OPTION_SPAN != after for kind, after in zip(kinds, (*kinds[1:], 0), strict=True)
-            )
+            options = [kind for kind, _ in groupby(kinds)].count(layouts.OPTION_SPAN)
             if not options or len(kinds) - shared < ask.count:
                 raise Refusal("too little is left of the options", 500)
             rest = replace(prompt, readout=Spans(kinds), asks=(Ask(ask.question_id, options),))
@@ -115,7 +114,7 @@ def _overrunning(slots: int) -> Variation:
             for start in range(0, len(prompts), slots):
                 group = prompts[start : start + slots]
                 shared = len(commonprefix([prompt.tokens[:-1] for prompt in group])) if len(group) > 1 else 0
-                found += [read_after(shared, prompt) for prompt in group]
+                found += [read_after(shared, group[0]), *(model.engine.score([other])[0] for other in group[1:])]
             return found
 
         return with_engine(model, score=score)
