@@ -1,0 +1,205 @@
+"""NumpyEngine against llama.cpp. They share no code, so where they agree, both are very likely right."""
+
+import random
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from random_media import clip, data_url, picture, random_projector
+from random_models import MODELS, random_model
+from systemone_fixtures import records
+from systemone_fixtures.cases import cases_for
+from systemone_fixtures.cases.case import body, choice, filler, is_classifier, noul, score
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.probes import scripted
+from systemone_fixtures.probes.catalogue import PROBES, assemble, variants
+from systemone_fixtures.probes.file import ModelFile
+from systemone_fixtures.probes.projector import projector
+from systemone_fixtures.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
+from systemone_reference import Prompt, Refusal, decide
+from systemone_reference.engine.llama import LlamaEngine
+from systemone_reference.loading import model_from
+from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
+
+# In scores, whose spread is 1 to 2. Each bound is about four times the largest gap that was measured.
+FLOAT32 = 3e-5  # llama.cpp's own rounding
+FLOAT16_PIXELS = 3e-3  # it rounds pixels and patch weights to float16, which the probes' projector feels
+CASES_PER_FAMILY = 12  # the golden files hold every case, and a real server replays them
+
+
+@contextmanager
+def engines(folder, file, media=None):
+    mmproj = media.write(folder / "mmproj.gguf") if media else None
+    with closing(LlamaEngine(file.write(folder / "model.gguf"), mmproj, exact=True, threads=1)) as theirs:
+        yield NumpyEngine(file, media), theirs
+
+
+def outcome(engine, request):
+    """The prompts and all their scores; or the error, and no scores."""
+    try:
+        decision = decide(model_from(engine, "model"), records.encode(request))
+    except Refusal as refusal:
+        return refusal.reply, []
+    return decision.prompts, [score for reading in decision.readings for row in reading.scores for score in row]
+
+
+def assert_same_answer(ours, theirs, request, bound=FLOAT32):
+    (prompts, scores), (their_prompts, their_scores) = outcome(ours, request), outcome(theirs, request)
+    assert prompts == their_prompts
+    np.testing.assert_allclose(scores, their_scores, rtol=0, atol=bound)
+    return scores
+
+
+def requests_for(family):
+    pictures = [data_url(picture(18, 18)), data_url(picture(40, 40))]
+    clips = [data_url(clip(1500)), data_url(clip(700))]
+    if is_classifier(family):
+        return [body(filler(70), {"type": "noul"}, files=files) for files in (pictures, clips)]
+    questions = (choice(), noul(), score(3))
+    media = [pictures, clips[:1]] if family.takes_media else []
+    return [body(filler(100), *questions), *(body("ab", *questions, files=files) for files in media)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_random_model(name, tmp_path):
+    with engines(tmp_path, random_model(name), random_projector()) as (ours, theirs):
+        for request in requests_for(model_from(ours, name).family):
+            scores = assert_same_answer(ours, theirs, request)
+            assert np.ptp(scores) > 1000 * FLOAT32  # it was answered, and there is something to disagree on
+
+
+@pytest.mark.parametrize("family", PROBES)
+def test_probe(family, tmp_path):
+    """Some cases for each pairing of a variant and a projector that the cases use."""
+    by_files = {}
+    for case in cases_for(family):
+        by_files.setdefault((case.variant, case.projector), []).append(case)
+    for (variant, senses), cases in by_files.items():
+        media = projector(hears=senses == "both") if senses else None
+        with engines(tmp_path, assemble(variants(family)[variant]), media) as (ours, theirs):
+            for fact in ("metadata", "size", "context_length", "label_texts", "mask", "separator", "sees", "hears"):
+                assert getattr(ours, fact) == getattr(theirs, fact), fact
+            for case in random.Random(family).sample(cases, min(len(cases), CASES_PER_FAMILY)):
+                request = case.text(model_from(ours, family))
+                has_image = "image/png" in request
+                assert_same_answer(ours, theirs, request, FLOAT16_PIXELS if has_image else FLOAT32)
+
+
+def reading_last(tokens, media=()):
+    return Prompt("", tuple(tokens), Logits((Label(None, (65,)),), (len(tokens) - 1,)), (), media)
+
+
+def test_logits_of_the_scripted_probe(tmp_path, monkeypatch):
+    files, write = [], ModelFile.write
+    monkeypatch.setattr(ModelFile, "write", lambda file, path: files.append(file) or write(file, path))
+    with closing(LlamaEngine(scripted.write_scripted(tmp_path), exact=True, threads=1)) as theirs:
+        ours = NumpyEngine(*files)
+        prompt = reading_last([*scripted.prompt_for(b'{"'), *b'{"'])
+        np.testing.assert_allclose(ours.logits(prompt), theirs.logits(prompt), rtol=0, atol=FLOAT32)
+        assert (ours.pieces(), ours.end_tokens()) == (theirs.pieces(), theirs.end_tokens())
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen35", "lfm3"])
+def test_prompt_longer_than_a_batch(name, tmp_path):
+    prompt = reading_last(filler(700).encode())
+    with engines(tmp_path, random_model(name)) as (ours, theirs):
+        np.testing.assert_allclose(ours.logits(prompt), theirs.logits(prompt), rtol=0, atol=FLOAT32)
+
+
+def logits_after(engine, file):
+    return engine.logits(reading_last(engine.tokenize_media(MEDIA_MARKER, [file]), (file,)))
+
+
+FILES = {
+    "enlarged-transparent": picture(7, 7, "RGBA"),
+    "one-grey-pixel": picture(1, 1, "L"),
+    "16-bit-grey": picture(30, 30, "I;16"),
+    "gif": picture(30, 30, "P", "GIF"),
+    "bmp": picture(30, 30, kind="BMP"),
+    "8-bit": clip(700, width=1),
+    "stereo": clip(700, channels=2),
+    "24-bit": clip(640, width=3),
+    "32-bit": clip(641, width=4, channels=3),
+    "cut-short": clip(2000)[:1500],
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_kind_of_file(name, tmp_path):
+    with engines(tmp_path, random_model("llama"), random_projector()) as (ours, theirs):
+        file = FILES[name]
+        np.testing.assert_allclose(logits_after(ours, file), logits_after(theirs, file), rtol=0, atol=FLOAT32)
+
+
+def test_refusals_are_alike(tmp_path):
+    def refusal(action, engine):
+        with pytest.raises(Refusal) as caught:
+            action(engine)
+        return caught.value.reply
+
+    actions = [
+        lambda engine: engine.score([reading_last([])]),
+        lambda engine: engine.score([reading_last([65] * engine.context_length)]),
+        lambda engine: engine.tokenize_media(MEDIA_MARKER, [b"neither a picture nor a clip"]),
+        lambda engine: engine.tokenize_media(MEDIA_MARKER, [clip(700)]),
+        lambda engine: engine.tokenize_media("no marker", [picture(4, 4)]),
+        lambda engine: engine.tokenize_media(2 * MEDIA_MARKER, [picture(4, 4)]),
+    ]
+    with engines(tmp_path, assemble(PROBES["openjev"]), projector(hears=False)) as (ours, theirs):
+        assert [refusal(action, ours) for action in actions] == [refusal(action, theirs) for action in actions]
+        assert IMAGE in ours.tokenize_media(MEDIA_MARKER, [picture(4, 4)])
+
+
+def with_vocabulary(vocabulary):
+    return assemble(replace(PROBES["openjev"], vocabulary=vocabulary))
+
+
+def awkward_texts(vocabulary, count):
+    """Whole and broken special tokens, text that merges, and characters from all of Unicode, assigned or not."""
+    chance = random.Random(0)
+    words = [*vocabulary.control, *vocabulary.user_defined, *(piece.decode() for piece in vocabulary.merged[::9])]
+    words += [" ", "  ", "\n", "\t", "\0", "\xa0", "\u3000", "\x1c", "'s", "'ll", "'S", "yes", "e\u0301", "\ufeff"]
+    makers = [
+        lambda: chance.choice(words),
+        lambda: chance.choice(words)[: chance.randrange(1, 6)],
+        lambda: chance.choice(words)[-chance.randrange(1, 6) :],
+        lambda: chr(chance.randrange(0x250)),
+        lambda: chr(chance.choice([chance.randrange(0xD800), chance.randrange(0xE000, 0x110000)])),
+    ]
+    return ["".join(chance.choice(makers)() for _ in range(chance.randrange(8))) for _ in range(count)]
+
+
+# Any two of these merge, unless the pre-tokenizer has cut between them.
+_NEIGHBOURS = b"aAls1!' \t\n"
+SHOWS_CUTS = Vocabulary([bytes([a, b]) for a in _NEIGHBOURS for b in _NEIGHBOURS])
+
+
+@pytest.mark.parametrize("vocabulary", [RICH, SPARSE, SHOWS_CUTS], ids=["rich", "sparse", "cuts"])
+def test_tokenizer(vocabulary, tmp_path):
+    with engines(tmp_path, with_vocabulary(vocabulary)) as (ours, theirs):
+        assert (ours.control_texts, ours.user_defined_texts) == (theirs.control_texts, theirs.user_defined_texts)
+        assert (ours.pieces(), ours.end_tokens()) == (theirs.pieces(), theirs.end_tokens())
+        for text in awkward_texts(vocabulary, 3000):
+            for special in (True, False):
+                tokens = ours.tokenize(text, special)
+                assert tokens == theirs.tokenize(text, special), ascii(text)
+                assert ours.spell(tokens) == text.encode()
+
+
+# Where the pinned llama.cpp differs from `tokenizers`, with which models are trained. No probe that loads can show it.
+DIFFERENT_TOKENS = {
+    # llama.cpp takes the longest control token first, wherever it is.
+    "overlap": (Vocabulary([b"AA"], (START, END, "ab", "bcd")), "abcd", [b"ab", b"c", b"d"], [b"a", b"bcd"]),
+    # U+1C89 became a letter in Unicode 16, and llama.cpp's tables are older.
+    "new-letter": (Vocabulary([b"a\xe1"]), "a\u1c89", [b"a\xe1", b"\xb2", b"\x89"], [b"a", b"\xe1", b"\xb2", b"\x89"]),
+    # A byte without a token is dropped by both, but by llama.cpp only after merging.
+    "missing-byte": (Vocabulary([b"AA"], missing=b"z"), "AzA", [b"AA"], [b"A", b"A"]),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENT_TOKENS)
+def test_known_difference_of_the_tokenizers(name, tmp_path):
+    vocabulary, text, *expected = DIFFERENT_TOKENS[name]
+    with engines(tmp_path, with_vocabulary(vocabulary)) as both:
+        assert [[engine.spell([token]) for token in engine.tokenize(text)] for engine in both] == expected
