@@ -4,7 +4,7 @@ import base64
 import io
 import wave
 
-from PIL import Image
+from PIL import ExifTags, Image
 from random_models import WIDTH, fill, linear, norm
 from systemone_fixtures.probes.file import chance
 from systemone_fixtures.probes.projector import FRAME, INNER, projector
@@ -37,6 +37,14 @@ def picture(width, height, mode="RGB", kind="PNG"):
     file = io.BytesIO()
     (image.quantize() if mode == "P" else image).save(file, kind)
     return file.getvalue()
+
+
+def on_its_side(file):
+    """The same pixels, with a camera's note that they are to be turned by a quarter."""
+    notes, turned = Image.Exif(), io.BytesIO()
+    notes[ExifTags.Base.Orientation] = 6
+    Image.open(io.BytesIO(file)).save(turned, "PNG", exif=notes)
+    return turned.getvalue()
 
 
 def clip(samples, width=2, channels=1, rate=16_000):

@@ -78,12 +78,14 @@ def convolution(file, block, taps):
     linear(file, f"{block}.shortconv.out_proj", WIDTH, WIDTH)
 
 
-def delta_net(file, block, size=16, key_heads=2, value_heads=6, taps=3):
+def delta_net(file, block, size=16, key_heads=2, value_heads=6, taps=3, stacked=False):
     values, mixed = value_heads * size, (2 * key_heads + value_heads) * size
     file.set({"ssm.conv_kernel": taps, "ssm.inner_size": values, "ssm.state_size": size})
     file.set({"ssm.time_step_rank": value_heads, "ssm.group_count": key_heads})
     norm(file, f"{block}.attn_norm")
     outputs = {"attn_qkv": mixed, "attn_gate": values, "ssm_alpha": value_heads, "ssm_beta": value_heads}
+    if stacked:
+        outputs = {"attn_qkv_gate": mixed + values, "ssm_beta_alpha": 2 * value_heads}
     for name, count in outputs.items():
         linear(file, f"{block}.{name}", count, WIDTH)
     linear(file, f"{block}.ssm_conv1d", mixed, taps)
@@ -127,7 +129,7 @@ def qwen35(tokens, architecture="qwen35", recurrent=None, tied=False, **settings
     file.set({"attention.layer_norm_rms_epsilon": 1e-6} | settings)
     for index, is_recurrent in enumerate(recurrent or [True, False, True, False]):
         if is_recurrent:
-            delta_net(file, f"blk.{index}")
+            delta_net(file, f"blk.{index}", stacked=index == 2 and architecture != "clef")  # clef cannot stack them
         else:
             attention(file, f"blk.{index}", gated=True, stacked=index == 1)
         gated_ffn(file, f"blk.{index}", "post_attention_norm")
@@ -140,8 +142,10 @@ def projected(tokens, outputs, **settings):
     return file
 
 
-def classifier(tokens, pooling):
-    return projected(tokens, 2, pooling_type=pooling, **{"classifier.output_labels": ["different", "same"]})
+def classifier(tokens):
+    file = projected(tokens, 2)
+    file.set({"pooling_type": 3, "classifier.output_labels": ["different", "same"]})  # by the last token
+    return file
 
 
 def clef(tokens, routing=2, joint=2, width=24, tied=False):
@@ -243,7 +247,7 @@ MODELS = {
     "qwen35-listed-tied": ("openjev", partial(qwen35, recurrent=[False, True, False, True], tied=True)),
     "qwen35-both-ways": ("vllm-d3", partial(qwen35, **{"attention.causal": False, "rope.scaling.type": "none"})),
     "qwen35-pointer": ("kev", partial(projected, outputs=20)),
-    "qwen35-classifier": ("openbmb-minicpm-ocr-jev", partial(classifier, pooling=3)),
+    "qwen35-classifier": ("openbmb-minicpm-ocr-jev", classifier),
     "clef": ("clef", clef),
     "clef-unrouted-tied": ("clef", partial(clef, routing=0, joint=1, tied=True)),
     "vllm-decision2": ("vllm-decision2", vllm_decision2),

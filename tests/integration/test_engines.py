@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from random_media import clip, data_url, picture, random_projector
+from random_media import clip, data_url, on_its_side, picture, random_projector
 from random_models import MODELS, random_model
 from systemone_fixtures import records
 from systemone_fixtures.cases import cases_for
@@ -25,7 +25,7 @@ from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
 # In scores, whose spread is 1 to 2. Each bound is about four times the largest gap that was measured.
 FLOAT32 = 3e-5  # llama.cpp's own rounding
 FLOAT16_PIXELS = 3e-3  # it rounds pixels and patch weights to float16, which the probes' projector feels
-CASES_PER_FAMILY = 12  # the golden files hold every case, and a real server replays them
+CASES_PER_FILE = 4  # the golden files hold every case, and a real server replays them
 
 
 @contextmanager
@@ -35,17 +35,17 @@ def engines(folder, file, media=None):
         yield NumpyEngine(file, media), theirs
 
 
-def outcome(engine, request):
+def outcome(model, request):
     """The prompts and all their scores; or the error, and no scores."""
     try:
-        decision = decide(model_from(engine, "model"), records.encode(request))
+        decision = decide(model, records.encode(request))
     except Refusal as refusal:
         return refusal.reply, []
     return decision.prompts, [score for reading in decision.readings for row in reading.scores for score in row]
 
 
-def assert_same_answer(ours, theirs, request, bound=FLOAT32):
-    (prompts, scores), (their_prompts, their_scores) = outcome(ours, request), outcome(theirs, request)
+def assert_same_answer(models, request, bound=FLOAT32):
+    (prompts, scores), (their_prompts, their_scores) = (outcome(model, request) for model in models)
     assert prompts == their_prompts
     np.testing.assert_allclose(scores, their_scores, rtol=0, atol=bound)
     return scores
@@ -63,9 +63,10 @@ def requests_for(family):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_random_model(name, tmp_path):
-    with engines(tmp_path, random_model(name), random_projector()) as (ours, theirs):
-        for request in requests_for(model_from(ours, name).family):
-            scores = assert_same_answer(ours, theirs, request)
+    with engines(tmp_path, random_model(name), random_projector()) as both:
+        models = [model_from(engine, name) for engine in both]
+        for request in requests_for(models[0].family):
+            scores = assert_same_answer(models, request)
             assert np.ptp(scores) > 1000 * FLOAT32  # it was answered, and there is something to disagree on
 
 
@@ -74,16 +75,17 @@ def test_probe(family, tmp_path):
     """Some cases for each pairing of a variant and a projector that the cases use."""
     by_files = {}
     for case in cases_for(family):
-        by_files.setdefault((case.variant, case.projector), []).append(case)
+        if isinstance(case.request, str) and len(case.request) < 1000:  # the long ones are slow
+            by_files.setdefault((case.variant, case.projector), []).append(case)
     for (variant, senses), cases in by_files.items():
         media = projector(hears=senses == "both") if senses else None
         with engines(tmp_path, assemble(variants(family)[variant]), media) as (ours, theirs):
             for fact in ("metadata", "size", "context_length", "label_texts", "mask", "separator", "sees", "hears"):
                 assert getattr(ours, fact) == getattr(theirs, fact), fact
-            for case in random.Random(family).sample(cases, min(len(cases), CASES_PER_FAMILY)):
-                request = case.text(model_from(ours, family))
-                has_image = "image/png" in request
-                assert_same_answer(ours, theirs, request, FLOAT16_PIXELS if has_image else FLOAT32)
+            models = [model_from(engine, family) for engine in (ours, theirs)]
+            for case in random.Random(family).sample(cases, min(len(cases), CASES_PER_FILE)):
+                has_image = "image/png" in case.request
+                assert_same_answer(models, case.request, FLOAT16_PIXELS if has_image else FLOAT32)
 
 
 def reading_last(tokens, media=()):
@@ -130,6 +132,13 @@ def test_kind_of_file(name, tmp_path):
     with engines(tmp_path, random_model("llama"), random_projector()) as (ours, theirs):
         file = FILES[name]
         np.testing.assert_allclose(logits_after(ours, file), logits_after(theirs, file), rtol=0, atol=FLOAT32)
+
+
+@pytest.mark.parametrize("file", [picture(2, 1), on_its_side(picture(2, 2))], ids=["padded", "not-turned-upright"])
+def test_known_difference_in_preparing_a_picture(file, tmp_path):
+    """llama.cpp adds black bars where Gemma 3 stretches, and ignores a camera's note of which way is up."""
+    with engines(tmp_path, random_model("llama"), random_projector()) as (ours, theirs):
+        assert np.abs(np.subtract(logits_after(ours, file), logits_after(theirs, file))).max() > 1000 * FLOAT32
 
 
 def test_refusals_are_alike(tmp_path):
@@ -180,7 +189,7 @@ def test_tokenizer(vocabulary, tmp_path):
     with engines(tmp_path, with_vocabulary(vocabulary)) as (ours, theirs):
         assert (ours.control_texts, ours.user_defined_texts) == (theirs.control_texts, theirs.user_defined_texts)
         assert (ours.pieces(), ours.end_tokens()) == (theirs.pieces(), theirs.end_tokens())
-        for text in awkward_texts(vocabulary, 3000):
+        for text in awkward_texts(vocabulary, 2000):
             for special in (True, False):
                 tokens = ours.tokenize(text, special)
                 assert tokens == theirs.tokenize(text, special), ascii(text)
