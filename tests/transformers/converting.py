@@ -1,0 +1,40 @@
+"""From a Transformers model to a GGUF file by llama.cpp's own converter, and from that file to a ModelFile."""
+
+import subprocess
+import sys
+
+import gguf
+import transformers
+from systemone_conformance.llama.source import pinned_source
+from systemone_fixtures.probes.file import ModelFile
+
+
+def read(path):
+    reader = gguf.GGUFReader(path)
+    values = {key: field.contents() for key, field in reader.fields.items() if not key.startswith("GGUF.")}
+    file = ModelFile(values.pop("general.architecture"))
+    file.metadata = values
+    for tensor in reader.tensors:
+        file.put(tensor.name, tensor.data)
+    return file
+
+
+def gpt2_tokenizer():
+    """The converter accepts only tokenizers that it knows. Its tree has this one's vocabulary, for its own tests."""
+    metadata = read(pinned_source() / "models" / "ggml-vocab-gpt-2.gguf").metadata
+    vocab = {text: token for token, text in enumerate(metadata["tokenizer.ggml.tokens"])}
+    merges = [tuple(merge.split(" ")) for merge in metadata["tokenizer.ggml.merges"]]
+    return transformers.GPT2Tokenizer(vocab=vocab, merges=merges)
+
+
+def convert(model, tokenizer, folder):
+    model.save_pretrained(folder / "saved")
+    tokenizer.save_pretrained(folder / "saved")
+    path = folder / "model.gguf"
+    script = [sys.executable, "-B", pinned_source() / "convert_hf_to_gguf.py"]  # -B: write nothing into the tree
+    options = ["--outtype", "f32", "--outfile", path]
+    if isinstance(model, transformers.Qwen3_5ForCausalLM):
+        options.append("--no-nextn")  # released checkpoints have a block that drafts tokens; Transformers builds none
+    done = subprocess.run([*script, folder / "saved", *options], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-2000:]
+    return path
