@@ -23,9 +23,8 @@ from .reports.text import markdown
 from .run.executor import execute
 from .run.plan import all_checks, chosen_checks, left_out
 from .run.surveying import survey
-from .targets.llama.build import use_libraries
 from .targets.protocol import Target
-from .targets.survey import MODEL_FREE, Survey
+from .targets.survey import Survey
 from .tools.inspection import Inspection, inspect_model
 from .tools.reading.requests import read_requests
 
@@ -89,8 +88,6 @@ def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
             with open_model(options.model, options.mmproj) as model:
                 family, inspection = model.family.name, inspect_model(model, requests)
         found = survey(options, folder, family, target)
-        if found.scope != MODEL_FREE:
-            use_libraries()
         yield Gate(options, found, chosen_checks(options, found, requests), entries, requests, inspection, folder)
 
 

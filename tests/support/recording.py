@@ -4,6 +4,7 @@ from itertools import groupby
 
 from snapshots import close
 from systemone_fixtures.records import encode
+from systemone_fixtures.references import reference
 from systemone_fixtures.stages import describe
 from systemone_reference import Refusal, decide
 from systemone_reference.families import LATEST, REVISIONS, families_in
@@ -22,15 +23,15 @@ def is_specified(found, family, revision):
     return not (unheard and revision.id == "sixteen-families" and family != "lfm3-d1")
 
 
-def records_of(probes, family, case):
+def records_of(family, case):
     """One for each run of revisions that answer alike, the newest first."""
-    request = case.text(probes.get(family, case.variant, case.projector))
+    request = case.text(reference(family, case.variant, case.projector))
     having = [revision for revision in reversed(REVISIONS) if family in families_in(revision)]
     answers, row = [], None
     for revision in having:
         if families_in(revision)[family] != row:
             row = families_in(revision)[family]
-            found = stages(probes.get(family, case.variant, case.projector, revision), request)
+            found = stages(reference(family, case.variant, case.projector, revision), request)
             found = answers[-1][1] if answers and close(found, answers[-1][1]) else found
         if is_specified(found, family, revision):
             answers.append((revision, found))

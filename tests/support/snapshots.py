@@ -7,7 +7,7 @@ from pathlib import Path
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from systemone_fixtures import records
 
-DRIFT = 2e-4  # relative; another processor sums float32 in another order
+DRIFT = 2e-5  # relative; another processor can round the sixth digit the other way
 
 
 def rounded(value, key=None):

@@ -11,6 +11,7 @@ from systemone_conformance.run.revisions import WITNESSES
 from systemone_conformance.tools.export import exported_golden
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
+from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation
 from systemone_fixtures.traits import traits
@@ -21,11 +22,11 @@ NAMES = [*FAMILIES, "json"]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_golden_file_is_current(name, probes, snapshot):
+def test_golden_file_is_current(name, snapshot):
     if name == "json":
-        cases = constrained.records(probes.folder)
+        cases = constrained.records()
     else:
-        cases = [each for case in cases_for(name) if not case.live for each in records_of(probes, name, case)]
+        cases = [each for case in cases_for(name) if not case.live for each in records_of(name, case)]
     for case in cases:
         if "response" in case:
             assert violation("response" if case["status"] == 200 else "error", case["response"]) is None
@@ -35,14 +36,14 @@ def test_golden_file_is_current(name, probes, snapshot):
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if traits(name).labels == "groups"])
-def test_every_spelling_of_a_label_decides_some_case(family, probes):
+def test_every_spelling_of_a_label_decides_some_case(family):
     spellings, deciding = set(), set()
     for record in records.golden(family).values():
         if record.requirement != "labels.groups" or record.variant == "sparse" or len(record.prompt_lengths) > 1:
             continue
-        decision = decide(probes.get(family, record.variant), record.request)
+        decision = decide(reference(family, record.variant), record.request)
         (prompt,) = decision.prompts
-        rows = probes.get(family, record.variant).engine.logits(prompt)
+        rows = reference(family, record.variant).engine.logits(prompt)
         hottest = max(reading.temperature for reading in decision.readings)
         for label, row in zip(prompt.readout.labels, rows, strict=True):
             if len(label.tokens) > 1:

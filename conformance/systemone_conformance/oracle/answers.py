@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from systemone_fixtures.records import encode
-from systemone_fixtures.references import References
+from systemone_fixtures.references import reference
 from systemone_reference import Model, Prompt, Refusal, Reply, respond
 from systemone_reference.calibration import temperature_of
 from systemone_reference.families import families_in
@@ -20,15 +19,14 @@ from .opening import open_model
 class Oracle:
     """Opens a model only when it is asked about it."""
 
-    def __init__(self, options: Options, revision: Revision, folder: Path) -> None:
+    def __init__(self, options: Options, revision: Revision) -> None:
         self._options, self._revision = options, revision
-        self._probes = References(folder, exact=False)
         self._own: Model | None = None
 
     def model(self, setup: Setup, revision: Revision | None = None) -> Model:
         revision = revision or self._revision
         if not self._options.model:
-            return self._probes.get(setup.family, setup.variant, setup.projector, revision)
+            return reference(setup.family, setup.variant, setup.projector, revision)
         self._own = self._own or open_model(self._options.model, self._options.mmproj)
         return replace(self._own, family=families_in(revision)[setup.family])
 
@@ -36,7 +34,6 @@ class Oracle:
         return respond(self.model(setup, revision), encode(request))
 
     def close(self) -> None:
-        self._probes.close()
         if self._own:
             self._own.close()
 

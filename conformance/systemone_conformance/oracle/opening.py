@@ -1,11 +1,10 @@
 """Opening a model for a command: the user's file, or a family's probe."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from systemone_fixtures.references import References
+from systemone_fixtures.references import reference
 from systemone_reference import BadModel, Model, load
 from systemone_reference.families import FAMILIES, LATEST, find_revision
 
@@ -44,12 +43,4 @@ def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, r
             yield model
         return
     assert family
-    use_libraries()
-    with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
-        references = References(Path(folder))
-        try:
-            yield references.get(
-                family, "main", "both" if FAMILIES[family].takes_media else None, find_revision(revision)
-            )
-        finally:
-            references.close()
+    yield reference(family, "main", "both" if FAMILIES[family].takes_media else None, find_revision(revision))

@@ -30,7 +30,7 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
     target = target or choose_target(options)
     with closing(Servers(target, options, folder)) as servers:
         if own_family:
-            found = _on_own_model(options, target, servers, own_family, folder)
+            found = _on_own_model(options, target, servers, own_family)
         elif target.capabilities.restarts:
             found = _on_probes(options, target, servers)
         else:
@@ -138,7 +138,7 @@ def _hear(witness: Witness, servers: Servers, setup: Setup, expect: Callable[[st
     return testimony(servers.send(setup, request), expect(request))
 
 
-def _on_own_model(options: Options, target: Target, servers: Servers, family: str, folder: Path) -> Survey:
+def _on_own_model(options: Options, target: Target, servers: Servers, family: str) -> Survey:
     if options.families not in ((), (family,)):
         raise CannotRun(f"{options.model} is of the family {family}: leave out --family")
     setup = Setup(family, OWN)
@@ -147,7 +147,7 @@ def _on_own_model(options: Options, target: Target, servers: Servers, family: st
         raise CannotRun(f"the server does not load {options.model}: {server.problem} ({server.last_words})")
     if target.capabilities.restarts:
         require_access(server.client)
-    with closing(Oracle(options, LATEST, folder)) as oracle:
+    with closing(Oracle(options, LATEST)) as oracle:
 
         def expect(request: str) -> dict[str, Reply]:
             return {each.id: oracle.answer(setup, request, each) for each in REVISIONS if family in families_in(each)}

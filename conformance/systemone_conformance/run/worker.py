@@ -25,7 +25,7 @@ from .admission import Admission
 class Worker:
     def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
         self._options, self._survey = options, survey
-        self.oracle = Oracle(options, survey.revision.judged_by, folder)
+        self.oracle = Oracle(options, survey.revision.judged_by)
         self._servers = Servers(survey.target, options, folder)
         self._admission = Admission(options, survey, self._servers, self.oracle)
         self._doctors_servers = Servers(survey.target, options, folder)

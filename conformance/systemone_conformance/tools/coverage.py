@@ -4,14 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import punctuation, whitespace
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
-from systemone_reference import Decision, Model
+from systemone_reference import Decision, Model, Prompt
 from systemone_reference.values import Label, Logits, Question
 
 NOUL_WORDS = {"true": ("yes", "true"), "false": ("no", "false")}
 WORTH_SHOWING = 1e-4
+
+
+@runtime_checkable
+class WholeVocabulary(Protocol):
+    """What both engines offer beyond the pipeline's needs."""
+
+    def pieces(self) -> list[bytes | None]: ...
+
+    def logits(self, prompt: Prompt) -> Sequence[NDArray[np.floating]]: ...
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,7 @@ def core(text: str) -> str:
 
 class CoverageMeter:
     def __init__(self, model: Model) -> None:
-        from systemone_reference.engine.llama import LlamaEngine  # importing it loads llama.cpp
-
-        assert isinstance(model.engine, LlamaEngine)
+        assert isinstance(model.engine, WholeVocabulary)
         self._model, self._engine = model, model.engine
         self._spellings: dict[str, dict[int, str]] = defaultdict(dict)
         for token, piece in enumerate(self._engine.pieces() if model.family.labels else ()):
@@ -75,12 +83,12 @@ class CoverageMeter:
                     start += ask.count
         return found
 
-    def _one(self, question: Question, labels: Sequence[Label], logits: NDArray[np.float32]) -> Coverage:
+    def _one(self, question: Question, labels: Sequence[Label], logits: NDArray[np.floating]) -> Coverage:
         p = np.exp(logits.astype(np.float64) - logits.max())
         p /= p.sum()
         rated = len(labels) != len(question.options)
         keys = [f"rating {n}" for n in range(len(labels))] if rated else [option.key for option in question.options]
-        words = [core(self._engine.spell(label.tokens[:1]).decode(errors="replace")) for label in labels]
+        words = [core(self._model.engine.spell(label.tokens[:1]).decode(errors="replace")) for label in labels]
         read = {token for label in labels for token in label.tokens}
 
         unread, totals = [], [float(p[list(label.tokens)].sum()) for label in labels]
