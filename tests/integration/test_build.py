@@ -60,7 +60,7 @@ def test_a_source_with_another_hash_is_not_unpacked(tmp_path):
 
 
 def test_the_wheel_checks_a_server_from_outside_the_checkout(cli, tmp_path):
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     env = {"PYTHONPATH": str(tmp_path / "site")}

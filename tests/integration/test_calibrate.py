@@ -7,26 +7,26 @@ from functools import partial
 import gguf
 import numpy as np
 import pytest
+from real_server import started
 from serving import serving
-from systemone_conformance.comparison.replies import widest_gap
-from systemone_conformance.core.options import Settings
-from systemone_conformance.targets.process import FOR_PROBES, launch
+from systemone_conformance.comparison.gaps import widest_gap
 from systemone_conformance.tools.calibrating.fitting import Calibration, fit
 from systemone_conformance.tools.calibrating.metrics import Outcomes
 from systemone_conformance.tools.calibrating.samples import Group, Kind
 from systemone_fixtures.cases.case import body, choice, filler, noul, score
 from systemone_fixtures.probes.catalogue import write_probe
+from systemone_fixtures.references import reference
 from systemone_reference import Refusal, decide, respond
 
 TRUTH = {"choice.3_5": 2.5}
 
 
 @pytest.fixture
-def data(probes, tmp_path):
+def data(tmp_path):
     """Labels drawn from the probe at another temperature than its file's."""
 
     def write(count):
-        truthful, chance = replace(probes.get("openjev"), temperatures=TRUTH), np.random.RandomState(1)
+        truthful, chance = replace(reference("openjev"), temperatures=TRUTH), np.random.RandomState(1)
         with (tmp_path / "data.jsonl").open("w") as file:
             for i in range(count):
                 request = json.loads(body(filler(6, i), choice("cdef"), *[noul()] * (i < 9)))
@@ -42,8 +42,8 @@ def data(probes, tmp_path):
     return write
 
 
-def test_a_known_temperature_is_recovered_and_served(cli, data, probes, llama_server, tmp_path):
-    source = write_probe(probes.folder, "openjev")
+def test_a_known_temperature_is_recovered_and_served(cli, data, tmp_path):
+    source = write_probe(tmp_path, "openjev")
     done = cli(
         "calibrate", "--model", source, data(1200), "--json", "r.json", "--output", "new.gguf", "--plot", "r.svg"
     )
@@ -64,21 +64,18 @@ def test_a_known_temperature_is_recovered_and_served(cli, data, probes, llama_se
         a.name == b.name and np.array_equal(a.data, b.data) for a, b in zip(old.tensors, new.tensors, strict=True)
     )
 
-    request, model = body("new", choice("cdef")), probes.get("openjev")
-    server = launch(Settings(server=llama_server), tmp_path / "new.gguf", None, FOR_PROBES)
-    try:
-        fitted = respond(replace(model, temperatures=report["temperatures"]), request)
-        assert widest_gap(fitted, server.client.ask(request.encode()))[1] < 0.002
-    finally:
-        server.stop()
+    request, model = body("new", choice("cdef")), reference("openjev")
+    fitted = respond(replace(model, temperatures=report["temperatures"]), request)
+    with started(tmp_path / "new.gguf") as server:
+        assert widest_gap(fitted, server.client.ask(request.encode())) < 0.002
 
 
-def test_an_interrupted_run_resumes(cli, data, probes):
+def test_an_interrupted_run_resumes(cli, data):
     asked = []
 
     def failing_once(request):
         asked.append(request)
-        return Refusal("busy", 503).reply if len(asked) == 42 else respond(probes.get("openjev"), request)
+        return Refusal("busy", 503).reply if len(asked) == 42 else respond(reference("openjev"), request)
 
     name = data(60)
     with serving(failing_once) as url:
@@ -87,7 +84,7 @@ def test_an_interrupted_run_resumes(cli, data, probes):
     assert "Resuming: 40 answers" in second.stderr and len([request for request in asked if request != b"{}"]) == 61
 
 
-def test_nothing_is_overwritten_or_half_written(cli, data, probes, tmp_path):
+def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):
     model = write_probe(tmp_path, "openjev")
     (tmp_path / "link.gguf").symlink_to(model)
     before, run = model.read_bytes(), partial(cli, "calibrate", "--model", model, data(5), "--fresh")
@@ -116,8 +113,8 @@ def test_score_biases_are_recovered():
 
 
 @pytest.mark.parametrize("question", [choice("cde"), score(3), noul()])
-def test_the_fitted_formula_is_the_references(question, probes):
-    model = probes.get("lev")
+def test_the_fitted_formula_is_the_references(question):
+    model = reference("lev")
     decision = decide(model, body("s", question))
     (reading,), answer = decision.readings, decision.response["answers"]["q"]
     kind = Kind(

@@ -8,16 +8,13 @@ import socket
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
-from systemone_conformance.core.options import Settings
-from systemone_conformance.targets.process import FOR_PROBES, launch
+from real_server import started
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.schemas import violation
 
 FEW = ("--case", "render.floats.[wp]*", "--case", "answer.*")
-SCRIPTED = Path(__file__).with_name("scripted_server.py")
 
 
 @pytest.fixture
@@ -30,23 +27,6 @@ def check(cli, tmp_path):
         return done, report
 
     return run
-
-
-@pytest.fixture
-def running(llama_server):
-    servers = []
-
-    def start(model, *flags):
-        servers.append(launch(Settings(server=llama_server, flags=flags), model, None, FOR_PROBES))
-        return servers[-1].client.url
-
-    yield start
-    for server in servers:
-        server.stop()
-
-
-def scripted(mode):
-    return ("--launch", shlex.join([sys.executable, str(SCRIPTED), mode, "{model}", "{port}"]))
 
 
 def outcomes(report):
@@ -64,7 +44,8 @@ def test_the_pinned_server_passes_from_a_folder_with_hostile_pytest_settings(che
         "pinned",
         "cpu",
     )
-    assert "library-floats" in done.stdout and "77.132714" in done.stdout
+    assert "library-floats" in done.stdout and "77.132714" not in done.stdout
+    assert report["revision_id"] == "packed-questions"
     assert {path.name for path in tmp_path.iterdir()} == {"conftest.py", "pytest.ini", "report.json"}
 
 
@@ -98,54 +79,33 @@ def test_serve_passes_through_launch_even_when_strict(check):
     assert (done.returncode, set(outcomes(report).values())) == (0, {"pass"})
 
 
-def test_a_crash_or_a_hang_fails_its_case_only_and_no_list_absorbs_it(check, tmp_path):
-    (tmp_path / "known.txt").write_text("lev/* everything\n")
-    done, report = check(
-        *scripted("fragile"),
-        "--family",
-        "lev",
-        "--case",
-        "render.floats.[dswl]*",
-        "--timeout",
-        4,
-        "--known",
-        "known.txt",
-    )
-    failed = {result["id"]: result for result in report["results"] if result["outcome"] != "pass"}
-    assert (done.returncode, list(failed)) == (1, ["lev/render.floats.digits", "lev/render.floats.small"])
-    assert "last words" in failed["lev/render.floats.digits"]["log"]
-    assert "no reply within 4 s" in failed["lev/render.floats.small"]["cause"]
+def test_a_written_list_accepts_its_run(cli):
+    arguments = ("check", "--family", "kev", "--case", "render.floats.[wn]*", "--strict")
+    assert cli(*arguments, "--write-known", "known.txt").returncode == 1
+    assert cli(*arguments, "--known", "known.txt").returncode == 0
+    assert cli(*arguments[:-1], "--known", "known.txt").returncode == 1  # stale without --strict
 
 
-def test_a_family_that_does_not_load_is_unsupported_and_never_a_pass(check):
-    done, report = check(*scripted("no-kev"), "--family", "kev", "--family", "lev", "--case", "answer.noul.plain-0")
-    assert (done.returncode, [family["verdict"] for family in report["families"]]) == (3, ["pass", "unsupported"])
-
-
-def test_the_earlier_revision_is_found_and_judged_as_itself(check):
-    done, report = check(*scripted("earlier"), "--family", "lfm3-d1", "--case", "layout.packing.[2n]*")
-    assert (done.returncode, report["revision"]) == (0, "earlier")
-
-
-def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli, running, probes, tmp_path):
-    renamed = tmp_path / "renamed.gguf"
-    renamed.write_bytes(write_probe(probes.folder, "lfm2-d1").read_bytes())
-    url, env = running(renamed, "--api-key", "s3cret-key"), {"SYSTEMONE_API_KEY": "s3cret-key"}
-    done, report = check("--url", url + "/v1/systemone", *FEW, env=env)
+def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli, tmp_path):
+    renamed = write_probe(tmp_path, "lfm2-d1").rename(tmp_path / "renamed.gguf")
+    with started(renamed, None, "--api-key", "s3cret-key") as server:
+        url = server.client.url
+        done, report = check("--url", url + "/v1/systemone", *FEW, env={"SYSTEMONE_API_KEY": "s3cret-key"})
+        wrong = cli("check", "--url", url, env={"SYSTEMONE_API_KEY": "wrong-key"})
     assert (done.returncode, report["scope"], report["families"][0]["name"]) == (0, "running-probe", "lfm2-d1"), (
         done.stdout
     )
     assert "s3cret" not in done.stdout + done.stderr + json.dumps(report)
-    wrong = cli("check", "--url", url, env={"SYSTEMONE_API_KEY": "wrong-key"})
     assert (wrong.returncode, wrong.stderr) == (
         2,
         "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n",
     )
 
 
-def test_any_other_running_server_gets_the_model_free_checks(check, running, tmp_path):
+def test_any_other_running_server_gets_the_model_free_checks(check, tmp_path):
     file = assemble(variants("openjev")["sparse"])
-    done, report = check("--url", running(file.write(tmp_path / "mine.gguf")), "--family", "openjev")
+    with started(file.write(tmp_path / "mine.gguf")) as server:
+        done, report = check("--url", server.client.url, "--family", "openjev")
     assert (done.returncode, report["scope"], set(outcomes(report).values())) == (0, "model-free", {"pass"})
     assert "model-free" in done.stdout.splitlines()[-1]
 
@@ -170,10 +130,15 @@ def closed_port():
         (["--require-gpu"], "no layer on a GPU"),
         (["--family", "kev", "--case", "nothing"], "no check matches"),
         (["--shard", "3/2"], "I/N"),
+        (["--server", ""], "is a variable unset"),
+        (["--timeout", "nan"], "not a number"),
+        (["--revision", "newest"], "earlier, pinned"),
+        (["--declare", "vision=true"], "no capability"),
+        (["--declare", "families=kev", "--family", "lev"], "not among the families"),
     ],
 )
-def test_a_bad_target_gets_one_line(arguments, words, cli, probes, tmp_path):
-    (tmp_path / "cut.gguf").write_bytes(write_probe(probes.folder, "kev").read_bytes()[:500_000])
+def test_a_bad_target_gets_one_line(arguments, words, cli, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(write_probe(tmp_path, "kev").read_bytes()[:500_000])
     done = cli("check", *(f"http://127.0.0.1:{closed_port()}" if word == "CLOSED" else word for word in arguments))
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert words in done.stderr
@@ -208,33 +173,47 @@ def test_no_server_outlives_the_run(how, llama_server, tmp_path):
         "5000",
     ]
     with subprocess.Popen(
-        command, cwd=tmp_path, stderr=subprocess.PIPE, env={**os.environ, "TMPDIR": str(tmp_path)}
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     ) as run:
-        wait_for(lambda: alive()[0] >= 3 and alive()[1])
+        wait_for(lambda: alive()[0] >= 4 and alive()[1])
         run.send_signal(how)
         assert b"Traceback" not in run.communicate()[1]
     assert run.returncode == (130 if how == signal.SIGINT else -how)
     wait_for(lambda: not alive()[1])
 
 
-def test_plain_pytest_runs_the_suite(tmp_path):
-    env = {**os.environ, "SYSTEMONE_OPTIONS": "--family kev --case render.floats.[wn]*"}
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--pyargs",
-        "systemone_conformance.suite",
-        "-p",
-        "no:cacheprovider",
-    ]
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+@pytest.fixture
+def plain_pytest(tmp_path):
+    def run(options, *more):
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--pyargs",
+            "systemone_conformance.suite",
+            "-pno:cacheprovider",
+        ]
+        env = {**os.environ, "SYSTEMONE_OPTIONS": "--family kev --case render.floats.[wn]* " + options}
+        return subprocess.run([*command, *more], cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+def test_plain_pytest_gives_the_verdict_and_the_files_of_check(plain_pytest, tmp_path):
+    (tmp_path / "known.txt").write_text("kev/render.floats.not-shortest  our JSON library\n")
+    done = plain_pytest("--strict --known known.txt --json report.json", "-n", "2")
     assert (done.returncode, "1 passed, 1 xfailed" in done.stdout) == (0, True), done.stdout
+    assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "pass"
+    assert "1 failed, 1 passed" in plain_pytest("--strict").stdout
+    stale = plain_pytest("--known known.txt")
+    assert stale.returncode == 1 and "no longer fails" in stale.stdout
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, systemone_conformance.cli; sys.exit(bool({'numpy', 'pytest', 'httpx', 'rich'} & set(sys.modules)))"
-    )
+    code = "import sys, systemone_conformance.cli; sys.exit(bool({'numpy', 'pytest', 'rich'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,26 +5,25 @@ import re
 from pathlib import Path
 
 import pytest
-from systemone_conformance.checks.bench import Judge
-from systemone_conformance.checks.check import execute
-from systemone_conformance.core.options import Settings
+from systemone_conformance.core.checks import SMALL_BATCHES
 from systemone_conformance.diagnosis.divergences import DIVERGENCES
-from systemone_conformance.run.plan import chosen_checks
-from systemone_conformance.run.survey import survey
+from systemone_conformance.flags import parse_check_flags
+from systemone_conformance.gate import open_gate
 from systemone_fixtures.cases.case import choice, noul
 from systemone_fixtures.probes.catalogue import file_name, write_probe
-from systemone_fixtures.records import golden
+from systemone_fixtures.records import golden_masks
+from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference import Refusal, decide
+from systemone_reference.families import REVISIONS
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 # These show only on another revision, at times, or with zstd installed, so their requests are described.
 NOT_ALWAYS = {
     "prefix-overrun": "Send the same choice twice in one request.",
     "shared-context": "Start the server with `-c 512 -b 16`, and send four different requests of 400 tokens at once.",
     "sdk-zstd": "Call `system_one` with a state of 2,000 characters.",
 }
-FLAGS = {"small-batches": " with `-ub 128`"}
 
 
 def requirements_table():
@@ -39,43 +38,44 @@ def prompt_of(model, request):
         return f"status {refusal.status}"
 
 
-def section(divergence, check, judge):
+def section(divergence, check, finding):
     setup = check.setup
-    model = "probe-json.gguf" if setup.family == "json" else file_name(setup.family, setup.variant)
-    start = f"`{model}`" + " with `mmproj-both.gguf`" * bool(setup.projector) + FLAGS.get(setup.profile, "")
-    lines = [f"## {divergence.id}", "", divergence.text, "", f"Check `{check.id}`, on {start}."]
+    start = f"`{'probe-json.gguf' if setup.family == 'json' else file_name(setup.family, setup.variant)}`"
+    start += " with `mmproj-both.gguf`" if setup.projector else ""
+    start += " with `-ub 128`" if setup.settings == SMALL_BATCHES else ""
+    only = (
+        f" Only in {', '.join(each.id for each in divergence.revisions)}." if divergence.revisions != REVISIONS else ""
+    )
+    lines = [f"## {divergence.id}", "", divergence.text + only, "", f"Check `{check.id}`, on {start}."]
     if divergence.id in NOT_ALWAYS:
         return "\n".join([*lines, NOT_ALWAYS[divergence.id]])
-    finding = execute(check, judge)
-    assert finding.outcome == "known" and divergence.id in finding.divergence.split(", "), finding
+    assert finding.outcome == "known" and divergence.id in finding.divergences, finding
     if not finding.request:
         return "\n".join(lines)
     compact = {"separators": (",", ":")}
     request = finding.request.replace(json.dumps(choice(), **compact), json.dumps(noul(), **compact))
     request = re.sub(r"[^ -~]", lambda hit: json.dumps(hit[0])[1:-1].replace("\x7f", "\\u007f"), request)
     if setup.family == "json":
-        lines[-1] += f" Post it to `/completion`; it scripts the prefix `{golden('json')[check.case]['prefix']}`."
+        lines[-1] += f" Post it to `/completion`; it scripts the prefix `{golden_masks()[check.id.case].prefix}`."
     lines += ["", "```json", request, "```"]
     if divergence.variation:
-        right = judge.reference(setup)
+        right = reference(setup.family, setup.variant, setup.projector)
         lines += ["", "```text", f"Python  {prompt_of(right, request)}"]
         lines += [f"server  {prompt_of(divergence.variation(right), request)}", "```"]
     return "\n".join(lines)
 
 
-def divergence_sections(server, folder):
-    found = survey(Settings(server=server, cases=tuple(each.example for each in DIVERGENCES.values())), folder)
-    checks, judge = {check.id: check for check in chosen_checks(found)}, Judge(found, folder)
-    try:
-        return "\n\n".join(section(each, checks[each.example], judge) for each in DIVERGENCES.values())
-    finally:
-        judge.close()
+def divergence_sections():
+    with open_gate(parse_check_flags([f"--case={each.example}" for each in DIVERGENCES.values()])) as gate:
+        checks = {str(check.id): check for check in gate.checks}
+        findings = {str(result.id): result.finding for result in gate.run(gate.checks).results}
+    return "\n\n".join(section(each, checks[each.example], findings[each.example]) for each in DIVERGENCES.values())
 
 
 @pytest.mark.parametrize("page", ["spec", "divergences"])
-def test_generated_part_is_current(page, llama_server, tmp_path, request):
+def test_generated_part_is_current(page, request):
     path = ROOT / f"docs/{page}.md"
-    text = requirements_table() if page == "spec" else divergence_sections(llama_server, tmp_path)
+    text = requirements_table() if page == "spec" else divergence_sections()
     current = re.sub(
         r"(?s)(<!-- generated: \w+ -->\n).*(<!-- end -->)", lambda m: f"{m[1]}{text}\n{m[2]}", path.read_text()
     )

@@ -78,7 +78,7 @@ def test_probe(family, tmp_path):
         if isinstance(case.request, str) and len(case.request) < 1000:  # the long ones are slow
             by_files.setdefault((case.variant, case.projector), []).append(case)
     for (variant, senses), cases in by_files.items():
-        media = projector(hears=senses == "both") if senses else None
+        media = projector(senses) if senses else None
         with engines(tmp_path, assemble(variants(family)[variant]), media) as (ours, theirs):
             for fact in ("metadata", "size", "context_length", "label_texts", "mask", "separator", "sees", "hears"):
                 assert getattr(ours, fact) == getattr(theirs, fact), fact
@@ -155,7 +155,7 @@ def test_refusals_are_alike(tmp_path):
         lambda engine: engine.tokenize_media("no marker", [picture(4, 4)]),
         lambda engine: engine.tokenize_media(2 * MEDIA_MARKER, [picture(4, 4)]),
     ]
-    with engines(tmp_path, assemble(PROBES["openjev"]), projector(hears=False)) as (ours, theirs):
+    with engines(tmp_path, assemble(PROBES["openjev"]), projector("vision")) as (ours, theirs):
         assert [refusal(action, ours) for action in actions] == [refusal(action, theirs) for action in actions]
         assert IMAGE in ours.tokenize_media(MEDIA_MARKER, [picture(4, 4)])
 

@@ -3,12 +3,8 @@
 import json
 
 import pytest
-from systemone_conformance.checks.bench import Judge
-from systemone_conformance.checks.check import execute
-from systemone_conformance.core.options import Settings
-from systemone_conformance.run.plan import chosen_checks
-from systemone_conformance.run.survey import PROBES, Survey
-from systemone_conformance.targets.llama.log import Build
+from real_server import check_here
+from systemone_conformance.targets.servers import Servers
 from systemone_fixtures.probes.scripted import PIECES
 
 TRAILING_COMMAS = 'root ::= "{\\"a\\":[1," ("]" | "2]") "}"'
@@ -33,17 +29,13 @@ def banned(*pieces):
         ("json.empty-array.number", {"temperature": 0.8}, "an empty array closes with another probability"),
     ],
 )
-def test_a_planted_fault_is_caught(check, fault, cause, llama_server, tmp_path):
-    survey = Survey(Settings(server=llama_server, cases=(check,)), tmp_path, PROBES, Build(), ("json",))
-    judge = Judge(survey, tmp_path)
-    send = judge.bench.send
+def test_a_planted_fault_is_caught(check, fault, cause, monkeypatch):
+    send = Servers.send
 
-    def faulty(setup, request, path):
-        return send(setup, json.dumps({k: v for k, v in (json.loads(request) | fault).items() if v is not None}), path)
+    def faulty(servers, setup, request, path):
+        changed = {key: value for key, value in (json.loads(request) | fault).items() if value is not None}
+        return send(servers, setup, json.dumps(changed), path)
 
-    judge.bench.send = faulty
-    try:
-        finding = execute(chosen_checks(survey)[0], judge)
-    finally:
-        judge.close()
-    assert (finding.outcome, finding.cause) == ("fail", cause)
+    monkeypatch.setattr(Servers, "send", faulty)
+    (result,) = check_here("--family", "json", "--case", check, "--revision", "pinned").results
+    assert (result.finding.outcome, result.finding.cause) == ("fail", cause)

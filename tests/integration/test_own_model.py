@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 import pytest
+from faults import answering
+from real_server import started
 from serving import serving
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis.variations import floats
@@ -52,6 +54,36 @@ def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path)
     assert done.returncode == 1 and "floats keep 6 digits" in done.stdout
 
 
+def as_q8(tmp_path, name, **changes):
+    file = assemble(replace(variants("openjev")["main"], **changes))
+    file.metadata["general.file_type"] = 7  # so that it gets the tolerance of real, noisy weights
+    return file.write(tmp_path / name)
+
+
+def test_one_low_temperature_widens_no_other_questions_tolerance(cli, tmp_path):
+    path = as_q8(tmp_path, "mine.gguf", temperatures={"choice.11": 0.1})
+    flipped = answering("noul", lambda answer: 1 - answer["noul"])
+    with load(path) as model, serving(flipped(lambda: model, None)) as url:
+        done = cli("check", "--url", url, "--model", path, "--case", "answer.noul.plain-0")
+    assert done.returncode == 1 and "probability of false" in done.stdout
+
+
+def test_a_server_with_the_uncalibrated_file_fails_though_each_answer_is_within_tolerance(cli, tmp_path):
+    calibrated = as_q8(tmp_path, "calibrated.gguf", temperatures={"choice": 1.08, "score": 1.08, "noul": 1.08})
+    with started(as_q8(tmp_path, "plain.gguf", temperatures={})) as server:
+        done = cli("check", "--url", server.client.url, "--model", calibrated, "--json", "r.json")
+    failed = [r for r in json.loads((tmp_path / "r.json").read_text())["results"] if r["outcome"] == "fail"]
+    assert done.returncode == 1 and all("common-factor" in r["id"] for r in failed)
+    assert "common factor" in done.stdout and "another file, plain.gguf" in done.stdout
+
+
+def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
+    arguments = ("check", "--model", write("mine.gguf"), "--requests", "-", "--case", "model.parity.*")
+    assert cli(*arguments, input=body(None) + body(None)).returncode == 3
+    assert cli(*arguments, input=body(None) + body("s")).returncode == 0
+    assert cli("check", "--model", write("broken.gguf", template="{{ raise_exception('no') }}")).returncode == 3
+
+
 @pytest.mark.parametrize(
     ("family", "changes", "request_text", "words"),
     [
@@ -75,7 +107,7 @@ def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, 
     spool = Spool(tmp_path)
     spool.fill(filter(None, [request_text]))
     with load(write("m.gguf", family, **changes)) as model:
-        assert words in " ".join(inspect_model(model, spool)[1])
+        assert words in " ".join(inspect_model(model, spool).warnings)
 
 
 def test_a_sound_file_gets_no_warning(write, tmp_path):
@@ -84,7 +116,9 @@ def test_a_sound_file_gets_no_warning(write, tmp_path):
         write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), vocabulary=vocabulary)
     ) as model:
         assert [
-            text for text in inspect_model(model, Spool(tmp_path))[1] if "coverage" not in text and "unread" not in text
+            text
+            for text in inspect_model(model, Spool(tmp_path)).warnings
+            if "coverage" not in text and "unread" not in text
         ] == []
 
 
@@ -128,7 +162,7 @@ def test_compare_finds_drift_flips_and_crossings(cli, write, tmp_path):
     assert (tmp_path / "drift.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, probes, tmp_path):
+def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, tmp_path):
     assert cli("export", "out").returncode == 0
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
     files = {path.relative_to(tmp_path / "out").as_posix(): path for path in tmp_path.glob("out/*/*")}
@@ -137,7 +171,7 @@ def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, pro
         assert {
             case.get("variant", "main") for case in json.loads(files[family["golden"]].read_text())["cases"]
         } <= family["models"].keys(), name
-    assert files["models/probe-kev.gguf"].read_bytes() == write_probe(probes.folder, "kev").read_bytes()
+    assert files["models/probe-kev.gguf"].read_bytes() == write_probe(tmp_path, "kev").read_bytes()
     assert cli("export", "out/models").returncode == 2
 
 

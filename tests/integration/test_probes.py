@@ -5,13 +5,13 @@ import random
 from statistics import median
 
 import pytest
+from real_server import started
 from snapshots import SignalFile
-from systemone_conformance.comparison.replies import widest_gap
+from systemone_conformance.comparison.gaps import widest_gap
 from systemone_conformance.comparison.tolerance import BY_BACKEND, WIDEST
-from systemone_conformance.core.options import Settings
-from systemone_conformance.targets.process import FOR_PROBES, launch
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.probes.catalogue import PROBES, assemble, unservable, variants, write_probe, write_projector
+from systemone_fixtures.probes.catalogue import PROBES, unservable, write_probe, write_projector
+from systemone_fixtures.references import reference
 from systemone_reference import BadModel, decide, load, respond
 from systemone_reference.families import FAMILIES
 
@@ -40,9 +40,9 @@ def edits(text):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_signal_and_noise(family, probes, llama_server, snapshot):
+def test_signal_and_noise(family, tmp_path, snapshot):
     projector = "both" if case.is_classifier(FAMILIES[family]) else None
-    model = probes.get(family, projector=projector)
+    model = reference(family, senses=projector)
 
     def longest(text):
         return max(len(prompt.tokens) for request in asked(family, text) for prompt in decide(model, request).prompts)
@@ -54,7 +54,7 @@ def test_signal_and_noise(family, probes, llama_server, snapshot):
     before = [respond(model, request) for request in asked(family, text)]
     gaps = [
         max(
-            widest_gap(first, respond(model, request))[1]
+            widest_gap(first, respond(model, request))
             for first, request in zip(before, asked(family, edited), strict=True)
         )
         for edited in edits(text)
@@ -64,19 +64,10 @@ def test_signal_and_noise(family, probes, llama_server, snapshot):
         name=family, extension_class=SignalFile
     )
 
-    mmproj = write_projector(probes.folder) if projector else None
-    server = launch(Settings(server=llama_server), write_probe(probes.folder, family), mmproj, FOR_PROBES)
-    try:
+    with started(write_probe(tmp_path, family), write_projector(tmp_path) if projector else None) as server:
         requests = [asked(family, text[start:])[0] for start in range(0, 200, 40)]
-        noise = max(widest_gap(respond(model, request), server.client.ask(request.encode()))[1] for request in requests)
-    finally:
-        server.stop()
+        noise = max(widest_gap(respond(model, request), server.client.ask(request.encode())) for request in requests)
     assert noise < BY_BACKEND["cpu"] / 3
-
-
-def test_probes_are_the_same_every_time(tmp_path):
-    first, second = (assemble(variants("clef")["main"]).write(tmp_path / name).read_bytes() for name in "ab")
-    assert first == second
 
 
 @pytest.mark.parametrize("family", PROBES)
@@ -84,11 +75,13 @@ def test_the_reference_refuses_each_invalid_model(family, tmp_path):
     for fault in unservable(family):
         with pytest.raises(BadModel):
             load(write_probe(tmp_path, family, fault))
+        with pytest.raises(BadModel):
+            reference(family, fault)
 
 
 @pytest.mark.parametrize("family", ["openjev", "clef", "lfm2-d1-omni", "lfm3-d1"])
-def test_which_picture_came_first_shows(family, probes):
-    model = probes.get(family, projector="both")
+def test_which_picture_came_first_shows(family):
+    model = reference(family, senses="both")
     body = json.loads(classifier.pair())["images"]
     first, second = (respond(model, case.body(images=images)) for images in (body, body[::-1]))
-    assert widest_gap(first, second)[1] > 2 * WIDEST
+    assert widest_gap(first, second) > 2 * WIDEST

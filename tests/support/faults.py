@@ -9,8 +9,12 @@ from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
+from systemone_conformance.core.checks import USUAL
 from systemone_conformance.diagnosis.variations import floats, given, prompts, rendered, requests, row, values
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.probes.catalogue import probe_file
 from systemone_reference import BadModel, answers, inputs, labels, layouts, respond, rules
+from systemone_reference.loading import model_from
 from systemone_reference.text import sort_keys
 from systemone_reference.values import MEDIA_MARKER, Refusal, Spans
 
@@ -98,7 +102,11 @@ def lenient_loader(load, setup):
         if setup.variant != "main"
         else ExitStack()
     ):
-        return partial(respond, load())
+        return partial(respond, model_from(NumpyEngine(probe_file(setup.family, setup.variant)), "lenient"))
+
+
+def cutting(limit):
+    return varied(row(state=lambda engine, state: state[:limit] if isinstance(state, str | list) else state))
 
 
 def one_twin(model):
@@ -151,6 +159,9 @@ FAULTS = [
     ("lev/request.option-limit.eleven-levels", varied(row(max_levels=11)), "parsing", "at most 10 levels"),
     ("lev/request.depth.state-most", patched(text__MAX_DEPTH=64), "parsing", "a valid request gets 400"),
     ("openjev/request.context.too-long", varied(prompts(cut_to_fit)), "parsing", "does not fit"),
+    ("kev/request.context.long-state", cutting(2000), "parsing", "the state is cut"),
+    ("kev/request.context.huge-state", cutting(2**20), "parsing", "the state is cut"),
+    ("lev/request.json.overflow-integer", reading(lambda text: text.replace("0" * 200, "")), "parsing", NOT_REFUSED),
     (
         "openjev/render.text.json-like",
         varied(values(lambda v: json.loads(v) if str(v)[0] == "{" else v)),
@@ -272,6 +283,12 @@ FAULTS = [
         "do not match",
     ),
     (
+        "openjev/request.state.null",
+        replying(lambda body: body["error"].update(code=-1), 400),
+        "answer",
+        "error.code is not the status",
+    ),
+    (
         "openjev/response.usage.several",
         replying(lambda body: body["usage"].update(input_tokens=1)),
         "answer",
@@ -340,7 +357,7 @@ FAULTS = [
     ("openjev/state.concurrency.unequal", crowded, "server", "beside other requests"),
     (
         "openjev/state.batching.small-batches",
-        lambda load, setup: lambda body: respond(load(), body if setup.profile == "usual" else spoiled(body)),
+        lambda load, setup: lambda body: respond(load(), body if setup.settings == USUAL else spoiled(body)),
         "server",
         "with small batches",
     ),

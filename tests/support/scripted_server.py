@@ -1,19 +1,32 @@
-"""The served reference, misbehaving as a process: scripted_server.py MODE MODEL PORT"""
+"""The served reference, misbehaving as a process: scripted_server.py MODE MODEL PORT [MMPROJ]"""
 
+import json
 import os
+import signal
 import sys
 import time
+from pathlib import Path
 
-from systemone_reference import load, respond
+from serving import probe_in  # a second file beside this one, as most ports have
+from systemone_fixtures.references import reference
+from systemone_reference import Refusal, respond
 from systemone_reference.server import make_server
 
 
-def main(mode, path, port):
-    if mode == "no-kev" and "kev" in path.rpartition("/")[2]:
+def main(mode, path, port, mmproj=None):
+    family, variant = probe_in(Path(path))
+    if mode == "no-kev" and family == "kev":
         sys.exit("unknown model type")
-    model = load(path, os.environ.get("LLAMA_ARG_MMPROJ"), revision="earlier" if mode == "earlier" else "pinned")
+    if mode == "segfault" and (family == "json" or variant == "zero-temperature"):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if mode == "environment":
+        Path("environment.json").write_text(json.dumps(dict(os.environ)))
+    model = reference("openjev" if family == "json" else family, variant, "both" if mmproj else None)
+    loaded_at = time.monotonic() + (0.5 if mode == "listens-first" else 0)
 
     def answer(body):
+        if time.monotonic() < loaded_at:
+            return Refusal("loading", 503, "unavailable_error").reply
         if mode == "fragile" and b"-12.5" in body:
             print("last words", flush=True)
             os._exit(7)

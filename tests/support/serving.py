@@ -1,34 +1,38 @@
-"""Runs checks in this process against the reference, served over HTTP, with a fault planted in it."""
+"""A target that needs no compile: the reference, served over HTTP in this process, with a fault planted in it."""
 
 import threading
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from systemone_conformance.checks.bench import Judge
-from systemone_conformance.checks.check import execute
-from systemone_conformance.core.options import Settings
+from systemone_conformance.core.checks import VARIABLE_SETTINGS, Setup
+from systemone_conformance.core.options import Options
+from systemone_conformance.core.spool import Spool
+from systemone_conformance.run.executor import execute
 from systemone_conformance.run.plan import chosen_checks
-from systemone_conformance.run.survey import PROBES, Survey
+from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
-from systemone_conformance.targets.llama.log import Build
-from systemone_conformance.targets.process import NotStarted, Server
-from systemone_conformance.targets.servers import Bench
-from systemone_fixtures.references import References
+from systemone_conformance.targets.protocol import Build, Description, NotStarted
+from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.targets.url import Running
+from systemone_fixtures.references import reference
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES
 from systemone_reference.server import make_server
 
+ON_CPU = Description(build=Build(backend="cpu"))
 
-class Served(Server):
-    def __init__(self, answer):
-        self._http = make_server(answer, 0)
-        self._http.RequestHandlerClass.log_message = lambda *_: None
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        super().__init__(Client(f"http://127.0.0.1:{self._http.server_port}", 20))
 
-    def stop(self):
-        self._http.shutdown()
-        self._http.server_close()
+class Served(Running):
+    def __init__(self, answer, description=ON_CPU):
+        self.http = make_server(answer, 0)
+        self.http.RequestHandlerClass.log_message = lambda *_: None
+        threading.Thread(target=self.http.serve_forever, args=(0.002,), daemon=True).start()
+        super().__init__(Client(f"http://127.0.0.1:{self.http.server_port}", 20))
+        self.description = description
+
+    def stop(self, at_once=False):
+        self.http.shutdown()
+        self.http.server_close()
 
 
 @contextmanager
@@ -40,31 +44,41 @@ def serving(answer):
         server.stop()
 
 
-class FaultyBench(Bench):
-    """`fault(load, setup)` gives the function that answers; `load()` gives the right model."""
+def probe_in(path):
+    """The family and the variant, from the name of a probe's file."""
+    family, _, variant = path.stem.removeprefix("probe-").partition(".")
+    return family, variant or "main"
 
-    def __init__(self, survey, folder, fault):
-        super().__init__(survey, folder)
-        self._fault, self._references = fault, References(folder, exact=False)
 
-    def _launch(self, setup):
+@dataclass(frozen=True)
+class Planted:
+    """`fault(load, setup)` gives the function that answers, or NotStarted; `load()` gives the right model."""
+
+    fault: object
+    capabilities: Capabilities = field(default_factory=lambda: Capabilities(settings=VARIABLE_SETTINGS, restarts=True))
+    description: Description = ON_CPU
+    name: str = "the reference"
+
+    def start(self, launch):
+        family, variant = probe_in(launch.model)
+        senses = launch.mmproj and launch.mmproj.stem.removeprefix("mmproj-")
+        setup = Setup(family, variant, senses, launch.settings, launch.on_cpu, launch.fine_cache)
+        if family not in FAMILIES:
+            return NotStarted("exited", "it exited with status 1", "no such family", "")
         try:
-            return Served(
-                self._fault(lambda: self._references.get(setup.family, setup.variant, setup.projector), setup)
-            )
+            answer = self.fault(lambda: reference(family, variant, senses), setup)
         except BadModel as error:
-            raise NotStarted("it exited", f"failed to init decision model: {error}") from None
+            return NotStarted("rejected", "it exited with status 1", str(error), "")
+        return answer if isinstance(answer, NotStarted) else Served(answer, self.description)
+
+    def knowing(self, description):
+        return self
 
 
-def findings(folder: Path, fault, *cases, build=None, **settings):
-    """The finding of each check that matches, by id."""
-    family = cases[0].split("/")[0]
-    chosen = Settings(families=(family,), cases=cases, **settings)
-    survey = Survey(chosen, folder, PROBES, build or Build(backend="cpu"), tuple(FAMILIES), "pinned")
-    judge = Judge(survey, folder)
-    judge.bench = FaultyBench(survey, folder, fault)
-    try:
-        return {check.id: execute(check, judge) for check in chosen_checks(survey)}
-    finally:
-        judge.close()
-        judge.bench._references.close()
+def findings(folder, fault, *cases, description=ON_CPU, **options):
+    """The finding of each check that matches, by id. There is no survey, so the fault meets only those checks."""
+    chosen = Options(families=(cases[0].split("/")[0],), cases=cases, jobs=1, **options)
+    survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
+    checks = chosen_checks(chosen, survey, Spool(folder))
+    found = execute(checks, chosen, survey, folder, lambda done: None)
+    return {str(check.id): finding for check, finding in zip(checks, found, strict=True)}

@@ -1,26 +1,32 @@
 """Every check can fail, and the report then names the mistake."""
 
 import random
-from dataclasses import replace
 
 import pytest
 from faults import FAULTS, answering, right, varied
+from hypothesis import strategies as st
 from serving import findings
+from systemone_conformance.checks.bench import Bench
+from systemone_conformance.checks.search import search
+from systemone_conformance.core.findings import Finding
+from systemone_conformance.diagnosis.doctor import Doctor
 from systemone_conformance.diagnosis.variations import floats, rendered, with_engine
-from systemone_conformance.targets.llama.log import Build
+from systemone_conformance.targets.protocol import Build, Description
+from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference import decide
 
 # These need another kind of server or model, so their faults are planted in other files.
 ELSEWHERE = {
     "model.parity": "test_own_model.py",
+    "invariant.sensitivity": "test_running_servers.py",
     **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")},
 }
 
 
 @pytest.mark.parametrize(("check", "fault", "stage", "words"), FAULTS, ids=[fault[0] for fault in FAULTS])
-def test_a_planted_fault_fails_its_requirement_with_the_right_diagnosis(check, fault, stage, words, probes):
-    (finding,) = findings(probes.folder, fault, check).values()
+def test_a_planted_fault_fails_its_requirement_with_the_right_diagnosis(check, fault, stage, words, tmp_path):
+    (finding,) = findings(tmp_path, fault, check).values()
     assert (finding.outcome, finding.stage) == ("fail", stage), finding
     assert words in f"{finding.cause}; {finding.detail}"
 
@@ -31,32 +37,32 @@ def test_every_must_has_a_planted_fault():
 
 
 @pytest.mark.parametrize("family", ["kev", "h2o-lightning"])
-def test_a_server_without_the_known_divergences_passes_them(family, probes):
+def test_a_server_without_the_known_divergences_passes_them(family, tmp_path):
     cases = [f"{family}/{name}.*" for name in ("render.floats", "render.integers", "render.whitespace", "request.type")]
-    assert {finding.outcome for finding in findings(probes.folder, right, *cases).values()} == {"pass"}
+    assert {finding.outcome for finding in findings(tmp_path, right, *cases).values()} == {"pass"}
 
 
-def test_a_known_divergence_does_not_hide_another_fault(probes):
+def test_a_known_divergence_does_not_hide_another_fault(tmp_path):
     pinned = floats(lambda x: "77.13271400000001")
     other = floats(lambda x: "77.13271400000002")
     outcomes = [
-        findings(probes.folder, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome
+        findings(tmp_path, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome
         for each in (pinned, other)
     ]
     assert outcomes == ["known", "fail"]
 
 
-def test_a_fault_that_nothing_reproduces_is_unexplained(probes):
+def test_a_fault_that_nothing_reproduces_is_unexplained(tmp_path):
     fault = varied(rendered(lambda text: text.replace("|", "!")))
-    (finding,) = findings(probes.folder, fault, "openjev/render.text.sentence").values()
+    (finding,) = findings(tmp_path, fault, "openjev/render.text.sentence").values()
     assert (finding.outcome, finding.stage) == ("fail", "unexplained")
 
 
-def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(probes):
+def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(tmp_path):
     fault = varied(rendered(lambda text: text.replace("true", "True")))
-    (finding,) = findings(probes.folder, fault, "openjev/render.json.generated", examples=200).values()
+    (finding,) = findings(tmp_path, fault, "openjev/render.json.generated", examples=200).values()
     assert finding.outcome == "fail"
-    assert "true" in decide(probes.get("openjev"), finding.request).prompts[0].text
+    assert "true" in decide(reference("openjev"), finding.request).prompts[0].text
     assert len(finding.request) < 200
 
 
@@ -72,23 +78,48 @@ def noisy(size):
 
 
 @pytest.mark.parametrize(("size", "outcomes"), [(0.004, {"pass"}), (0.03, {"not-judged"}), (0.5, {"fail"})])
-def test_noise_is_allowed_for_then_not_judged_then_failed(size, outcomes, probes):
-    found = {finding.outcome for finding in findings(probes.folder, noisy(size), "openjev/render.json.[oah]*").values()}
+def test_noise_is_allowed_for_then_not_judged_then_failed(size, outcomes, tmp_path):
+    found = {finding.outcome for finding in findings(tmp_path, noisy(size), "openjev/render.json.[oah]*").values()}
     assert found - {"pass"} == outcomes - {"pass"}
 
 
-def test_a_fault_on_the_device_alone_is_called_that(probes):
+def test_a_fault_on_the_device_alone_is_called_that(tmp_path):
     def fault(load, setup):
         return (right if setup.on_cpu else noisy(0.5))(load, setup)
 
     build = Build(backend="cuda", device="Test GPU")
-    (finding,) = findings(probes.folder, fault, "openjev/render.text.sentence", build=build).values()
+    (finding,) = findings(
+        tmp_path, fault, "openjev/render.text.sentence", description=Description(build=build)
+    ).values()
     assert (finding.stage, finding.cause) == ("numerics", "the same build is right on the CPU, and wrong on Test GPU")
 
 
-def test_derived_values_are_exact_on_any_backend(probes):
+def test_derived_values_are_exact_on_any_backend(tmp_path):
     fault = answering("confidence", lambda answer: answer["confidence"] + 1e-7)
     (finding,) = findings(
-        probes.folder, fault, "openjev/answer.confidence.spread", build=replace(Build(), backend="cuda")
+        tmp_path, fault, "openjev/answer.confidence.spread", description=Description(build=Build(backend="cuda"))
     ).values()
     assert (finding.outcome, finding.blames) == ("fail", "answer.confidence")
+
+
+def test_a_diagnosis_that_breaks_changes_no_outcome(tmp_path, monkeypatch):
+    monkeypatch.setattr(Doctor, "explain", lambda *_: 1 / 0)
+    (finding,) = findings(tmp_path, noisy(0.5), "openjev/render.text.sentence").values()
+    assert finding.outcome == "fail" and "ZeroDivisionError" in finding.log
+
+
+def test_an_error_in_the_suite_is_never_a_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(Bench, "send", lambda *_: 1 / 0)
+    (finding,) = findings(tmp_path, right, "openjev/render.text.sentence").values()
+    assert (finding.outcome, finding.cause) == ("not-judged", "an error in the suite itself; please report it")
+
+
+def test_a_property_of_known_divergences_only_is_not_judged():
+    def outcome(is_known):
+        def trial(number):
+            return Finding("known" if is_known(number) else "pass")
+
+        return search("seed", 6, st.integers(), trial).outcome
+
+    assert outcome(lambda number: True) == outcome(lambda number: number != 0) == "not-judged"
+    assert outcome(lambda number: number % 2 == 1) == "pass"

@@ -4,22 +4,24 @@ import ast
 import json
 import math
 from dataclasses import replace
+from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 import systemone_reference
-from systemone_conformance.comparison.replies import widest_gap
+from serving import serving
 from systemone_conformance.diagnosis.variations import with_engine
-from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
-from systemone_fixtures.probes.catalogue import write_probe
-from systemone_reference import BadModel, Refusal, decide, load, respond
-from systemone_reference.families import FAMILIES
+from systemone_fixtures.cases.case import asking, body, choice, noul, numbered, raw_state, score
+from systemone_fixtures.references import reference
+from systemone_reference import Refusal, decide, respond
+from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_in, find_revision
 
 
 @pytest.fixture
-def answer(probes):
+def answer():
     def run(family, question, *outputs, **settings):
-        model = with_engine(probes.get(family), score=lambda prompts: list(outputs))
+        model = with_engine(reference(family), score=lambda prompts: list(outputs))
         model = replace(model, **{"temperatures": {}, "score_bias": {}, **settings})
         return decide(model, asking(question)).response["answers"]["q"]
 
@@ -82,32 +84,35 @@ def test_an_infinite_score_is_refused(answer):
         ("clef", {"<<clef:sep>>": 1}, '{"<<clef:sep>>": 1}'),
     ],
 )
-def test_prompts_are_as_python_writes_them(family, state, text, probes):
-    assert text in decide(probes.get(family), body(state)).prompts[0].text
+def test_prompts_are_as_python_writes_them(family, state, text):
+    assert text in decide(reference(family), body(state)).prompts[0].text
 
 
-@pytest.mark.parametrize("family", ["openjev", "pplx-decider", "kev"])
-def test_a_shared_start_is_evaluated_once_and_changes_nothing(family, probes):
-    state, questions = filler(200), [choice("cd", "x"), choice("ef", "y"), score(3)]
-    with load(write_probe(probes.folder, family)) as model:
-        together = respond(model, body(state, *questions))
-        assert model.engine.evaluated < together.body["usage"]["input_tokens"] - 2 * 200 + 1
-    alone = respond(probes.get(family), body(state, questions[0]))
-    assert widest_gap(alone, together)[1] < 0.005
+def test_a_number_beyond_a_double_is_refused_however_it_is_written():
+    statuses = [respond(reference("lev"), raw_state(text)).status for text in ("1" + "0" * 308, "1" + "0" * 400)]
+    assert statuses == [200, 400]
 
 
-def test_a_closed_model_and_a_bad_file_raise(probes, tmp_path):
-    with load(write_probe(probes.folder, "openjev")) as model:
-        assert json.dumps(decide(model, body()).response)
-    with pytest.raises(ValueError, match="closed"):
-        decide(model, body())
-    with pytest.raises(BadModel, match="no such file"):
-        load(tmp_path / "absent.gguf")
+def test_a_revision_is_known_by_its_id_and_by_its_name():
+    assert [(each.id, each.name) for each in REVISIONS[:2]] == [
+        ("sixteen-families", "earlier"),
+        ("packed-questions", "pinned"),
+    ]
+    assert find_revision("earlier") is find_revision("sixteen-families")
+    assert families_in(LATEST) == FAMILIES != families_in(find_revision("earlier"))
 
 
-def test_only_the_table_names_a_family_and_the_reference_stands_alone():
+def test_serve_takes_a_chunked_body_and_a_query():
+    with serving(partial(respond, reference("lev"))) as url:
+        connection = HTTPConnection(url.removeprefix("http://"))
+        connection.request("POST", "/v1/systemone?trace=1", iter([body()[:9].encode(), body()[9:].encode()]))
+        assert json.load(connection.getresponse()) == respond(reference("lev"), body()).body
+        connection.request("POST", "/v1/systemone", b"zz\r\n", {"Transfer-Encoding": "chunked"})
+        assert connection.getresponse().status == 400
+
+
+def test_only_the_table_names_a_family():
     for path in Path(systemone_reference.__file__).parent.rglob("*.py"):
         text = path.read_text()
-        assert "systemone_fixtures" not in text and "systemone_conformance" not in text
         strings = {node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)}
         assert path.name == "families.py" or not strings & FAMILIES.keys()

@@ -2,23 +2,35 @@
 
 import json
 from html.parser import HTMLParser
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from systemone_conformance.checks.check import Check
+from serving import Planted
+from systemone_conformance.core import known
+from systemone_conformance.core.checks import CheckId
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.core.findings import Finding
-from systemone_conformance.core.known import apply_known, read_known
-from systemone_conformance.core.options import Settings
-from systemone_conformance.gate import WRITERS
-from systemone_conformance.reports.report import document
-from systemone_conformance.reports.text import terminal
-from systemone_conformance.run.survey import PROBES, Survey
-from systemone_conformance.targets.llama.log import Build, from_log
-from systemone_conformance.targets.servers import Setup
+from systemone_conformance.core.findings import Finding, Result, not_applicable
+from systemone_conformance.core.known import read_known
+from systemone_conformance.core.options import Options
+from systemone_conformance.reports import report as reporting
+from systemone_conformance.reports.html import html
+from systemone_conformance.reports.junit import junit
+from systemone_conformance.reports.stored import as_json, from_json
+from systemone_conformance.reports.text import markdown, terminal
+from systemone_conformance.targets.llama.log import build_in
+from systemone_conformance.targets.protocol import Description
+from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_fixtures.schemas import violation
+from systemone_reference.families import FAMILIES
 
+WRITERS = {
+    "json": as_json,
+    "junit": junit,
+    "markdown": markdown,
+    "html": html,
+    "known": lambda report: known.first_list(report.results),
+    "terminal": lambda report: terminal(report, details=True),
+}
 HOSTILE = "\x1b[2J\x07\u202e</dd><script>x</script>]]>\n::error::x\n```\n![](x) \ud800 s3cret"
 
 
@@ -27,16 +39,20 @@ def own_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("SYSTEMONE_CACHE", str(tmp_path / "cache"))
 
 
+def report_from(results, implementation="llama.cpp"):
+    survey = Survey(Planted(None), PROBES, Description(implementation), ("kev",))
+    return reporting.report_of(Options(), survey, results, reporting.Remarks(), 1)
+
+
 def report_of(*findings, requirement="render.text"):
-    checks = [Check(requirement if i else "render.text", str(i), Setup("kev"), None) for i in range(len(findings))]
-    survey = Survey(Settings(), Path(), PROBES, Build(), ("kev",), "pinned")
-    return document(Settings(), survey, checks, {c.id: f for c, f in zip(checks, findings, strict=True)}, [], 1)
+    ids = [CheckId("kev", requirement if i else "render.text", str(i)) for i in range(len(findings))]
+    return report_from(list(map(Result, ids, findings)))
 
 
 @pytest.mark.parametrize(
     ("second", "requirement", "verdict"),
     [
-        (Finding("known", divergence="any-type"), "render.text", "pass"),
+        (Finding("known", divergences=("any-type",)), "render.text", "pass"),
         (Finding("fail"), "render.text", "fail"),
         (Finding("fail"), "advisory.sdk", "pass"),
         (Finding("not-judged"), "render.text", "incomplete"),
@@ -47,7 +63,7 @@ def report_of(*findings, requirement="render.text"):
 def test_verdict(second, requirement, verdict):
     report = report_of(Finding("pass"), second, requirement=requirement)
     suites = ElementTree.fromstring(WRITERS["junit"](report))
-    assert report["verdict"] == verdict
+    assert report.verdict == verdict
     assert (suites.get("failures"), suites.get("errors")) == {
         "pass": ("0", "0"),
         "fail": ("1", "0"),
@@ -56,7 +72,32 @@ def test_verdict(second, requirement, verdict):
 
 
 def test_no_check_is_never_a_pass():
-    assert report_of()["verdict"] == report_of(Finding("unsupported", optional=True))["verdict"] == "incomplete"
+    assert report_of().verdict == report_of(Finding("unsupported", optional=True)).verdict == "incomplete"
+
+
+def every_family():
+    findings = [Finding("pass", gap=0.001, tolerance=0.006), Finding("known", divergences=("any-type", "jinja-del"))]
+    results = [
+        Result(CheckId(f, "render.text", str(i)), x) for f in (*FAMILIES, "json") for i, x in enumerate(findings)
+    ]
+    return [*results, Result(CheckId("kev", "media.order", "one"), not_applicable("media", "it takes none"))]
+
+
+def test_a_passing_run_takes_one_screen_and_ends_with_what_went_unchecked():
+    report = report_from(every_family())
+    lines = terminal(report).splitlines()
+    assert len(lines) <= 24 and "2 known divergences of llama.cpp" in lines[-2]
+    assert lines[-1].startswith("PASS") and lines[-1].endswith("Unchecked: media (kev).")
+    assert all("is answered as a choice" in WRITERS[form](report) for form in ("terminal", "markdown", "html"))
+
+
+def test_a_port_is_told_that_it_only_copies_a_divergence():
+    assert "this server copies 2 divergences of llama.cpp" in terminal(report_from(every_family(), "my-port"))
+
+
+def test_a_report_is_read_back_as_it_was_written():
+    report = report_from([*every_family(), Result(CheckId("kev", "render.text", "x"), Finding("known", listed="a, b"))])
+    assert from_json(as_json(report)) == report
 
 
 def test_hostile_text_stays_text(monkeypatch):
@@ -65,8 +106,8 @@ def test_hostile_text_stays_text(monkeypatch):
     report = report_of(
         *(Finding(outcome, request=HOSTILE.replace("\ud800", ""), **fields) for outcome in ("fail", "not-judged"))
     )
-    assert violation("report", report) is None
-    forms = {name: write(report) for name, write in WRITERS.items()} | {"terminal": terminal(report)}
+    assert violation("report", json.loads(as_json(report))) is None
+    forms = {name: write(report) for name, write in WRITERS.items()}
     for name, text in forms.items():
         assert text.encode() and not any(bad in text for bad in ("\x1b", "\x07", "\u202e", "s3cret")), name
     assert not any(line.lstrip().startswith("::") for line in forms["terminal"].splitlines())
@@ -82,27 +123,31 @@ def test_hostile_text_stays_text(monkeypatch):
 
 
 FINDINGS = {
-    "kev/a.1": Finding("fail"),
-    "kev/a.2": Finding("pass"),
-    "kev/b": Finding("fail", fatal=True),
-    "kev/c": Finding("pass"),
+    "kev/render.text.a1": Finding("fail"),
+    "kev/render.text.a2": Finding("pass"),
+    "kev/render.text.b": Finding("fail", fatal=True),
+    "kev/render.text.c": Finding("pass"),
 }
 
 
 @pytest.mark.parametrize(
-    ("line", "known", "problem"),
+    ("line", "accepted", "problem"),
     [
-        ("kev/a.*  # floats", ["kev/a.1"], None),
-        ("kev/b a crash", [], None),
-        ("kev/c fixed since", [], "no longer fails"),
+        ("kev/render.text.a*  # floats", ["kev/render.text.a1"], None),
+        ("kev/render.text.b a crash", [], None),
+        ("kev/render.text.c fixed since", [], "no longer fails"),
         ("kev/typo why", [], "matches no check"),
         ("lev/* not in this run", [], None),
     ],
 )
-def test_known_list(line, known, problem, tmp_path):
+def test_known_list(line, accepted, problem, tmp_path):
     (tmp_path / "known").write_text(f"\r\n# note\r\n{line}\r\n", encoding="utf-16")
-    counted, problems = apply_known(FINDINGS, read_known(tmp_path / "known"), [*FINDINGS, "lev/a"], strict=False)
-    assert [name for name, finding in counted.items() if finding.outcome == "known"] == known
+    results, entries = (
+        [Result(CheckId.parse(name), each) for name, each in FINDINGS.items()],
+        read_known(tmp_path / "known"),
+    )
+    assert [str(r.id) for r in known.accepting(results, entries) if r.finding.outcome == "known"] == accepted
+    problems = known.stale(results, entries, [*FINDINGS, "lev/render.text.a"])
     assert [problem in text and "line 3" in text for text in problems] == [True] * bool(problem)
 
 
@@ -111,14 +156,6 @@ def test_a_bad_known_list_is_refused(text, words, tmp_path):
     (tmp_path / "known").write_text(text)
     with pytest.raises(CannotRun, match=words):
         read_known(tmp_path / "known")
-
-
-def test_a_written_list_accepts_its_run(cli, monkeypatch):
-    monkeypatch.delenv("SYSTEMONE_CACHE")
-    arguments = ("check", "--family", "kev", "--case", "render.floats.[wn]*", "--strict")
-    assert cli(*arguments, "--write-known", "known.txt").returncode == 1
-    assert cli(*arguments, "--known", "known.txt").returncode == 0
-    assert cli(*arguments[:-1], "--known", "known.txt").returncode == 1  # stale without --strict
 
 
 @pytest.mark.parametrize(
@@ -131,7 +168,7 @@ def test_a_written_list_accepts_its_run(cli, monkeypatch):
     ],
 )
 def test_a_gpu_counts_only_if_it_is_real_and_holds_weights(device, buffer, backend, problem):
-    build = from_log(
+    build = build_in(
         f"using device {device} (unknown id) - 9 MiB free\noffloaded 2/2 layers\n {buffer} model buffer size = 1", None
     )
     assert build.backend == backend

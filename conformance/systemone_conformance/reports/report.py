@@ -16,7 +16,7 @@ from .repeating import with_repeat
 
 SCOPES: dict[Scope, str] = {
     PROBES: "on probe models",
-    RUNNING_PROBE: "on the probe model that it serves",
+    RUNNING_PROBE: "on the probe model that it serves (for a changed copy of one, give --model)",
     OWN_MODEL: "against the reference, on the given model",
     MODEL_FREE: "with the model-free checks only: it serves no probe model, and no --model was given",
 }

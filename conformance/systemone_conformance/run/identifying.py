@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
 
 from systemone_fixtures.cases import case, classifier
 from systemone_fixtures.records import BASELINE, encode, golden
@@ -34,14 +35,13 @@ def probes_served(server: Server) -> list[str]:
     names = [server.description.model_path, server.client.model_name]
     names += [got.body.get("model") for got in first if isinstance(got, Reply) and isinstance(got.body, dict)]
     for name in names:
-        if (found := re.search(r"probe-([a-z0-9-]+)(\.gguf)?$", str(name))) and found[1] in FAMILIES:
-            return [found[1]]
+        found = re.search(r"probe-(?P<family>[a-z0-9-]+)(?P<variant>\.(?!gguf$)[a-z-]+)?(\.gguf)?$", str(name))
+        if found and found["family"] in FAMILIES:
+            return [] if found["variant"] else [found["family"]]
 
-    alike = [family for family in FAMILIES if _has_its_weights(family, ask)]
+    alike = [name for name in FAMILIES if _has_its_weights(name, ask) and _vocabulary(name, ask) != "another"]
     if not alike:
-        alike = [
-            family for family in FAMILIES if _has_its_prompt_length(family, ask) and _has_its_vocabulary(family, ask)
-        ]
+        alike = [name for name in FAMILIES if _has_its_prompt_length(name, ask) and _vocabulary(name, ask) == "its own"]
     likeness = {family: sum(_likeness(family, name, ask) for name in (*PLAIN, *TELLING)) for family in alike}
     return [family for family in alike if likeness[family] == max(likeness.values())]
 
@@ -71,15 +71,17 @@ def _has_its_prompt_length(family: str, ask: Ask) -> bool:
     return got is not None and abs(got.body["usage"]["input_tokens"] - right) <= right / 3
 
 
-def _has_its_vocabulary(family: str, ask: Ask) -> bool:
+def _vocabulary(family: str, ask: Ask) -> Literal["its own", "another", "hidden"]:
     """Differences of token counts show the merges, whatever else is wrong with the prompt."""
 
     def count(state: str) -> int | None:
         got = _answer(ask, classifier.pair(state) if traits(family).fixed_question else case.body(state, case.noul()))
         return got.body["usage"]["input_tokens"] if got else None
 
-    base, *others = (count("-".join(["s", *words, "s"])) for words in ((), MERGED, GAPS))
-    return base is not None and others == [base + 2 * len(MERGED), base + 3 * len(GAPS)]
+    base, merged, gaps = (count("-".join(["s", *words, "s"])) for words in ((), MERGED, GAPS))
+    if base is None or gaps != base + 3 * len(GAPS):
+        return "hidden"
+    return "its own" if merged == base + 2 * len(MERGED) else "another"
 
 
 def _likeness(family: str, name: str, ask: Ask) -> int:

@@ -145,8 +145,7 @@ def _on_own_model(options: Options, target: Target, servers: Servers, family: st
     server = servers.get(setup, verbose=True)
     if isinstance(server, NotStarted):
         raise CannotRun(f"the server does not load {options.model}: {server.problem} ({server.last_words})")
-    if target.capabilities.restarts:
-        require_access(server.client)
+    require_access(server.client)
     with closing(Oracle(options, LATEST)) as oracle:
 
         def expect(request: str) -> dict[str, Reply]:
@@ -164,6 +163,7 @@ def _running(options: Options, target: Target, servers: Servers) -> Survey:
     setup = Setup(UNKNOWN_FAMILY, OWN)
     server = servers.get(setup)
     assert not isinstance(server, NotStarted)
+    require_access(server.client)
     description = server.description
     target = target.knowing(description)
     candidates = probes_served(server)

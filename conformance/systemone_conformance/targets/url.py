@@ -77,7 +77,7 @@ def connect(url: str, timeout: float, model_name: str | None = None) -> Client:
     got = client.ask(b"{}")  # a router loads its model for this, so it gets the whole time
     if got.status is None:
         raise CannotRun(f"{client.url}: {got}: is the server running there?")
-    require_access(client)
+    require_access(client, b"{}", got)
     if got.status == 503:
         raise CannotRun(f"{client.url} is not ready (503): wait until it has loaded its model")
     if got.status in (404, 405, 501):
@@ -85,9 +85,12 @@ def connect(url: str, timeout: float, model_name: str | None = None) -> Client:
     return client
 
 
-def require_access(client: Client, request: bytes = GREETING) -> None:
-    """Stop if the server turns a plain request away for a reason that only the user can remove."""
-    got = client.ask(request)
+def require_access(client: Client, request: bytes = GREETING, got: Reply | Trouble | None = None) -> None:
+    """Stop if the server turns a request away for a reason that only the user can remove.
+
+    `got` is its reply, if the request has been sent already.
+    """
+    got = got or client.ask(request)
     if got.status in (401, 403):
         problem = "refused the key: correct" if api_key() else "wants an API key: set"
         raise CannotRun(f"the server ({got.status}) {problem} {KEY_VARIABLE}")

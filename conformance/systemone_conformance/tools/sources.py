@@ -19,7 +19,7 @@ from ..core.terminal import note, shorten
 from ..oracle.opening import open_model
 from ..targets.client import Trouble
 from ..targets.llama.server import MaybeLlamaServer
-from ..targets.url import Running, connect
+from ..targets.url import Running, connect, require_access
 
 TIMEOUT = 600
 RESUME = "run the command again to resume"
@@ -67,6 +67,7 @@ def open_source(name: str, mmproj: Path | None, model_name: str | None) -> Itera
         if got.status == 200 and (wrong := shape_difference(got)):
             raise CannotRun(f"{client.url}: {wrong.cause} ({wrong.text}): run `check --url` on it")
         if got.status != 200:
+            require_access(client, request.encode(), got)
             message = shorten(without_key(error_message(got)))
             if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
                 raise CannotRun(f"{client.url} answered {got.status} ({message}): {RESUME}")
