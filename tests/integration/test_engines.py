@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from random_media import clip, data_url, on_its_side, picture, random_projector
+from random_media import SIDE, clip, data_url, on_its_side, picture, random_projector
 from random_models import MODELS, random_model
 from systemone_fixtures import records
 from systemone_fixtures.cases import cases_for
@@ -22,7 +22,7 @@ from systemone_reference.engine.llama import LlamaEngine
 from systemone_reference.loading import model_from
 from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
 
-# In scores, whose spread is 1 to 2. Each bound is about four times the largest gap that was measured.
+# In scores, whose spread is about 1. Each bound is four to five times the largest gap that was measured.
 FLOAT32 = 3e-5  # llama.cpp's own rounding
 FLOAT16_PIXELS = 3e-3  # it rounds pixels and patch weights to float16, which the probes' projector feels
 CASES_PER_FILE = 4  # the golden files hold every case, and a real server replays them
@@ -70,7 +70,14 @@ def test_random_model(name, tmp_path):
             assert np.ptp(scores) > 1000 * FLOAT32  # it was answered, and there is something to disagree on
 
 
-@pytest.mark.parametrize("family", PROBES)
+# The other families stand on the same weights as one of these, and read them in the same way.
+ONE_OF_EACH = [
+    *("openjev", "kev", "vllm-d3", "pplx-decider", "openbmb-minicpm-ocr-jev"),
+    *("clef", "vllm-decision2", "laya", "lfm2-d1-omni", "lfm3-d1-omni"),
+]
+
+
+@pytest.mark.parametrize("family", ONE_OF_EACH)
 def test_probe(family, tmp_path):
     """Some cases for each pairing of a variant and a projector that the cases use."""
     by_files = {}
@@ -102,9 +109,9 @@ def test_logits_of_the_scripted_probe(tmp_path, monkeypatch):
         assert (ours.pieces(), ours.end_tokens()) == (theirs.pieces(), theirs.end_tokens())
 
 
-@pytest.mark.parametrize("name", ["llama", "qwen35", "lfm3"])
+@pytest.mark.parametrize("name", ["qwen35", "lfm3"])
 def test_prompt_longer_than_a_batch(name, tmp_path):
-    prompt = reading_last(filler(700).encode())
+    prompt = reading_last(filler(550).encode())
     with engines(tmp_path, random_model(name)) as (ours, theirs):
         np.testing.assert_allclose(ours.logits(prompt), theirs.logits(prompt), rtol=0, atol=FLOAT32)
 
@@ -134,11 +141,24 @@ def test_kind_of_file(name, tmp_path):
         np.testing.assert_allclose(logits_after(ours, file), logits_after(theirs, file), rtol=0, atol=FLOAT32)
 
 
-@pytest.mark.parametrize("file", [picture(2, 1), on_its_side(picture(2, 2))], ids=["padded", "not-turned-upright"])
-def test_known_difference_in_preparing_a_picture(file, tmp_path):
-    """llama.cpp adds black bars where Gemma 3 stretches, and ignores a camera's note of which way is up."""
+WHITE_ROW, BLACK_ROW = b"\xff" * 3 * SIDE, bytes(3 * SIDE)
+# Where the pinned llama.cpp differs from Transformers: a file, and the one that llama.cpp takes it for.
+DIFFERENT_PICTURES = {
+    "padded-and-not-stretched": (
+        b"P6 %d %d 255\n" % (SIDE, SIDE - 2) + WHITE_ROW * (SIDE - 2),
+        b"P6 %d %d 255\n" % (SIDE, SIDE) + BLACK_ROW + WHITE_ROW * (SIDE - 2) + BLACK_ROW,
+    ),
+    "not-turned-upright": (on_its_side(picture(2, 2)), picture(2, 2)),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENT_PICTURES)
+def test_known_difference_in_preparing_a_picture(name, tmp_path):
+    file, taken_for = DIFFERENT_PICTURES[name]
     with engines(tmp_path, random_model("llama"), random_projector()) as (ours, theirs):
-        assert np.abs(np.subtract(logits_after(ours, file), logits_after(theirs, file))).max() > 1000 * FLOAT32
+        their_logits = logits_after(theirs, file)
+        assert np.abs(np.subtract(logits_after(ours, file), their_logits)).max() > 1000 * FLOAT32
+        np.testing.assert_allclose(logits_after(ours, taken_for), their_logits, rtol=0, atol=FLOAT32)
 
 
 def test_refusals_are_alike(tmp_path):

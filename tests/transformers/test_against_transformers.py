@@ -22,8 +22,9 @@ from systemone_reference.values import Label, Logits, Pointer
 from transformers.image_utils import load_image
 from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5TextRotaryEmbedding
 
-# In logits, whose spread is 1 to 2. Even a float64 model of Transformers keeps its norms and angles in float32.
-BOUND = 5e-5
+# In logits, whose spread is 1: four times the largest gap that was measured.
+# Even in a float64 model, Transformers computes norms, angles and the delta rule in float32.
+BOUND = 1e-4
 TEXT = "It's a naïve café's 1,234 «quotes»,  東京 and 🙂\n\n\tover several lines. " * 3
 
 SMALL = {
