@@ -2,7 +2,7 @@ name: systemone-conformance
 description: Check a server's POST /v1/systemone against the reference
 inputs:
   server:
-    description: The llama-server to check. Without this or launch, the pinned one is built.
+    description: The llama-server to check. Nothing is compiled for it. Without this or launch, the pinned one is built.
     default: ""
   launch:
     description: The command of any other server, with {model} and {port}
@@ -46,6 +46,12 @@ runs:
         flags=(--json "$REPORTS/report.json" --junit "$REPORTS/report.xml" --html "$REPORTS/report.html")
         flags+=(--markdown "$REPORTS/report.md" ${SERVER:+--server "$SERVER"} ${LAUNCH:+--launch "$LAUNCH"})
         read -ra more <<< "$ARGS"
+        # An expression that expands to nothing looks just like no input at all.
+        if [ -z "$SERVER$LAUNCH" ] && [[ ! " $ARGS" =~ \ --(server|launch|url|source) ]]; then
+          said="No server was given (is 'server:' empty?), so this checks the pinned llama-server, not a build of yours."
+          echo "::warning title=systemone-conformance::$said"
+          printf '> **%s**\n\n' "$said" >> "$GITHUB_STEP_SUMMARY"
+        fi
         status=0
         uv run --project "$GITHUB_ACTION_PATH" --extra sdk systemone-conformance check "${flags[@]}" ${more[@]+"${more[@]}"} || status=$?
         if [ -f "$REPORTS/report.md" ]; then cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"; fi

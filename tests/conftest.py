@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_THREAD_LIMIT", "1")  # ggml's threads spin while they wait for a core that another test has
 
 import hypothesis
 import pytest

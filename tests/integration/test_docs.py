@@ -58,7 +58,7 @@ def section(divergence, check, finding):
     if setup.family == "json":
         lines[-1] += f" Post it to `/completion`; it scripts the prefix `{golden_masks()[check.id.case].prefix}`."
     lines += ["", "```json", request, "```"]
-    if divergence.variation:
+    if divergence.variation and divergence.stage != "tokens":
         right = reference(setup.family, setup.variant, setup.projector)
         lines += ["", "```text", f"Python  {prompt_of(right, request)}"]
         lines += [f"server  {prompt_of(divergence.variation(right), request)}", "```"]

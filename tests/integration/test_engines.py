@@ -14,7 +14,6 @@ from systemone_fixtures.cases.case import body, choice, filler, is_classifier, n
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes import scripted
 from systemone_fixtures.probes.catalogue import PROBES, assemble, variants
-from systemone_fixtures.probes.file import ModelFile
 from systemone_fixtures.probes.projector import projector
 from systemone_fixtures.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
 from systemone_reference import Prompt, Refusal, decide
@@ -99,11 +98,8 @@ def reading_last(tokens, media=()):
     return Prompt("", tuple(tokens), Logits((Label(None, (65,)),), (len(tokens) - 1,)), (), media)
 
 
-def test_logits_of_the_scripted_probe(tmp_path, monkeypatch):
-    files, write = [], ModelFile.write
-    monkeypatch.setattr(ModelFile, "write", lambda file, path: files.append(file) or write(file, path))
-    with closing(LlamaEngine(scripted.write_scripted(tmp_path), exact=True, threads=1)) as theirs:
-        ours = NumpyEngine(*files)
+def test_logits_of_the_scripted_probe(tmp_path):
+    with engines(tmp_path, scripted.scripted_file()) as (ours, theirs):
         prompt = reading_last([*scripted.prompt_for(b'{"'), *b'{"'])
         np.testing.assert_allclose(ours.logits(prompt), theirs.logits(prompt), rtol=0, atol=FLOAT32)
         assert (ours.pieces(), ours.end_tokens()) == (theirs.pieces(), theirs.end_tokens())

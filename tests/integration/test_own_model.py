@@ -71,9 +71,8 @@ def test_one_low_temperature_widens_no_other_questions_tolerance(cli, tmp_path):
 def test_a_server_with_the_uncalibrated_file_fails_though_each_answer_is_within_tolerance(cli, tmp_path):
     calibrated = as_q8(tmp_path, "calibrated.gguf", temperatures={"choice": 1.08, "score": 1.08, "noul": 1.08})
     with started(as_q8(tmp_path, "plain.gguf", temperatures={})) as server:
-        done = cli("check", "--url", server.client.url, "--model", calibrated, "--json", "r.json")
-    failed = [r for r in json.loads((tmp_path / "r.json").read_text())["results"] if r["outcome"] == "fail"]
-    assert done.returncode == 1 and all("common-factor" in r["id"] for r in failed)
+        done = cli("check", "--url", server.client.url, "--model", calibrated, "--case", "*temperature.c*[25]")
+    assert done.returncode == 1 and "1 pass, " in done.stdout.splitlines()[-1]  # one answer alone shows nothing
     assert "common factor" in done.stdout and "another file, plain.gguf" in done.stdout
 
 

@@ -11,12 +11,13 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from systemone_conformance.core.options import Settings
-from systemone_conformance.targets.llama.build import build
+from systemone_conformance.core.checks import FOR_REAL_MODELS
+from systemone_conformance.core.options import EXAMPLES
+from systemone_conformance.core.processes import cores
 from systemone_conformance.targets.llama.source import pinned_source
-from systemone_conformance.targets.process import FOR_PROBES, FOR_REAL_MODELS, launch
 from systemone_conformance.tools.reading.requests import read_requests
 from systemone_fixtures.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.records import encode, golden
@@ -24,10 +25,12 @@ from systemone_reference import load, respond
 from systemone_reference.constrained import START, TokenMasks, advance
 from systemone_reference.families import FAMILIES
 
-sys.path.append(str(Path(__file__).parents[1]))
-from guidance import Guidance
+ROOT = Path(__file__).parents[2]
+sys.path.append(str(ROOT / "tests/support"))
+from guidance import Guidance  # noqa: E402
+from real_server import started  # noqa: E402
 
-PINNED = Settings(server=build() / "llama-server")
+RELEASE = "da1b4fb"
 
 
 def timed(work, *arguments):
@@ -36,8 +39,20 @@ def timed(work, *arguments):
     return time.perf_counter() - start
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "systemone_conformance", *arguments], check=True, capture_output=True)
+def command(*arguments, env=None):
+    subprocess.run(
+        [sys.executable, "-m", "systemone_conformance", *arguments], check=True, capture_output=True, env=env
+    )
+
+
+def released_check():
+    """Seconds for the default check of the first release, taken from this repository's history."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        path = os.pathsep.join(f"{folder}/{part}" for part in ("reference", "fixtures", "conformance"))
+        return timed(lambda: command("check", env={**os.environ, "PYTHONPATH": path}))
 
 
 def post(server, body):
@@ -48,20 +63,22 @@ def post(server, body):
 
 
 def bare_replay():
-    """The golden requests to the same servers, one after another, with no look at the replies."""
-    with tempfile.TemporaryDirectory() as name:
+    """Seconds for the golden requests at as many jobs as `check` takes, with no file written and no reply read."""
+
+    def replay(files):
+        with started(*files) as server:
+            for request in by_files[files]:
+                post(server, encode(request))
+
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(cores()) as pool:
+        by_files = {}
         for family in FAMILIES:
-            by_setup = {}
             for record in golden(family).values():
-                by_setup.setdefault((record.get("variant", "main"), record.get("projector")), []).append(
-                    record["request"]
+                mmproj = write_projector(Path(name), record.projector) if record.projector else None
+                by_files.setdefault((write_probe(Path(name), family, record.variant), mmproj), []).append(
+                    record.request
                 )
-            for (variant, senses), requests in by_setup.items():
-                mmproj = write_projector(Path(name), senses) if senses else None
-                server = launch(PINNED, write_probe(Path(name), family, variant), mmproj, FOR_PROBES)
-                for request in requests:
-                    post(server, encode(request))
-                server.stop()
+        return timed(lambda: list(pool.map(replay, by_files)))
 
 
 def with_peak_memory(*arguments):
@@ -94,13 +111,19 @@ def with_peak_memory(*arguments):
 
 def suite():
     print(f"--help                     {min(timed(command, '--help') for _ in range(5)):.2f} s")
-    print("default check              {:.0f} s, {:.0f} MB".format(*with_peak_memory("check")))
-    for family in ("openjev", "lfm2-d1-omni"):
+    release, (seconds, memory) = released_check(), with_peak_memory("check")
+    print(
+        f"default check              {seconds:.0f} s beside {RELEASE}'s {release:.0f} s: {seconds / release:.2f} times"
+    )
+    print(f"its memory                 {memory:.0f} MB")
+    for family in ("kev", "openjev", "clef", "lfm2-d1-omni"):
         print(f"--family {family:<18}{timed(command, 'check', '--family', family):.1f} s")
-    bare, checked = timed(bare_replay), timed(command, "check", "--golden-only")
-    print(f"golden files               {checked:.0f} s beside a bare replay's {bare:.0f} s: {checked / bare:.2f} times")
+    one_case = ("check", "--family", "kev", "--case", "render.floats.whole")
+    print(f"one case                   {min(timed(command, *one_case) for _ in range(3)):.2f} s")
+    bare, checked = bare_replay(), timed(command, "check", "--golden-only")
+    print(f"golden files, {cores()} jobs       {checked:.0f} s, bare replay {bare:.0f} s: {checked / bare:.2f} times")
     properties = ("check", "--family", "openjev", "--case", "*.generated", "--examples")
-    usual, five, ten = (timed(command, *properties, str(Settings.examples * n)) for n in (1, 5, 10))
+    usual, five, ten = (timed(command, *properties, str(EXAMPLES * n)) for n in (1, 5, 10))
     slopes = (five - usual) / 4, (ten - five) / 5
     print(
         "--examples 1, 5, 10 times  {:.1f}, {:.1f}, {:.1f} s: each step {:.2f} s, then {:.2f} s".format(
@@ -132,10 +155,9 @@ def masks():
 
 def reference(model, requests):
     bodies = [written.text.encode() for written in read_requests(requests)]
-    server = launch(PINNED, Path(model), None, FOR_REAL_MODELS)
-    with load(model) as loaded:  # in turns, so that a busy machine slows both alike
+    with started(Path(model), settings=FOR_REAL_MODELS) as server, load(model) as loaded:
+        # In turns, so that a busy machine slows both alike.
         times = [(timed(respond, loaded, body), timed(post, server, body)) for body in bodies]
-    server.stop()
     ours, theirs = map(sum, zip(*times, strict=True))
     print(
         f"reference, {len(bodies)} requests     {ours:.1f} s beside llama-server's {theirs:.1f} s: "

@@ -14,21 +14,26 @@ import random
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory, mkdtemp
+from unittest.mock import patch
 
 from planting import Mutant, function_lines, plant
 from relink import relink, server_source
-from systemone_conformance.checks.bench import Judge
-from systemone_conformance.checks.check import execute
-from systemone_conformance.core.options import Settings
-from systemone_conformance.core.processes import cores
+from systemone_conformance.core.findings import Finding
+from systemone_conformance.core.options import Options
+from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
+from systemone_conformance.core.spool import Spool
 from systemone_conformance.run.plan import chosen_checks
-from systemone_conformance.run.survey import survey
+from systemone_conformance.run.surveying import survey
+from systemone_conformance.run.worker import Worker
 
 FOLDER = Path(sys.argv[1]).absolute()
+OPTIONS = Options(server=FOLDER / "llama-server", timeout=10)
 FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families
 
 
@@ -47,59 +52,57 @@ def build() -> list[Mutant]:
 
 
 @cache
-def bench() -> tuple[Judge, dict]:
-    """Each worker has one. Diagnosis is switched off: only the verdict counts here."""
-    found = pickle.loads((FOLDER / "survey.pickle").read_bytes())
-    judge = Judge(found, Path(mkdtemp(dir=FOLDER)))
-    assess = judge.assess
-    judge.assess = lambda setup, request, expected, got, *_, **__: assess(setup, request, expected, got, False)
-    return judge, {check.id: check for check in chosen_checks(found)}
+def planned():
+    """The survey and the checks by id, with no mutant on. The pool's processes inherit them."""
+    folder = Path(mkdtemp(dir=FOLDER))
+    found = survey(OPTIONS, folder)
+    return found, {str(check.id): check for check in chosen_checks(OPTIONS, found, Spool(folder))}
+
+
+@contextmanager
+def working(**variables):
+    """A worker whose servers get these variables. Nothing is diagnosed: only the verdict counts here."""
+    with (
+        TemporaryDirectory(dir=FOLDER) as folder,
+        patch.dict(USER_ENVIRONMENT, variables),
+        closing(Worker(OPTIONS, planned()[0], Path(folder))) as worker,
+    ):
+        yield worker, lambda check: worker.run([check], diagnose=False)[0]
 
 
 def trace(family: str) -> dict[int, list[str]]:
-    judge, checks = bench()
-    file = judge.bench.folder / "trace"
+    file = FOLDER / f"trace-{family}"
     file.write_bytes(bytes(4096))
-    os.environ["MUTANT_TRACE"] = str(file)
     affected, at_start = defaultdict(list), {}
-    with file.open("r+b", buffering=0) as marks:
+    with file.open("r+b", buffering=0) as marks, working(MUTANT_TRACE=str(file)) as (worker, run):
 
         def taken() -> set[int]:
             found = {n for n, byte in enumerate(os.pread(marks.fileno(), 4096, 0)) if byte}
             os.pwrite(marks.fileno(), bytes(4096), 0)
             return found
 
-        for check in [check for check in checks.values() if check.setup.family == family]:
+        for check in [check for check in planned()[1].values() if check.setup.family == family]:
             if check.setup not in at_start:  # what a mutant does to loading can show in any later check
-                judge.margin(check.setup)
-                judge.bench.close()
+                worker.stop_servers()
                 taken()
-                execute(replace(check, run=lambda judge, setup: judge.bench.server(setup)), judge)
+                run(replace(check, run=lambda bench: Finding("pass")))
                 at_start[check.setup] = taken()
-            finding = execute(check, judge)
+            finding = run(check)
             assert finding.outcome != "fail", (check.id, finding)
             for n in taken() | at_start[check.setup]:
-                affected[n].append(check.id)
-    judge.bench.close()
-    del os.environ["MUTANT_TRACE"]
+                affected[n].append(str(check.id))
     return affected
 
 
 def hunt(task: tuple[int, list[str]]) -> str | None:
     """The first check that keeps the run from passing with the mutant on, after its outcome."""
     number, names = task
-    judge, checks = bench()
-    os.environ["MUTANT"] = str(number)
-    judge.bench = type(judge.bench)(judge.survey, judge.bench.folder)
-    judge._margins.clear()
-    try:
-        for name in names:
-            finding = execute(checks[name], judge)
-            if not finding.fine and not finding.optional and "/advisory." not in name:
-                return f"{finding.outcome} {name}"
-        return None
-    finally:
-        judge.bench.close()
+    with working(MUTANT=str(number)) as (_, run):
+        for check in (planned()[1][name] for name in names):
+            finding = run(check)
+            if check.id.binding and not finding.fine and not finding.optional:
+                return f"{finding.outcome} {check.id}"
+    return None
 
 
 def shortlist(number: int, names: list[str]) -> list[str]:
@@ -114,12 +117,11 @@ def shortlist(number: int, names: list[str]) -> list[str]:
 
 def main() -> None:
     mutants = build()
-    found = survey(Settings(server=FOLDER / "llama-server", timeout=10), Path(mkdtemp(dir=FOLDER)))
-    (FOLDER / "survey.pickle").write_bytes(pickle.dumps(found))
+    found = planned()[0]
     results = FOLDER / "caught.json"
     caught = {int(n): name for n, name in json.loads(results.read_text()).items()} if results.exists() else {}
     affected = defaultdict(list)
-    with ProcessPoolExecutor(cores()) as pool:
+    with ProcessPoolExecutor(cores(), get_context("fork")) as pool:
         traces = FOLDER / "traces.pickle"
         if not traces.exists():
             traces.write_bytes(pickle.dumps(list(pool.map(trace, [f for f in found.families if f != "json"]))))

@@ -5,7 +5,7 @@ import sys
 
 import gguf
 import transformers
-from systemone_conformance.llama.source import pinned_source
+from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.probes.file import ModelFile
 
 

@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.cases.files import RED
+from systemone_fixtures.cases.files import RED, png, wav_of
+from systemone_fixtures.probes.vocabulary import NEW_LETTER
 from systemone_fixtures.records import golden
 from systemone_fixtures.traits import traits
 from systemone_reference.families import FAMILIES
@@ -17,13 +18,13 @@ from ..comparison.replies import shape_difference, summary
 from ..core.checks import SMALL_BATCHES, SMALL_CONTEXT
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, not_applicable, worst
 from ..core.terminal import shorten
-from ..diagnosis.sightings import SdkError, Unhelpful
+from ..diagnosis.sightings import Crash, SdkError, Unhelpful
 from ..targets.client import api_key
 from ..targets.protocol import NotStarted
 from ..targets.servers import not_loaded
 from .bench import Bench
 from .check import Check, plain_setup
-from .judging import judge, known_or
+from .judging import judge, known_or, trial
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family
 SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -55,6 +56,17 @@ def advisory_checks(family: str) -> Iterator[Check]:
         ("no-instructions", plain, case.asking(case.choice("cd", case.ABSENT))),
     ):
         yield Check("advisory.clients", name, setup, partial(_answered, name, request))
+    tricky = replace(plain, variant="tricky")
+    for name, setup, request in (
+        ("overlapping-tokens", tricky, case.body("[x]]")),
+        ("new-letter", tricky, case.body(f"a{NEW_LETTER}")),
+        ("oblong-picture", replace(tricky, projector="both"), case.body(images=[png("red", height=2)])),
+        ("turned-picture", replace(tricky, projector="both"), case.body(images=[png("red", on_its_side=True)])),
+    ):
+        yield Check("advisory.preparation", name, setup, partial(_as_the_reference, request))
+    # Not on the main probe, so that it is never sent to a server that someone else is using.
+    run = partial(_survives, write("s", files=["data:audio/wav;base64," + wav_of(b"\x90")]))
+    yield Check("advisory.client-errors", "one-sample", replace(tricky, projector="both"), run)
     crowded = replace(plain, settings=SMALL_CONTEXT)
     yield Check("advisory.context-pressure", "four-at-once", crowded, _pressure, varies=("context",))
     for name in SDK_CALLS:
@@ -87,6 +99,15 @@ def _not_5xx(request: str, bench: Bench) -> Finding:
     cause = "a client's mistake gets 5xx"
     found = Finding(FAIL, "server", cause, expected="200 or 4xx", got=summary(got), request=request)
     return known_or(found, bench, Unhelpful("advisory.client-errors", got))
+
+
+def _survives(request: str, bench: Bench) -> Finding:
+    got = bench.servers.send(bench.setup, request)
+    return known_or(got, bench, Crash(request, got.log)) if isinstance(got, Finding) else Finding(PASS)
+
+
+def _as_the_reference(request: str, bench: Bench) -> Finding:
+    return trial(bench, request)
 
 
 def _answered(name: str, request: str, bench: Bench) -> Finding:

@@ -29,7 +29,8 @@ def judge(bench: Bench, request: str, expected: Reply, got: Reply | Finding) -> 
     if isinstance(got, Finding):
         return replace(got, request=request, evidence=Evidence(expected, None))
     tolerance = bench.tolerance_for(request)
-    difference = first_difference(expected, got, bench.family, tolerance) or _wrong_length(bench, request, got)
+    wrong_length = _wrong_length(bench, request, expected, got)
+    difference = first_difference(expected, got, bench.family, tolerance) or wrong_length
     in_numbers = got.status == 200 and (difference is None or difference.kind == "numbers")
     gap = worst_question(expected, got, tolerance)[1] if in_numbers else None
     if difference is None:
@@ -48,9 +49,7 @@ def judge(bench: Bench, request: str, expected: Reply, got: Reply | Finding) -> 
         return replace(failure, evidence=Evidence(expected, got))
 
     def matches(reply: Reply) -> bool:
-        return not first_difference(reply, got, bench.family, tolerance.with_doubt) and not _wrong_length(
-            bench, request, got
-        )
+        return not wrong_length and not first_difference(reply, got, bench.family, tolerance.with_doubt)
 
     seen = WrongReply(remembering(bench.model), encode(request), expected, got, matches)
     if _is_permitted(seen):
@@ -79,8 +78,9 @@ def stated_length(got: Reply) -> int | None:
     return int(found[1]) if found else None
 
 
-def _wrong_length(bench: Bench, request: str, got: Reply) -> Difference | None:
-    if (stated := stated_length(got)) is None:
+def _wrong_length(bench: Bench, request: str, expected: Reply, got: Reply) -> Difference | None:
+    """Of several prompts that are too long, a refusal may state any."""
+    if (stated := stated_length(got)) in (None, stated_length(expected)):
         return None
     lengths = [len(prompt.tokens) for prompt in prompts_of(bench.model, encode(request))]
     if not lengths or stated in lengths:

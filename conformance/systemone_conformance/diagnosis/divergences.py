@@ -16,8 +16,9 @@ from ..comparison.replies import error_message
 from ..core.findings import Stage
 from ..targets.llama.messages import over_the_batch
 from ..targets.llama.server import IMPLEMENTATION
+from . import imitations
 from . import recognisers as by
-from .sightings import Hang, SdkError, Sighting, Unhelpful, WrongReply, WrongToken
+from .sightings import Crash, Hang, SdkError, Sighting, Unhelpful, WrongReply, WrongToken
 from .variations import Variation, attempt, both
 
 
@@ -96,6 +97,31 @@ _LIST = (
         "any-type", "parsing", "h2o-lightning/request.type.number",
         "A `type` that is not a string is answered as a choice, where it should get 400.",
         by.any_type,
+    ),
+    Divergence(
+        "longest-token-first", "tokens", "openjev/advisory.preparation.overlapping-tokens",
+        "Of two control tokens that overlap, the longer is taken; `tokenizers` takes the one that starts first.",
+        by.longest_token_first,
+    ),
+    Divergence(
+        "old-unicode", "tokens", "openjev/advisory.preparation.new-letter",
+        "Letters and digits that came with Unicode 16 are cut from their words.",
+        by.old_unicode,
+    ),
+    Divergence(
+        "picture-not-turned", "tokens", "openjev/advisory.preparation.turned-picture",
+        "A photo's EXIF orientation is ignored; Transformers turns it upright.",
+        by.pictures(imitations.as_stored),
+    ),
+    Divergence(
+        "picture-padded", "tokens", "openjev/advisory.preparation.oblong-picture",
+        "Gemma 3's projector pads an oblong picture with black; Transformers stretches it.",
+        by.pictures(lambda picture: imitations.as_stored(picture, padded=True)),
+    ),
+    Divergence(
+        "one-sample-abort", "server", "openjev/advisory.client-errors.one-sample",
+        "A clip of one sample aborts the server.",
+        signs={Crash: lambda seen: "GGML_ASSERT(buf.size() > sizeof(float))" in seen.log},
     ),
     Divergence(
         "mask-in-key", "rendering", "laya/render.special-tokens.mask-key",

@@ -1,5 +1,6 @@
 """What the pinned server does where it means to do as Python does. Used only to recognise its divergences."""
 
+import io
 import json
 import math
 from collections.abc import Callable
@@ -121,3 +122,15 @@ def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
     as_bytes = deep(lambda value: ByteString(value) if isinstance(value, str) else value)
     template = jinja.from_string(source)
     return lambda inputs: template.render(as_bytes(inputs) if quirk == "bytes" else inputs)
+
+
+def as_stored(picture: bytes, padded: bool = False) -> bytes:
+    """The pixels without the camera's notes, and if `padded`, in the middle of a black square."""
+    from PIL import Image  # slow to import, and most runs see no picture
+
+    image, file = Image.open(io.BytesIO(picture)), io.BytesIO()
+    width, height = (max(image.size),) * 2 if padded else image.size
+    canvas = Image.new("RGB", (width, height))
+    canvas.paste(image, ((width - image.width) // 2, (height - image.height) // 2))
+    canvas.save(file, "PNG")
+    return file.getvalue()

@@ -1,24 +1,39 @@
 """How each of llama.cpp's divergences is told from any other fault. divergences.py gives each its record."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from os.path import commonprefix
 
+from systemone_fixtures.probes.vocabulary import NEW_LETTER
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, Refusal, answers, layouts
 from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.request import parse_json
 from systemone_reference.text import map_text
-from systemone_reference.values import MEDIA_MARKER, Ask, Json, Pointer, Scores, Spans
+from systemone_reference.values import MEDIA_MARKER, Ask, Json, Pointer, Scores, Spans, Tokens
 
 from ..comparison.replies import error_message
 from ..oracle.answers import is_too_long, prompts_of
 from ..targets.llama.messages import over_the_batch
 from . import imitations
 from .sightings import Hang, WrongReply, WrongToken
-from .variations import StandIns, Variation, attempt, both, deep, floats, numbers, rendered, row, values, with_engine
+from .variations import (
+    StandIns,
+    Variation,
+    attempt,
+    both,
+    deep,
+    floats,
+    numbers,
+    rendered,
+    requests,
+    row,
+    values,
+    with_engine,
+)
 
 # Variations of the reference, which must predict the server's whole reply.
 
@@ -91,6 +106,34 @@ def jinja(quirk: str) -> Variation:
     return lambda m: replace(m, template=imitations.template_with(m.engine.metadata[TEMPLATE_KEY], quirk))
 
 
+def longest_token_first(model: Model) -> Model:
+    engine = model.engine
+    spellings = sorted([*engine.control_texts, *engine.user_defined_texts], key=lambda text: -len(text.encode()))
+
+    def tokenize(text: str, special: bool = True) -> Tokens:
+        found = next((each for each in spellings if each in text), None) if special else None
+        if found is None:
+            return engine.tokenize(text, special)
+        first, *others = map(tokenize, text.split(found))
+        return first + tuple(token for piece in others for token in engine.tokenize(found) + piece)
+
+    return with_engine(model, tokenize=tokenize)
+
+
+def old_unicode(model: Model) -> Model:
+    """For the one letter that the check sends: a word ends before it."""
+
+    def tokenize(text: str, special: bool = True) -> Tokens:
+        words = re.split(f"(?<=[a-z])(?={NEW_LETTER})", text)
+        return tuple(token for word in words for token in model.engine.tokenize(word, special))
+
+    return with_engine(model, tokenize=tokenize)
+
+
+def pictures(change: Callable[[bytes], bytes]) -> Variation:
+    return requests(lambda request: replace(request, media=tuple(map(change, request.media))))
+
+
 def _overrunning(slots: int) -> Variation:
     """So many prompts at a time share all that they have in common, and the first cannot be read in that part."""
 
@@ -136,7 +179,7 @@ def oversize_500(seen: WrongReply) -> bool:
     oversize = over_the_batch(seen.got)
     if not (oversize and seen.got.status == 500 and is_too_long(seen.expected)):
         return False
-    return oversize.length in [len(prompt.tokens) for prompt in prompts_of(seen.model, seen.request)]
+    return f"({oversize.length} tokens)" in error_message(seen.expected)
 
 
 def nan_logits(seen: WrongReply) -> bool:

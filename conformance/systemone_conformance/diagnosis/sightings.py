@@ -25,6 +25,12 @@ class Hang:
 
 
 @dataclass(frozen=True)
+class Crash:
+    request: str
+    log: str
+
+
+@dataclass(frozen=True)
 class WrongToken:
     """The mask of constrained completion admits this token, or refuses it, against the rule."""
 
@@ -50,4 +56,4 @@ class SdkError:
     text: str
 
 
-Sighting: TypeAlias = WrongReply | Hang | WrongToken | Unhelpful | SdkError
+Sighting: TypeAlias = WrongReply | Hang | Crash | WrongToken | Unhelpful | SdkError

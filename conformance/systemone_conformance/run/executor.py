@@ -71,7 +71,12 @@ def _batches(checks: Sequence[Check], jobs: int) -> list[Batch]:
     families = [list(group) for _, group in groupby(checks, lambda check: check.setup.family)]
     whole, last = families[:-jobs], families[-jobs:]
     parts = [part for family in last for part in _parts(family)]
-    return whole + sorted(parts, key=len, reverse=True)
+    return whole + sorted(parts, key=_effort, reverse=True)
+
+
+def _effort(batch: Batch) -> int:
+    """A check that the reference answers during the run takes about ten times as long as a recorded one."""
+    return sum(1 if check.recorded else 10 for check in batch)
 
 
 def _parts(family: Batch) -> Iterator[Batch]:

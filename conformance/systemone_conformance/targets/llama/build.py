@@ -1,6 +1,7 @@
 """Compiling llama.cpp into the cache: llama-server, and the libraries that the reference loads."""
 
 import hashlib
+import math
 import os
 import platform
 import re
@@ -27,6 +28,7 @@ BACKENDS = {
 }
 UNUSED = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
 SERVER, LIBRARIES = "llama-server", "mtmd"  # CMake targets; mtmd pulls in llama and ggml
+CORE_MINUTES = {SERVER: 24, LIBRARIES: 10}  # to compile each for the CPU
 STEP = re.compile(rb"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja counts files, make gives a percentage
 
 # Only ggml does arithmetic, so it alone is worth the time of a full optimisation.
@@ -60,6 +62,7 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
 def use_libraries() -> None:
     """Build the libraries that the reference loads, unless it can find some."""
     if find_libraries() is None:
+        note("Reading a GGUF needs llama.cpp's libraries, which are not compiled yet.")
         build(LIBRARIES)
 
 
@@ -100,10 +103,13 @@ def _require_tools(backend: str) -> None:
 def _compile(folder: Path, source: Path | None, target: str, defines: Sequence[str]) -> None:
     tree = source or pinned_source()
     configured = folder / "configured"
+    if not (folder / f"{LIBRARIES}.built").exists() or source is None:
+        usable = min(cores(), 12)  # past this, the longest files set the pace
+        estimate = f"about {math.ceil(CORE_MINUTES[target] / usable)} minutes on {cores()} cores, more for a GPU"
+        note(f"Compiling {target} into {folder}. This happens once, and takes {estimate}.")
     if not configured.exists():
         shutil.rmtree(folder, ignore_errors=True)  # CMake does not recover from a cut configuration
         folder.mkdir()
-        note(f"Compiling {target} into {folder}. This happens once: about 6 minutes on two cores.")
         (folder / "ggml.cmake").write_text(OPTIMISE_GGML)
         command = ["cmake", "-S", str(tree), "-B", str(folder), "-DCMAKE_BUILD_TYPE=Release"]
         command += ["-G", "Ninja"] if shutil.which("ninja") else []

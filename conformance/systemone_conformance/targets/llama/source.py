@@ -66,5 +66,9 @@ def unpack(archive: Path, tree: Path) -> None:
         for member in tar:
             parts = PurePosixPath(member.name).parts
             if parts[1:3] == ("vendor", "llama.cpp") and member.isfile() and parts[3] not in LEFT_OUT:
-                member.name = "/".join(parts[3:])
-                tar.extract(member, tree, filter="data")
+                # Not tar.extract(filter=...), which Debian 12's Python lacks. The hash vouches for the names.
+                path, content = tree.joinpath(*parts[3:]), tar.extractfile(member)
+                assert content
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content.read())
+                path.chmod(member.mode & 0o755 | 0o644)
