@@ -6,6 +6,7 @@ from dataclasses import replace
 from systemone_fixtures.records import encode
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
+from systemone_reference.families import families_in
 from systemone_reference.text import map_text
 
 from ..comparison.replies import Difference, error_message, first_difference, summary, worst_question
@@ -107,7 +108,7 @@ def _doubt(bench: Bench, request: str, seen: WrongReply, gap: float | None, tole
         cause = "a prompt does not fit the server's sizes: raise its context and batch"
         return Finding(NOT_JUDGED, cause=cause, unchecked="prompts past the server's sizes")
     for rival in bench.survey.revision.rivals:
-        if seen.matches(bench.oracle.answer(bench.setup, request, rival)):
+        if bench.setup.family in families_in(rival) and seen.matches(bench.oracle.answer(bench.setup, request, rival)):
             cause = (
                 f"the reply is right only in the revision {rival.name}, which one sign cannot prove: give --revision"
             )

@@ -49,7 +49,11 @@ def _with_families(options: Options, found: Survey) -> Survey:
     lacking = [name for name in found.families if name in FAMILIES and name not in offered]
     if wanted := [name for name in lacking if name in options.families or found.scope != PROBES]:
         raise CannotRun(f"{wanted[0]} is not among the families of this server or of its revision")
-    known = offered if found.target.capabilities.every_family and found.revision.witnessed else ()
+    known = (
+        offered
+        if found.target.capabilities.every_family and found.revision.witnessed and found.revision.determined
+        else ()
+    )
     undeclared = ("the families that are not declared",) if lacking and declared is not None else ()
     return replace(
         found,
@@ -81,6 +85,7 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
             testimonies.append(_hear(witness, servers, asked, _recorded(witness)))
         elif failure.kind == "unknown-model" and witness.family in families_in(REVISIONS[0]):
             age = age or "older"
+    testimonies += [] if options.revision else _newer_families(servers, target, has_fine_twin)
     return Survey(
         target,
         PROBES,
@@ -90,6 +95,15 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
         has_fine_twin=has_fine_twin,
         sizes_are_ours=_has_our_sizes(description),
     )
+
+
+def _newer_families(servers: Servers, target: Target, fine_cache: bool) -> Iterator[Testimony]:
+    """Whether a family loads is a witness too, for each revision that added one."""
+    for family in (revision.lacked[0] for revision in REVISIONS if revision.lacked):
+        if family in (target.capabilities.families or FAMILIES):
+            started = servers.get(replace(plain_setup(family), fine_cache=fine_cache))
+            loads = not isinstance(started, NotStarted)
+            yield frozenset(each.id for each in REVISIONS if (family in families_in(each)) == loads)
 
 
 def _first_to_start(options: Options, target: Target, servers: Servers) -> tuple[Setup, Server]:
