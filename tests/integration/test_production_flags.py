@@ -31,6 +31,13 @@ def test_a_right_build_passes_and_the_setting_is_named(flags, note, unchecked):
     assert note in report.settings_note and unchecked in verdict_line(report)
 
 
+@pytest.mark.parametrize(
+    "flags", [("--declare", "families=clef,kev", "--"), ("--declare", "families=kev", "--", "-lv", "1")]
+)
+def test_a_coarse_cache_is_found_where_the_log_does_not_name_it(flags):
+    assert check_here("--case", "kev/render.json.o*", *flags, *Q8).verdict == "pass"
+
+
 def test_a_config_file_counts_as_flags_do(cli, tmp_path):
     (tmp_path / "llama.cpp").mkdir()
     (tmp_path / "llama.cpp/config.ini").write_text("[*]\ncache-type-k = q8_0\ncache-type-v = q8_0\n")

@@ -1,15 +1,17 @@
 """`--url`: finding out what a server has, though it may be faulty, and the checks that need no model."""
 
 import json
+import random
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import pytest
 from faults import answering, replying, right, varied
 from real_server import check_here
 from serving import Served, serving
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.diagnosis.variations import rendered, row
+from systemone_conformance.diagnosis.variations import rendered, row, with_engine
 from systemone_fixtures.cases.case import body
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, Reply, layouts, respond
@@ -29,6 +31,15 @@ def uniform(load, setup):
     return partial(respond, replace(reference("openjev", "exact"), name="anonymous", score_bias={}))
 
 
+def at_random(load, setup):
+    chance = random.Random(0)
+
+    def score(prompts):
+        return [tuple(chance.gauss(0, 1) for _ in prompt.readout.labels) for prompt in prompts]
+
+    return partial(respond, with_engine(load(), score=score))
+
+
 def only_the_state(load, setup):
     return lambda text: respond(load(), text.replace(b"Will it rain?", b"Which team?"))
 
@@ -38,6 +49,7 @@ def only_the_state(load, setup):
     [
         (right, "*", "pass"),
         (uniform, "invariant.sensitivity.state", "fail"),
+        (at_random, "invariant.sensitivity.state", "fail"),
         (only_the_state, "invariant.sensitivity.question", "fail"),
         (answering("legend", lambda answer: {}), "answer.legend.*", "fail"),
         (constant("input_tokens", 9), "response.usage.*", "fail"),
@@ -69,6 +81,18 @@ def test_a_faulty_server_that_does_not_name_its_probe_is_checked_on_it(family, f
 def test_missing_packing_alone_is_not_taken_for_the_earlier_revision():
     report = check(varied(row(layout=layouts.label)), "--case", "layout.packing.2", family="lfm3-d1")
     assert (report.revision, report.verdict) == (None, "incomplete")
+
+
+def test_a_server_with_a_projector_and_no_props_is_checked_with_it():
+    with serving(partial(respond, reference("openjev", senses="both"))) as url:
+        report = check_here("--url", url, "--case", "media.[ou]*")
+    assert report.verdict == "pass" and "media" not in report.unchecked
+
+
+def test_further_fields_of_usage_are_free():
+    turns = count()
+    timed = replying(lambda reply: reply["usage"].update(ms=next(turns)))
+    assert check(timed, "--case", "invariant.independence.*", "--case", "answer.noul.*").verdict == "pass"
 
 
 def router(load, setup):

@@ -7,6 +7,7 @@ import pytest
 from faults import patched, replying, right, varied
 from real_server import check_here
 from serving import ON_CPU, Planted
+from systemone_conformance.core.findings import Finding, worst
 from systemone_conformance.diagnosis import recognisers
 from systemone_conformance.diagnosis.variations import row, with_engine
 from systemone_conformance.reports.outline import verdict_line
@@ -131,8 +132,10 @@ def test_one_witness_picks_no_revision(fault, media, flags, revision, verdict):
 
 @pytest.mark.parametrize("age", ["older", "newer"])
 def test_a_server_outside_the_table_of_revisions_is_said_to_be(age):
-    report = check(right, "kev/answer.noul.plain-0", description=replace(ON_CPU, age=age))
-    assert report.revision is None and report.revision_note.startswith(f"{age} than any known")
+    report = check(
+        earlier if age == "older" else right, "kev/answer.noul.plain-0", description=replace(ON_CPU, age=age)
+    )
+    assert report.revision != "earlier" and report.revision_note.startswith(f"{age} than any known")
 
 
 @pytest.mark.parametrize(
@@ -201,3 +204,14 @@ def test_without_a_twin_a_coarse_cache_leaves_the_numbers_unjudged():
         lambda load, s: with_a_cache(0.2)(load, replace(s, fine_cache=False)), "kev/render.text.s*", cache_type="q8_0"
     )
     assert report.verdict == "incomplete" and "q8_0" in report.results[0].finding.cause
+
+
+def test_a_crash_is_not_hidden_by_another_failure_of_its_check():
+    assert worst([Finding("fail", gap=3.0), Finding("fail", fatal=True)]).fatal
+
+
+def test_a_limit_on_the_body_leaves_huge_states_unchecked():
+    def limited(load, setup):
+        return lambda body: Refusal("too large", 413).reply if len(body) > 8000 else respond(load(), body)
+
+    assert outcomes(check(limited, "kev/request.context.huge-state")) == ["unsupported"]

@@ -10,7 +10,7 @@ from systemone_reference.families import families_in
 from systemone_reference.model import Family
 
 from ..comparison.gaps import widest_gap
-from ..comparison.replies import shape_difference, summary
+from ..comparison.replies import shape_difference, summary, tokens_in
 from ..comparison.tolerance import Tolerance, for_cache
 from ..core.checks import Setup
 from ..core.findings import FAIL, Finding
@@ -77,7 +77,7 @@ class Bench:
         if got.status != fine.status:
             self.cache_faults.append(found)
         elif fine.status == 200 and not shape_difference(fine):
-            if shape_difference(got, fine) or got.body["usage"] != fine.body["usage"]:
+            if shape_difference(got, fine) or tokens_in(got) != tokens_in(fine):
                 self.cache_faults.append(found)
             elif (gap := widest_gap(fine, got)) > for_cache(cache):
                 detail = f"the answers are {gap:.3g} apart; that cache's noise is under {for_cache(cache):g}"

@@ -12,6 +12,7 @@ from systemone_reference.text import flatten
 from systemone_reference.values import Json
 
 from ..comparison.gaps import widest_gap
+from ..comparison.replies import tokens_in
 from ..core.checks import UNKNOWN_FAMILY, Setup
 from ..core.findings import FAIL, Finding, not_applicable
 from .bench import Bench
@@ -66,7 +67,7 @@ def _json_text(bench: Bench) -> Finding:
 
 
 def _distance(first: Reply, second: Reply) -> float:
-    return widest_gap(first, second) if first.body["usage"] == second.body["usage"] else math.inf
+    return widest_gap(first, second) if tokens_in(first) == tokens_in(second) else math.inf
 
 
 def _same_as_text(bench: Bench, style: Style, value: Json) -> Finding:

@@ -10,6 +10,7 @@ from systemone_reference.model import Family
 from systemone_reference.values import Json
 
 from ..comparison.derived import derived_fault
+from ..comparison.gaps import widest_gap
 from ..comparison.replies import same, shape_difference, show, summary
 from ..core.checks import Setup
 from ..core.findings import FAIL, PASS, Finding, worst
@@ -20,6 +21,7 @@ from .own_replies import QUESTIONS, STATE, TEAM, about, agreement, ask, misshape
 
 LONG_STATE = " ".join(f"Note {i}: the customer wrote again." for i in range(8))
 STATES = (STATE, "Thank you, all is well.", "?")
+LOUD_REPEAT = 0.5  # twice the noise that was measured on Q4_0 weights
 REFUSED_BY_ALL = {
     "request.json": case.body()[:-1],
     "request.state": case.body(case.ABSENT),
@@ -82,9 +84,16 @@ def _legend(bench: Bench) -> Finding:
 
 
 def _sensitive(part: str, requests: tuple[str, ...], bench: Bench) -> Finding:
-    replies = ask(bench, *requests)
-    if isinstance(replies, Finding):
-        return replies
+    asked = ask(bench, *requests, requests[0])
+    if isinstance(asked, Finding):
+        return asked
+    *replies, repeated = asked
+    noise, spread = widest_gap(replies[0], repeated), max(widest_gap(replies[0], reply) for reply in replies)
+    if noise > LOUD_REPEAT and spread < 3 * noise:
+        cause = f"an answer changes as much when it is asked again as with the {part}: is there a model behind it?"
+        return Finding(
+            FAIL, "numerics", cause, expected=summary(replies[0]), got=summary(repeated), request=requests[0]
+        )
     for name, first in replies[0].body["answers"].items():
         if all(reply.body["answers"][name] == first for reply in replies):
             cause = f"an answer is the same whatever the {part} is: is there a model behind it?"

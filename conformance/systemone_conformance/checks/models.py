@@ -13,7 +13,7 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..comparison.replies import summary
-from ..core.findings import FAIL, PASS, Finding, worst
+from ..core.findings import FAIL, PASS, Finding, not_applicable, worst
 from ..diagnosis.sightings import Hang
 from .bench import Bench
 from .check import Check, plain_setup
@@ -69,6 +69,7 @@ def _never_cut(bench: Bench) -> Finding:
             return control
         got = bench.send(request(long))
         if isinstance(got, Reply) and got.status == 413:  # a stated limit on the body is no cut
+            findings.append(not_applicable("states past its limit on the body", "a huge state gets 413"))
             continue
         found = judge(bench, request(long), bench.expect(request(long)), got)
         if found.outcome == FAIL and isinstance(got, Reply) and got.status == 200:

@@ -8,7 +8,7 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..comparison.gaps import answer_gap
-from ..comparison.replies import Difference, shape_difference, summary
+from ..comparison.replies import Difference, shape_difference, summary, tokens_in
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding
 from ..targets.llama.messages import over_any_size
 from .bench import Bench
@@ -60,7 +60,7 @@ def agreement(bench: Bench, first: Reply, second: Reply, request: str, cause: st
     """Whether `second`, the reply to `request`, repeats `first` in the questions that it has."""
     before, after = first.body["answers"], second.body["answers"]
     gap = max(answer_gap(before[name.removeprefix(RENAMED)], answer) for name, answer in after.items())
-    counted_alike = len(before) != len(after) or first.body["usage"] == second.body["usage"]
+    counted_alike = len(before) != len(after) or tokens_in(first) == tokens_in(second)
     if counted_alike and gap <= 2 * bench.tolerance.gap:  # both replies have noise
         return Finding(PASS)
     if counted_alike and gap <= 2 * bench.tolerance.doubt:

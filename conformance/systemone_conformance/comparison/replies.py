@@ -59,6 +59,11 @@ def shape_difference(got: Reply, like: Reply | None = None) -> Difference | None
     return None
 
 
+def tokens_in(reply: Reply) -> int:
+    """`usage` may have further fields, which are free."""
+    return int(reply.body["usage"]["input_tokens"])
+
+
 def usage_difference(expected: Reply, got: Reply) -> Difference | None:
     usage, right = got.body["usage"], expected.body["usage"]
     if usage["input_tokens"] != right["input_tokens"]:

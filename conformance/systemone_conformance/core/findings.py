@@ -71,4 +71,5 @@ def not_applicable(unchecked: str, why: str) -> Finding:
 
 
 def worst(findings: Iterable[Finding]) -> Finding:
-    return max(findings, key=lambda finding: (BEST_FIRST.index(finding.outcome), finding.gap or 0))
+    """A crash comes before any other failure, or a list of known failures could absorb it."""
+    return max(findings, key=lambda finding: (BEST_FIRST.index(finding.outcome), finding.fatal, finding.gap or 0))

@@ -90,7 +90,7 @@ class Admission:
                 break  # the checks themselves will meet this again, and report it
             if got.status in (404, 501):
                 why = f"the server answers {got.status} on this family's probe"
-                if family in self._survey.promised or (setup.projector and self._offers.media):
+                if family in self._survey.promised:
                     return Finding(FAIL, "server", why, "model.loads", got=summary(got), request=record.request)
                 return Finding(UNSUPPORTED, "server", why, unchecked="families that it lacks")
             difference = first_difference(record.reply, got, FAMILIES[family], Tolerance(0))
@@ -102,6 +102,9 @@ class Admission:
 
     def _lacks(self, family: str, failure: NotStarted) -> Finding:
         """To lack a family is not wrong, unless it was promised. To crash on it, or call its probe invalid, is."""
+        if failure.kind == "cache-type":
+            why = f"this probe's heads are too small for the server's KV cache: {failure.last_words}"
+            return Finding(NOT_JUDGED, "server", why, unchecked="families whose probes do not fit its KV cache")
         if family in self._survey.promised or failure.kind in ("crashed", "hung", "rejected"):
             return not_loaded(failure)
         why = f"the server does not load this probe: {failure.last_words}"
@@ -135,7 +138,7 @@ class Admission:
             return absent
         setup = self.judged_setup(Setup(JSON_GROUP))
         if isinstance(failure := self._servers.get(setup), NotStarted):
-            return not_loaded(failure) if self._offers.constrained or failure.kind in ("crashed", "hung") else absent
+            return not_loaded(failure) if self._offers.constrained or failure.kind == "crashed" else absent
         if not self._offers.constrained:
             got = self._servers.send(setup, next(iter(golden_masks().values())).request, ROUTE)
             if not shows_probabilities(got):

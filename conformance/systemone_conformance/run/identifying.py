@@ -12,7 +12,7 @@ from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 
 from ..comparison.gaps import all_pairs, noise_in, scale_of, widest_gap
-from ..comparison.replies import shape_difference
+from ..comparison.replies import shape_difference, tokens_in
 from ..comparison.tolerance import LOUDEST, LOUDEST_CACHE
 from ..targets.client import Trouble
 from ..targets.protocol import Server
@@ -98,7 +98,7 @@ def _likeness(family: str, name: str, ask: Ask) -> int:
         for question, right in record.reply.body["answers"].items()
     ]
     agreements = [
-        got.body["usage"] == record.reply.body["usage"],
+        tokens_in(got) == tokens_in(record.reply),
         widest_gap(record.reply, got) <= LOUDEST_CACHE,
         max(confidences) <= 0.05,
     ]

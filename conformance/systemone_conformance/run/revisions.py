@@ -8,7 +8,7 @@ from systemone_reference import Reply
 from systemone_reference.families import LATEST, REVISIONS
 from systemone_reference.model import Revision
 
-from ..comparison.replies import shape_difference
+from ..comparison.replies import shape_difference, tokens_in
 from ..core.findings import Finding
 from ..targets.survey import RevisionFound
 
@@ -36,7 +36,7 @@ def testimony(got: Reply | Finding, expected: Mapping[str, Reply]) -> Testimony:
     def fits(right: Reply) -> bool:
         if not isinstance(got, Reply) or got.status != right.status:
             return False
-        return got.status != 200 or (not shape_difference(got) and got.body["usage"] == right.body["usage"])
+        return got.status != 200 or (not shape_difference(got) and tokens_in(got) == tokens_in(right))
 
     return frozenset(name for name, right in expected.items() if fits(right))
 
@@ -45,9 +45,11 @@ def conclude(
     testimonies: Sequence[Testimony], age: Literal["older", "newer"] | None, assume_latest: bool
 ) -> RevisionFound:
     """An older revision takes two witnesses and no contradiction: one alone could be a mistake in a newer one."""
-    if age:
-        return RevisionFound(REVISIONS[0] if age == "older" else LATEST, age=age)
     heard = [each for each in testimonies if each]
+    if age == "newer":
+        return RevisionFound(LATEST, age=age, witnessed=len(heard) >= 2)
+    if age == "older" and all(REVISIONS[0].id in fitting for fitting in heard):
+        return RevisionFound(REVISIONS[0], age=age)
     if not heard and assume_latest:
         return RevisionFound()
     possible: list[Revision] = [each for each in REVISIONS if all(each.id in fitting for fitting in heard)]

@@ -24,6 +24,8 @@ from ..targets.url import require_access
 from .identifying import probes_served
 from .revisions import WITNESSES, Testimony, Witness, conclude, testimony
 
+WITH_A_CACHE = "openjev"  # some probes have no KV cache, so their log does not name its type
+
 
 def survey(options: Options, folder: Path, own_family: str | None = None, target: Target | None = None) -> Survey:
     """`own_family` is that of the user's file, if there is one."""
@@ -69,8 +71,13 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
     description = server.description
     target = target.knowing(description)
 
+    if description.implementation and description.cache_type is None and setup.family != WITH_A_CACHE:
+        other = servers.get(plain_setup(WITH_A_CACHE), verbose=True)
+        if not isinstance(other, NotStarted):
+            setup, description = plain_setup(WITH_A_CACHE), other.description
+
     has_fine_twin = False
-    if (description.cache_type or target.capabilities.cache_type or "f16") not in FINE_CACHES:
+    if (target.capabilities.cache_type or description.cache_type or "f16") not in FINE_CACHES:
         twin = servers.get(replace(setup, fine_cache=True), verbose=True)
         has_fine_twin = not isinstance(twin, NotStarted) and twin.description.cache_type in FINE_CACHES
 
@@ -83,7 +90,11 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
         failure = servers.get(asked)
         if not isinstance(failure, NotStarted):
             testimonies.append(_hear(witness, servers, asked, _recorded(witness)))
-        elif failure.kind == "unknown-model" and witness.family in families_in(REVISIONS[0]):
+        elif (
+            failure.kind == "unknown-model"
+            and description.implementation
+            and witness.family in families_in(REVISIONS[0])
+        ):
             age = age or "older"
     testimonies += [] if options.revision else _newer_families(servers, target, has_fine_twin)
     return Survey(
@@ -191,6 +202,9 @@ def _running(options: Options, target: Target, servers: Servers) -> Survey:
     family = (options.families or candidates)[0]
     if family not in candidates:
         raise CannotRun(f"the server has the probe model of {candidates[0]}: leave out --family")
+    if not description.implementation and _answers_a_picture(family, servers, setup):
+        description = replace(description, sees=True, hears=True)
+        target = target.knowing(description)
     if target.capabilities.media and len(candidates) > 1 and not options.families:
         raise CannotRun(f"the server has the probe model of {' or '.join(candidates)}: say which with --family")
     witnesses = [each for each in _one_for_each_rule([family]) if target.capabilities.media or not each.after]
@@ -200,3 +214,10 @@ def _running(options: Options, target: Target, servers: Servers) -> Survey:
         unchecked_here.append("media")
     revision = conclude(testimonies, description.age, assume_latest=False)
     return Survey(target, RUNNING_PROBE, description, (family,), revision, unchecked=tuple(unchecked_here))
+
+
+def _answers_a_picture(family: str, servers: Servers, setup: Setup) -> bool:
+    """For a server that does not say whether it has a projector."""
+    record = next((each for each in golden(family).values() if each.requirement == "media.order"), None)
+    got = record and servers.send(setup, record.request)
+    return isinstance(got, Reply) and got.status == 200

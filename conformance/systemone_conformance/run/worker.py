@@ -12,7 +12,7 @@ from ..checks.check import Check
 from ..comparison.tolerance import for_cache
 from ..core.checks import Setup
 from ..core.errors import CannotRun
-from ..core.findings import FAIL, NOT_JUDGED, Finding
+from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
 from ..core.options import Options
 from ..diagnosis.doctor import Doctor
 from ..oracle.answers import Oracle
@@ -63,8 +63,8 @@ class Worker:
             coarse, unchecked = self._coarse_twin(check) if setup.fine_cache else (None, "")
             bench = Bench(self._options, self._survey, self._servers, self.oracle, setup, admitted, notes, coarse)
             finding = check.run(bench)
-            if bench.cache_faults and finding.outcome != FAIL:
-                return bench.cache_faults[0], None
+            if (fault := worst([finding, *bench.cache_faults])) is not finding:
+                return fault, None
             return replace(finding, unchecked=finding.unchecked or unchecked) if unchecked else finding, bench
         except CannotRun as error:
             return Finding(NOT_JUDGED, cause=str(error)), None

@@ -46,7 +46,7 @@ def declared(options: Options) -> Capabilities:
             table = tomllib.loads("".join(line for _, line in numbered_lines(where)))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise CannotRun(f"{where} is not valid TOML: {error}") from None
-        if (stated := table.pop("format", FORMAT)) != FORMAT:
+        if str(stated := table.pop("format", FORMAT)) != str(FORMAT):
             raise CannotRun(f"{where}: this release reads format {FORMAT}, not {stated!r}: upgrade it")
         values |= dict(_checked(key, value, where) for key, value in table.items())
     for pair in options.declare:
@@ -71,6 +71,8 @@ def _checked(key: str, value: object, where: str) -> tuple[str, object]:
         names = tuple(dict.fromkeys(str(item).lower() for item in items))
         if unknown := [name for name in names if name not in LISTS[key]]:
             raise CannotRun(f"{where}: {key} has {unknown[0]!r}: choose from {', '.join(LISTS[key])}")
+        if key == "families" and not names:
+            raise CannotRun(f"{where}: families is empty: is a variable unset?")
         return key, names
     if key not in TEXTS:
         raise CannotRun(f"{where}: {key!r} is no capability: choose from {', '.join([*LISTS, *TRUTHS, *TEXTS])}")

@@ -25,7 +25,7 @@ class RevisionFound:
 
     @property
     def determined(self) -> Revision | None:
-        return None if self.rivals or self.age else self.judged_by
+        return None if self.rivals or self.age == "older" else self.judged_by
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Survey:
 
     @property
     def cache_type(self) -> str | None:
-        return self.description.cache_type or self.target.capabilities.cache_type
+        return self.target.capabilities.cache_type or self.description.cache_type
 
     @property
     def coarse_cache(self) -> str | None:

@@ -47,10 +47,10 @@ def cache_types_in(log: str) -> list[str]:
 
 def coarsest(cache_types: list[str]) -> str:
     """
-    >>> coarsest(["f16", "q8_0"]), coarsest(["q4_0", "q8_0"]), coarsest([])
-    ('q8_0', 'q4_0', 'f16')
+    >>> coarsest(["f16", "q8_0"]), coarsest(["q4_0", "q8_0"])
+    ('q8_0', 'q4_0')
     """
-    return max(cache_types, key=lambda name: 0 if name in FINE_CACHES else for_cache(name), default="f16")
+    return max(cache_types, key=lambda name: 0 if name in FINE_CACHES else for_cache(name))
 
 
 def with_its_reason(failure: NotStarted) -> NotStarted:

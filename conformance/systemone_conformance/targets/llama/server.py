@@ -35,20 +35,16 @@ class MaybeLlamaServer:
         if version is None and not log.is_verbose(text):
             return said
 
-        settings = log.settings_in(text)
-        # The marker comes by a variable too, so it shows that they arrive where a wrapper hides the log.
-        if self._launch and not log.is_verbose(text) and _field(properties, str, "media_marker") == MEDIA_MARKER:
-            settings = self._launch.settings
         slots = _field(properties, int, "total_slots")
         context = _field(properties, int, "default_generation_settings", "n_ctx")
-        cache_types = log.cache_types_in(text) if log.is_verbose(text) else self._cache_types
+        cache_types = log.cache_types_in(text) or self._cache_types
         return replace(
             said,
             implementation=IMPLEMENTATION,
             build=log.build_in(text, version and version[:100]),
             age=age_of(version or ""),
-            settings=replace(settings, slots=slots, context=context),
-            cache_type=log.coarsest(cache_types) if cache_types or log.is_verbose(text) else None,
+            settings=replace(log.settings_in(text), slots=slots, context=context),
+            cache_type=log.coarsest(cache_types) if cache_types else None,
             flash_attention=log.flash_attention_in(text),
         )
 

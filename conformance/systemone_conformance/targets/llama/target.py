@@ -51,7 +51,9 @@ class LlamaTarget:
         started = replace(self.inner, words=words, environment=self._environment(launch)).start(launch)
         if isinstance(started, NotStarted):
             return log.with_its_reason(started)
-        return MaybeLlamaServer(started, launch, [] if launch.fine_cache else CACHE_FLAG.findall(" ".join(words)))
+        if launch.fine_cache:
+            return MaybeLlamaServer(started, launch, ["f16"] if self.is_binary else [])
+        return MaybeLlamaServer(started, launch, CACHE_FLAG.findall(" ".join(words)))
 
     def knowing(self, description: Description) -> "LlamaTarget":
         if description.implementation != IMPLEMENTATION:
@@ -129,4 +131,6 @@ def find_server(server: Path | None, backend: str, source: Path | None) -> Path:
 def idle_router(target: LlamaTarget) -> bool:
     """Whether the user set up a router, which llama-server does not become once it is given a model."""
     by_variable = {"LLAMA_ARG_MODELS_DIR", "LLAMA_ARG_MODELS_PRESET"} & target.inner.environment.keys()
-    return bool((by_variable or ROUTER_FLAG.search(target.name)) and not target.capabilities.model_name)
+    return bool(
+        (by_variable or ROUTER_FLAG.search(target.name)) and (target.is_binary or not target.capabilities.model_name)
+    )
