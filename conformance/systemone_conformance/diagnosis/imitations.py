@@ -101,7 +101,7 @@ def printed(value: Json) -> Json:
     """What {{ value }} gives."""
     if isinstance(value, float):
         text = f"{value:f}".rstrip("0")
-        return text + "0" * text.endswith(".")
+        return text + "0" if text.endswith(".") else text
     if isinstance(value, list):
         return "".join(str(printed(item)) for item in value)
     return "" if value is None else value
