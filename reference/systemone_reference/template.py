@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NoReturn
 
 import jinja2
@@ -44,6 +45,7 @@ def raise_exception(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
+@lru_cache(maxsize=16)
 def compile_template(source: str) -> Callable[[Inputs], str]:
     try:
         template = environment().from_string(source)

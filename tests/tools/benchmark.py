@@ -81,8 +81,8 @@ def bare_replay():
         return timed(lambda: list(pool.map(replay, by_files)))
 
 
-def with_peak_memory(*arguments):
-    """Seconds, and the most that the command and all its descendants held together, in MB. Linux only."""
+def peak_memory(*arguments):
+    """The most that the command and all its descendants held together, in MB. Linux only."""
     peak, done = 0, threading.Event()
 
     def held(pid):
@@ -104,14 +104,16 @@ def with_peak_memory(*arguments):
 
     threading.Thread(target=watch).start()
     try:
-        return timed(command, *arguments), peak / 1e6
+        command(*arguments)
+        return peak / 1e6
     finally:
         done.set()
 
 
 def suite():
     print(f"--help                     {min(timed(command, '--help') for _ in range(5)):.2f} s")
-    release, (seconds, memory) = released_check(), with_peak_memory("check")
+    memory = peak_memory("check")  # in a run of its own, since watching takes time
+    release, seconds = released_check(), timed(command, "check")
     print(
         f"default check              {seconds:.0f} s beside {RELEASE}'s {release:.0f} s: {seconds / release:.2f} times"
     )
