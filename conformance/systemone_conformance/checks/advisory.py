@@ -63,7 +63,7 @@ def advisory_checks(family: str) -> Iterator[Check]:
         ("oblong-picture", replace(tricky, projector="both"), case.body(images=[png("red", height=2)])),
         ("turned-picture", replace(tricky, projector="both"), case.body(images=[png("red", on_its_side=True)])),
     ):
-        yield Check("advisory.preparation", name, setup, partial(_as_the_reference, request))
+        yield Check("advisory.preparation", name, setup, partial(trial, request=request))
     # Not on the main probe, so that it is never sent to a server that someone else is using.
     run = partial(_survives, write("s", files=["data:audio/wav;base64," + wav_of(b"\x90")]))
     yield Check("advisory.client-errors", "one-sample", replace(tricky, projector="both"), run)
@@ -104,10 +104,6 @@ def _not_5xx(request: str, bench: Bench) -> Finding:
 def _survives(request: str, bench: Bench) -> Finding:
     got = bench.servers.send(bench.setup, request)
     return known_or(got, bench, Crash(request, got.log)) if isinstance(got, Finding) else Finding(PASS)
-
-
-def _as_the_reference(request: str, bench: Bench) -> Finding:
-    return trial(bench, request)
 
 
 def _answered(name: str, request: str, bench: Bench) -> Finding:

@@ -11,7 +11,7 @@ from systemone_reference.values import Json
 
 from ..comparison.derived import derived_fault
 from ..comparison.gaps import widest_gap
-from ..comparison.replies import same, shape_difference, show, summary
+from ..comparison.replies import same, shape_difference, show, summary, tokens_in
 from ..core.checks import Setup
 from ..core.findings import FAIL, PASS, Finding, worst
 from .bench import Bench
@@ -60,7 +60,7 @@ def _usage(bench: Bench) -> Finding:
     replies = ask(bench, *requests)
     if isinstance(replies, Finding):
         return replies
-    short, long, longest = (reply.body["usage"]["input_tokens"] for reply in replies)
+    short, long, longest = map(tokens_in, replies)
     if not 0 < short < long < longest:
         cause = "input_tokens does not grow with the state and the questions"
         return Finding(FAIL, "answer", cause, got=f"{short}, then {long}, then {longest}", request=requests[-1])

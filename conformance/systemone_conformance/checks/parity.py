@@ -43,15 +43,11 @@ def parity_checks(family: str, has_projector: bool, requests: Spool) -> Iterator
     setup = Setup(family, OWN)
     for each in cases_for(family):
         if each.id in CHOSEN and isinstance(each.request, str) and (has_projector or not each.projector):
-            yield Check(each.requirement, each.name, setup, partial(_case, each.request))
+            yield Check(each.requirement, each.name, setup, partial(trial, request=each.request))
     for name, asked in _bucket_requests(family).items():
         yield Check("calibration.temperature", f"common-factor-{name}", setup, partial(_no_common_factor, asked))
     for number, place in enumerate(requests.places(), start=1):
         yield Check("model.parity", f"request-{number}", setup, partial(_users_request, requests, place))
-
-
-def _case(request: str, bench: Bench) -> Finding:
-    return trial(bench, request)
 
 
 def _users_request(requests: Spool, place: int, bench: Bench) -> Finding:

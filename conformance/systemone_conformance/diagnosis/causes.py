@@ -11,7 +11,7 @@ from systemone_reference.request import parse_json
 from systemone_reference.values import QUESTION_TYPES
 
 from ..comparison.gaps import answer_gap, paired_logs, scale_of
-from ..comparison.replies import Difference, error_message, shape_difference, worst_question
+from ..comparison.replies import Difference, error_message, shape_difference, tokens_in, worst_question
 from ..comparison.tolerance import Tolerance
 from ..core.findings import Stage
 from ..core.terminal import shorten
@@ -134,7 +134,7 @@ def _cut(seen: WrongReply) -> Diagnosis | None:
     if not (is_too_long(seen.expected) and seen.got.status == 200) or shape_difference(seen.got):
         return None
     length = sum(len(prompt.tokens) for prompt in prompts_of(seen.model, seen.request))
-    counted = seen.got.body["usage"]["input_tokens"]
+    counted = tokens_in(seen.got)
     if counted >= length:
         return None
     body = parse_json(seen.request)

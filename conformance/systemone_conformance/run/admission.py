@@ -7,7 +7,7 @@ was declared, and otherwise something that the verdict names as unchecked.
 from dataclasses import replace
 from functools import cache
 
-from systemone_fixtures.records import JSON_GROUP, golden, golden_masks
+from systemone_fixtures.records import JSON_GROUP, golden_masks, golden_under
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 
@@ -82,9 +82,7 @@ class Admission:
         setup, pairs = self.judged_setup(plain_setup(family)), []
         if isinstance(failure := self._servers.get(setup), NotStarted):
             return self._lacks(family, failure)
-        for record in golden(family).values():
-            if record.requirement != "layout.readout":
-                continue
+        for record in golden_under("layout.readout", family):
             got = self._servers.send(setup, record.request)
             if isinstance(got, Finding):
                 break  # the checks themselves will meet this again, and report it
@@ -124,7 +122,7 @@ class Admission:
         return not_loaded(failure)
 
     def _try_media(self, family: str) -> Finding | None:
-        picture = next((r for r in golden(family).values() if r.requirement == "media.order"), None)
+        picture = next(iter(golden_under("media.order", family)), None)
         if self._offers.media or not picture or not self._offers.restarts:
             return None
         got = self._servers.send(self.judged_setup(Setup(family, projector=picture.projector)), picture.request)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.records import BASELINE, encode, golden
+from systemone_fixtures.records import BASELINE, encode, golden, golden_under
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
@@ -58,7 +58,7 @@ def _answer(ask: Ask, request: str, like: Reply | None = None) -> Reply | None:
 def _has_its_weights(family: str, ask: Ask) -> bool:
     """The scores are the probe's, whatever temperature and token count the server gives with them."""
     pairs = []
-    for record in (record for record in golden(family).values() if record.requirement == "layout.readout"):
+    for record in golden_under("layout.readout", family):
         if not (got := _answer(ask, record.request, record.reply)):
             return False
         pairs += all_pairs(record.reply, got)
@@ -67,8 +67,8 @@ def _has_its_weights(family: str, ask: Ask) -> bool:
 
 def _has_its_prompt_length(family: str, ask: Ask) -> bool:
     record = golden(family)[BASELINE]
-    got, right = _answer(ask, record.request), record.reply.body["usage"]["input_tokens"]
-    return got is not None and abs(got.body["usage"]["input_tokens"] - right) <= right / 3
+    got, right = _answer(ask, record.request), tokens_in(record.reply)
+    return got is not None and abs(tokens_in(got) - right) <= right / 3
 
 
 def _vocabulary(family: str, ask: Ask) -> Literal["its own", "another", "hidden"]:
@@ -76,7 +76,7 @@ def _vocabulary(family: str, ask: Ask) -> Literal["its own", "another", "hidden"
 
     def count(state: str) -> int | None:
         got = _answer(ask, classifier.pair(state) if traits(family).fixed_question else case.body(state, case.noul()))
-        return got.body["usage"]["input_tokens"] if got else None
+        return tokens_in(got) if got else None
 
     base, merged, gaps = (count("-".join(["s", *words, "s"])) for words in ((), MERGED, GAPS))
     if base is None or gaps != base + 3 * len(GAPS):

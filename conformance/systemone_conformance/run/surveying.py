@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from systemone_fixtures.records import BASELINE, JSON_GROUP, encode, golden
+from systemone_fixtures.records import BASELINE, JSON_GROUP, encode, golden, golden_under
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_in, find_revision
 
@@ -218,6 +218,6 @@ def _running(options: Options, target: Target, servers: Servers) -> Survey:
 
 def _answers_a_picture(family: str, servers: Servers, setup: Setup) -> bool:
     """For a server that does not say whether it has a projector."""
-    record = next((each for each in golden(family).values() if each.requirement == "media.order"), None)
+    record = next(iter(golden_under("media.order", family)), None)
     got = record and servers.send(setup, record.request)
     return isinstance(got, Reply) and got.status == 200

@@ -25,11 +25,11 @@ from .admission import Admission
 class Worker:
     def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
         self._options, self._survey = options, survey
-        self.oracle = Oracle(options, survey.revision.judged_by)
+        self._oracle = Oracle(options, survey.revision.judged_by)
         self._servers = Servers(survey.target, options, folder)
-        self._admission = Admission(options, survey, self._servers, self.oracle)
+        self._admission = Admission(options, survey, self._servers, self._oracle)
         self._doctors_servers = Servers(survey.target, options, folder)
-        self._doctor = Doctor(survey, self._doctors_servers, self.oracle)
+        self._doctor = Doctor(survey, self._doctors_servers, self._oracle)
 
     def run(
         self, checks: Sequence[Check], diagnose: bool = True, tick: Callable[[], None] = lambda: None
@@ -52,7 +52,7 @@ class Worker:
 
     def close(self) -> None:
         self.stop_servers()
-        self.oracle.close()
+        self._oracle.close()
 
     def _judge(self, check: Check, notes: dict[str, Any]) -> tuple[Finding, Bench | None]:
         try:
@@ -61,7 +61,7 @@ class Worker:
                 return admitted, None
             setup = self._admission.judged_setup(check.setup)
             coarse, unchecked = self._coarse_twin(check) if setup.fine_cache else (None, "")
-            bench = Bench(self._options, self._survey, self._servers, self.oracle, setup, admitted, notes, coarse)
+            bench = Bench(self._options, self._survey, self._servers, self._oracle, setup, admitted, notes, coarse)
             finding = check.run(bench)
             if (fault := worst([finding, *bench.cache_faults])) is not finding:
                 return fault, None
