@@ -78,6 +78,10 @@ def check_flags(command: F) -> F:
         _text("--family", "NAME", "Only this family, or `json`. Repeatable.", "families", multiple=True),
         _text("--case", "GLOB", "Only the checks with such an id. Repeatable.", "cases", multiple=True),
         click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families."),
+        click.option(
+            "--no-replicas", is_flag=True, help="Check only the endpoint's logic, not the model's arithmetic."
+        ),
+        click.option("--all-types", is_flag=True, help="Also check the less common types of weights and KV cache."),
         file_option("--model", "Check on this GGUF instead of the probe models."),
         file_option("--mmproj", "Its projector."),
         _text("--requests", "FILE", "Your own requests, for --model. - is standard input."),
@@ -85,7 +89,7 @@ def check_flags(command: F) -> F:
         click.option("--strict", is_flag=True, help="Fail on llama.cpp's known divergences too."),
         file_option("--known", "Accept the failures that this file lists."),
         click.option("--require-gpu", is_flag=True, help="Refuse a server that runs on the CPU or a software device."),
-        click.option("--seed", default=0, metavar="N", help="Seed of the generated requests."),
+        click.option("--seed", default=0, metavar="N", help="Seed of the generated requests and replicas."),
         _whole("--examples", "Examples for each property.", default=EXAMPLES, show_default=True),
         click.option(
             "--timeout",
@@ -119,6 +123,10 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun(f"unexpected {flags[0]!r}: only llama-server's flags may follow, with --server and after --")
     if (values["mmproj"] or values["requests"]) and not values["model"]:
         raise CannotRun("--mmproj and --requests need --model FILE")
+    if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"] or values["model"]):
+        raise CannotRun(
+            "--all-types needs the replicas, which --no-replicas, --golden-only, --url and --model leave out"
+        )
     converted: dict[str, Any] = {
         "server": values["server"] and Path(values["server"]),
         "shard": values["shard"] and _shard(values["shard"]),

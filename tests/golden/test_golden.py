@@ -5,13 +5,15 @@ from itertools import combinations
 
 import pytest
 from recording import records_of
-from snapshots import GoldenFile, close
+from replica_recording import computed_records, leading_trials, served_records
+from snapshots import GoldenFile, MediaFile, ReplicaFile, close
 from systemone_conformance.comparison.tolerance import WIDEST
 from systemone_conformance.run.revisions import WITNESSES
 from systemone_conformance.tools.export import exported_golden
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
 from systemone_fixtures.references import reference
+from systemone_fixtures.replicas.projectors import KIND_OF
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation
 from systemone_fixtures.traits import traits
@@ -19,6 +21,7 @@ from systemone_reference import decide
 from systemone_reference.families import FAMILIES, REVISIONS
 
 NAMES = [*FAMILIES, "json"]
+LEADERS = [family for family in FAMILIES if leading_trials(family)]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -28,11 +31,24 @@ def test_golden_file_is_current(name, snapshot):
     else:
         cases = [each for case in cases_for(name) if not case.live for each in records_of(name, case)]
     for case in cases:
+        assert not case["id"].startswith("replica.") or case["status"] == 200, case["id"]
         if "response" in case:
             assert violation("response" if case["status"] == 200 else "error", case["response"]) is None
     document = {"format": records.FORMAT, "family": name, "cases": cases}
     assert document == snapshot(name=name, extension_class=GoldenFile)
     assert violation("golden-json" if name == "json" else "golden", exported_golden(name)) is None
+
+
+@pytest.mark.parametrize("family", LEADERS)
+def test_replicas_golden_file_is_current(family, snapshot):
+    document = {"format": records.FORMAT, "family": family, "cases": computed_records(family)}
+    assert document == snapshot(name=family, extension_class=ReplicaFile)
+
+
+@pytest.mark.parametrize("family", KIND_OF)
+def test_media_golden_file_is_current(family, snapshot, tmp_path):
+    document = {"format": records.FORMAT, "family": family, "cases": list(served_records(family, tmp_path))}
+    assert document == snapshot(name=family, extension_class=MediaFile)
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if traits(name).labels == "groups"])
@@ -65,6 +81,7 @@ def test_a_witness_tells_any_two_revisions_apart():
 
 def test_no_golden_file_is_orphaned(request):
     wanted = {f"{name}.json" for name in NAMES} | {f"signal/{name}.json" for name in FAMILIES}
+    wanted |= {f"replicas/{name}.json" for name in LEADERS} | {f"media/{name}.json" for name in KIND_OF}
     found = {path.relative_to(records.FOLDER).as_posix() for path in records.FOLDER.rglob("*") if path.is_file()}
     if request.config.getoption("--snapshot-update"):
         for name in found - wanted:

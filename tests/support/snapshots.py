@@ -5,7 +5,9 @@ import math
 from pathlib import Path
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+from systemone_conformance.comparison.limits import PROJECTOR
 from systemone_fixtures import records
+from systemone_fixtures.replicas import recorded
 
 DRIFT = 2e-5  # relative; another processor can round the sixth digit the other way
 
@@ -67,3 +69,30 @@ class GoldenFile(SingleFileSnapshotExtension):
 
 class SignalFile(GoldenFile):
     folder = records.FOLDER / "signal"
+
+
+class ReplicaFile(GoldenFile):
+    """A line for each request."""
+
+    folder, drift = recorded.COMPUTED, 0  # beyond the last digit
+
+    def serialize(self, data, **_):
+        lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in data["cases"])
+        return f'{{"format":{data["format"]},"family":"{data["family"]}","cases":[\n{lines}\n]}}\n'
+
+    def matches(self, *, serialized_data, snapshot_data):
+        def same(new, old):
+            drift = self.drift + (1.5e-6 if "-f32" in new["id"] else 1.5e-4)
+            rows = zip(new["values"], old["values"], strict=True)
+            gaps = (abs(a - b) for row in rows for a, b in zip(*row, strict=True))
+            return (new["id"], new["tokens"]) == (old["id"], old["tokens"]) and max(gaps) <= drift
+
+        try:
+            cases = (json.loads(text)["cases"] for text in (serialized_data, snapshot_data))
+            return all(same(*pair) for pair in zip(*cases, strict=True))
+        except (TypeError, ValueError):
+            return False
+
+
+class MediaFile(ReplicaFile):
+    folder, drift = recorded.SERVED, PROJECTOR  # another processor rounds some pixels the other way

@@ -16,6 +16,7 @@ from ..core.checks import Setup
 from ..core.findings import FAIL, Finding
 from ..core.options import Options
 from ..oracle.answers import Oracle, temperatures_of
+from ..replicas.meter import Meter
 from ..targets.servers import Servers
 from ..targets.survey import Survey
 
@@ -30,6 +31,7 @@ class Bench:
     survey: Survey
     servers: Servers
     oracle: Oracle
+    meter: Meter
     setup: Setup
     tolerance: Tolerance
     notes: dict[str, Any]  # what one check has worked out for the others of its setup

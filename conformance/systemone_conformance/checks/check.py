@@ -8,6 +8,7 @@ from systemone_fixtures.records import BASELINE, golden
 
 from ..core.checks import CheckId, Setup
 from ..core.findings import Finding
+from ..replicas.trials import Trial
 from .bench import Bench
 
 
@@ -22,6 +23,7 @@ class Check:
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat other checks
     may_not_load: bool = False  # its model is faulty, so a server may also refuse the file
     recorded: bool = False  # replayed from a family's golden file
+    trial: Trial | None = None  # if it is on a replica's arithmetic
 
     @property
     def id(self) -> CheckId:

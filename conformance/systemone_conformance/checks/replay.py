@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from systemone_fixtures.cases import cases_for
+from systemone_fixtures.cases import logic_cases
 from systemone_fixtures.records import Record, all_records, golden
 from systemone_reference import Reply
 
@@ -41,14 +41,14 @@ def _unsafe(bench: Bench) -> Finding:
 
 
 def live_checks(family: str) -> Iterator[Check]:
-    for case in cases_for(family):
+    for case in logic_cases(family):
         if case.live:
             setup = Setup(family, case.variant, case.projector)
             yield Check(case.requirement, case.name, setup, partial(_live, case.id))
 
 
 def _live(case_id: str, bench: Bench) -> Finding:
-    case = next(case for case in cases_for(bench.setup.family) if case.id == case_id)
+    case = next(case for case in logic_cases(bench.setup.family) if case.id == case_id)
     request = case.text(bench.model)
     expected, got = bench.expect(request), bench.send(request)
     finding = judge(bench, request, expected, got)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from systemone_fixtures.replicas.replica import Replica
 from systemone_fixtures.requirements import REQUIREMENTS
 
 OWN = "own"  # in place of a variant: the user's file, or whatever a running server has
@@ -33,6 +34,10 @@ class CheckId:
         return REQUIREMENTS[self.requirement].level
 
     @property
+    def on_replica(self) -> bool:
+        return self.requirement.startswith("replica.")
+
+    @property
     def binding(self) -> bool:
         """Whether it counts for the verdict."""
         return self.level == "MUST"
@@ -50,6 +55,9 @@ class Settings:
     context: int | None = None  # tokens that one prompt may have
     cache: bool | None = None  # whether it keeps earlier prompts
     threads: int | None = None
+    flash_attention: bool | None = None
+    cache_types: tuple[str, str] | None = None  # of the keys and the values that attention keeps
+    traced: bool = False  # it logs where each operation runs
 
 
 VARIABLE_SETTINGS = ("slots", "batch", "context", "cache")
@@ -72,3 +80,4 @@ class Setup:
     # A twin is the same server with one of these set. It tells what the device or the cache adds.
     on_cpu: bool = False
     fine_cache: bool = False
+    replica: Replica | None = None  # in place of a probe

@@ -18,8 +18,9 @@ OUTCOMES: tuple[Outcome, ...] = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
 BEST_FIRST: tuple[Outcome, ...] = (PASS, KNOWN, UNSUPPORTED, NOT_JUDGED, FAIL)
 
 Stage: TypeAlias = Literal[
-    "", "parsing", "rendering", "tokens", "labels", "calibration", "answer", "numerics", "server", "unexplained"
-]
+    "", "parsing", "rendering", "tokens", "media", "labels", "calibration", "answer", "numerics", "server",
+    "unexplained",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Finding:
     listed: str = ""  # the reason that the user's list of known failures gives
     unchecked: str = ""  # what this leaves unchecked, in a few words for the verdict's line
     optional: bool = False  # unsupported, but nothing that the server has to offer
+    operations: tuple[tuple[str, str], ...] = ()  # each device, with each operation that it was seen to run
+    shared_from: str = ""  # the family that ran this check for all those that have the same code in it
     evidence: Evidence | None = None
 
     @property

@@ -29,6 +29,8 @@ class Options:
     families: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     golden_only: bool = False
+    no_replicas: bool = False
+    all_types: bool = False
     shard: tuple[int, int] | None = None
     seed: int = 0
     examples: int = EXAMPLES

@@ -13,12 +13,15 @@ from systemone_reference.values import QUESTION_TYPES
 from ..comparison.gaps import answer_gap, paired_logs, scale_of
 from ..comparison.replies import Difference, error_message, shape_difference, tokens_in, worst_question
 from ..comparison.tolerance import Tolerance
-from ..core.findings import Stage
+from ..core.findings import Finding, Stage
 from ..core.terminal import shorten
 from ..oracle.answers import is_too_long, prompts_of
 from .mistakes import MISTAKES, Mistake
 from .sightings import WrongReply
 from .variations import attempt
+
+PROMPT_DIFFERS = "the server's prompt is not the reference's"
+PROMPT_IS_RIGHT = "unexplained: the prompt's text and length are right"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,10 @@ class Diagnosis:
     blames: str = ""
     note: str = ""
     diff: str = ""
+
+    def given_to(self, finding: Finding) -> Finding:
+        detail = "; ".join(filter(None, [self.note, finding.detail]))
+        return replace(finding, stage=self.stage, cause=self.cause, blames=self.blames, detail=detail, diff=self.diff)
 
 
 class Causes:
@@ -65,7 +72,7 @@ class Causes:
         if difference.kind == "status":
             return _cut(seen) or _status(seen.expected, seen.got)
         if diff:
-            return Diagnosis("rendering", "the server's prompt is not the reference's", diff=diff)
+            return Diagnosis("rendering", PROMPT_DIFFERS, diff=diff)
         if scaled:
             return scaled
         if difference.kind == "legend":
@@ -74,8 +81,8 @@ class Causes:
             if seen.got.status == 200 and worst_question(seen.expected, seen.got, tolerance)[1] <= tolerance.gap:
                 return Diagnosis("answer", "the answers are right, but input_tokens is not", "response.usage")
             return Diagnosis("tokens", "unexplained: the prompt has another number of tokens")
-        known = "the prompt's text and length are" if shown else "the prompt's length is"
-        return Diagnosis("unexplained", f"unexplained: {known} right, but the probabilities are not")
+        known = PROMPT_IS_RIGHT if shown else "unexplained: the prompt's length is right"
+        return Diagnosis("unexplained", f"{known}, but the probabilities are not")
 
     def _search(self, seen: WrongReply, quick: bool) -> Mistake | None:
         """`quick`: a temperature already explains it, so only a more exact account of that is sought."""

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from systemone_fixtures.records import encode
+from systemone_fixtures.records import BASELINE, encode, golden
+from systemone_fixtures.replicas.vocabularies import tokenizer_variants
 from systemone_reference import Reply
 
 from ..comparison.replies import Difference, first_difference
@@ -13,7 +14,7 @@ from ..oracle.answers import Oracle, prompts_of
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
 from ..targets.survey import OWN_MODEL, Survey
-from .causes import Causes, Diagnosis
+from .causes import PROMPT_DIFFERS, Causes, Diagnosis
 from .sightings import WrongReply
 from .variations import remembering
 
@@ -28,11 +29,28 @@ class Doctor:
     def explain(self, finding: Finding, setup: Setup, tolerance: Tolerance) -> Finding:
         """The same finding, with its cause in words."""
         diagnosis = finding.evidence and self._diagnose(finding, finding.evidence, setup, tolerance)
-        if not diagnosis:
-            return finding
-        detail = "; ".join(filter(None, [diagnosis.note, finding.detail]))
-        words = {"cause": diagnosis.cause, "blames": diagnosis.blames, "diff": diagnosis.diff}
-        return replace(finding, stage=diagnosis.stage, detail=detail, **words)  # type: ignore[arg-type]
+        if diagnosis and setup.variant.startswith(("template", "tokenizer")):
+            diagnosis = self._in_replica(diagnosis, setup, tolerance)
+        return diagnosis.given_to(finding) if diagnosis else finding
+
+    def _in_replica(self, general: Diagnosis, setup: Setup, tolerance: Tolerance) -> Diagnosis:
+        """This probe is the main one with another template or vocabulary. So if the main one is right, that is why."""
+        baseline = golden(setup.family, self._survey.revision.judged_by)[BASELINE]
+        if setup.variant == "template":
+            stage, what = "rendering", "Jinja that the released template uses is rendered wrongly"
+            applies = general.diff or general.stage in ("unexplained", "tokens", "server")
+        else:
+            pre_tokenizer = tokenizer_variants(setup.family)[setup.variant]
+            stage, what = "tokens", f"the {pre_tokenizer} tokenizer cuts text into other tokens than `tokenizers` does"
+            applies = general.stage in ("unexplained", "tokens", "server") or general.cause == PROMPT_DIFFERS
+        if general.blames or not applies:
+            return general
+        got = self._servers.send(replace(setup, variant="main"), baseline.request)
+        family = self._oracle.model(setup).family
+        if isinstance(got, Finding) or first_difference(baseline.reply, got, family, tolerance.with_doubt):
+            return general
+        note = general.cause if general.stage == "server" else ""
+        return Diagnosis(stage, what, f"replica.{setup.variant.partition('-')[0]}", note, general.diff)  # type: ignore[arg-type]
 
     def _diagnose(self, finding: Finding, evidence: Evidence, setup: Setup, tolerance: Tolerance) -> Diagnosis | None:
         model, request, got = self._oracle.model(setup), finding.request, evidence.got

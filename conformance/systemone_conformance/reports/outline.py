@@ -8,6 +8,7 @@ from systemone_fixtures.requirements import REQUIREMENTS
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
 from ..core.terminal import shorten
 from ..diagnosis.divergences import DIVERGENCES
+from ..targets.operations import FLASH_ATTENTION
 from .report import FamilySummary, Report
 
 HEADLINES = {
@@ -15,7 +16,7 @@ HEADLINES = {
     "fail": "the server does not conform",
     "incomplete": "nothing failed, but a MUST went unjudged",
 }
-FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance")
+FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance", "replicas")
 FAILURES = "Failures"
 EXAMPLES = {divergence.example for divergence in DIVERGENCES.values()}
 
@@ -32,7 +33,8 @@ class Group:
         def rank(result: Result) -> tuple[bool, bool, bool, int]:
             finding = result.finding
             uncited = finding.outcome == KNOWN and str(result.id) not in EXAMPLES
-            return uncited, finding.blames not in ("", result.id.requirement), not finding.diff, len(finding.request)
+            indirect = finding.blames not in ("", result.id.requirement) or bool(finding.shared_from)
+            return uncited, indirect, not finding.diff, len(finding.request)
 
         return min(self.results, key=rank)
 
@@ -109,9 +111,23 @@ def about(report: Report) -> list[tuple[str, str]]:
     return [
         ("target", report.target),
         ("runs on", "; ".join(filter(None, [str(report.build), report.settings_note]))),
+        *([("computed", _computed(report.operations))] if report.operations else []),
         ("revision", report.revision_note or named or report.revision or "not determined"),
         ("checked", report.scope_text + (f"; shard {report.shard}" if report.shard else "")),
     ]
+
+
+def _computed(operations: dict[str, list[str]]) -> str:
+    """The device that did most is counted, and what any other did is listed.
+
+    >>> _computed({"CPU": ["GET_ROWS"], "CUDA0": ["FLASH_ATTN_EXT", "MUL_MAT"]})
+    '2 operations on CUDA0; GET_ROWS on CPU; flash attention ran on CUDA0'
+    """
+    first, *others = sorted(operations, key=lambda device: -len(operations[device]))
+    parts = [f"{counted(len(operations[first]), 'operation')} on {first}"]
+    parts += [f"{', '.join(operations[device])} on {device}" for device in others]
+    flashed = " and ".join(device for device in operations if FLASH_ATTENTION in operations[device])
+    return "; ".join([*parts, f"flash attention ran on {flashed}" if flashed else "flash attention did not run"])
 
 
 def known_line(report: Report) -> str:
@@ -158,4 +174,5 @@ def figure(value: float | None) -> str:
 def family_row(family: FamilySummary) -> list[str]:
     counts = family.counts
     numbers = [counts[PASS], counts[FAIL], counts[KNOWN], counts[UNSUPPORTED] + counts[NOT_JUDGED]]
-    return [family.name, family.verdict, *map(str, numbers), figure(family.noise), figure(family.tolerance)]
+    share = "-" if family.replicas is None else f"{family.replicas:.0%}"
+    return [family.name, family.verdict, *map(str, numbers), figure(family.noise), figure(family.tolerance), share]

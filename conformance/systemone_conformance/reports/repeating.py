@@ -48,6 +48,8 @@ def _command(options: Options, check: CheckId) -> str:
         words += ["--declare", pair]
     if options.strict:
         words.append("--strict")
+    if options.all_types:
+        words.append("--all-types")
     if check.family != UNKNOWN_FAMILY:
         words += ["--family", check.family]
     words += ["--case", check.case]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
 from systemone_fixtures.records import weakest_signal
@@ -10,6 +10,7 @@ from systemone_fixtures.records import weakest_signal
 from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
 from ..core.options import Options, without_key
 from ..core.verdict import Verdict, unchecked_in, verdict_of
+from ..replicas.trials import REQUIREMENTS_OF_TRIALS
 from ..targets.protocol import Build
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
 from .repeating import with_repeat
@@ -30,6 +31,7 @@ class FamilySummary:
     signal: float | None
     noise: float | None
     tolerance: float | None
+    replicas: float | None = None  # the largest share of its limit that a passing trial used
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Report:
     implementation: str = ""
     settings_note: str = ""
     unchecked: list[str] | None = None
+    operations: dict[str, list[str]] = field(default_factory=dict)  # by the device that was seen to run them
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
         reasons=[*map(_clean, remarks.stale_entries), *([] if results else ["no check was run"])],
         target=_clean(survey.target.name),
         scope=survey.scope,
-        scope_text="; ".join(filter(None, [SCOPES[survey.scope], remarks.about_the_model])),
+        scope_text="; ".join(filter(None, [SCOPES[survey.scope] + _and_replicas(results), remarks.about_the_model])),
         revision=revision.name if revision else None,
         revision_id=revision.id if revision else None,
         revision_note=_revision_note(survey.revision),
@@ -89,6 +92,7 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
             build, version=build.version and _clean(build.version), device=build.device and _clean(build.device)
         ),
         settings_note=_settings_note(survey),
+        operations=_operations(survey, results),
         seed=options.seed,
         examples=options.examples,
         strict=options.strict,
@@ -101,9 +105,15 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
     )
 
 
+def _and_replicas(results: Sequence[Result]) -> str:
+    return ", and on replicas of the released models" if any(result.id.on_replica for result in results) else ""
+
+
 def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySummary:
     counts = Counter(result.finding.outcome for result in results if result.id.binding)
-    passed = [r.finding for r in results if r.finding.outcome == PASS and r.finding.gap is not None]
+    measured = [r for r in results if r.finding.outcome == PASS and r.finding.gap is not None]
+    trials = [r.finding for r in measured if r.id.requirement in REQUIREMENTS_OF_TRIALS]
+    passed = [r.finding for r in measured if r.id.requirement not in REQUIREMENTS_OF_TRIALS]
     return FamilySummary(
         name=name,
         verdict=UNSUPPORTED if set(counts) == {UNSUPPORTED} else verdict_of(results),
@@ -111,7 +121,17 @@ def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySum
         signal=weakest_signal(name) if on_probes else None,
         noise=max((finding.gap or 0 for finding in passed), default=None),
         tolerance=max((finding.tolerance or 0 for finding in passed), default=None),
+        replicas=max((round((finding.gap or 0) / (finding.tolerance or 1), 3) for finding in trials), default=None),
     )
+
+
+def _operations(survey: Survey, results: Sequence[Result]) -> dict[str, list[str]]:
+    """Not those of a setting that the suite chose and the device has no kernel for."""
+    seen = {pair for result in results if not result.finding.optional for pair in result.finding.operations}
+    by_device: dict[str, list[str]] = {}
+    for device, name in sorted({*seen, *survey.operations}):
+        by_device.setdefault(_clean(device), []).append(_clean(name))
+    return by_device
 
 
 def _revision_note(found: RevisionFound) -> str:
@@ -125,8 +145,8 @@ def _settings_note(survey: Survey) -> str:
     if survey.coarse_cache:
         twin = " (the logic is judged on the same build with f16)" if survey.has_fine_twin else ""
         parts.append(f"{survey.coarse_cache} KV cache{twin}")
-    if said.flash_attention is not None:
-        parts.append(f"flash attention {'on' if said.flash_attention else 'off'}")
+    if said.settings.flash_attention is not None:
+        parts.append(f"flash attention {'on' if said.settings.flash_attention else 'off'}")
     if said.settings.slots:
         parts.append("1 slot" if said.settings.slots == 1 else f"{said.settings.slots} slots")
     return ", ".join(parts)

@@ -44,7 +44,7 @@ def terminal(report: Report, details: bool = False) -> str:
     """Without `details`, a passing run takes one screen."""
     lines = _facts(about(report))
     for row in [FAMILY_COLUMNS, *map(family_row, report.families)]:
-        lines.append(f"{row[0]:<25}{row[1]:<12}" + "".join(f"{cell:>10}" for cell in row[2:]))
+        lines.append(f"{row[0]:<24}{row[1]:<11}" + "".join(f"{cell:>10}" for cell in row[2:]))
     shown = sections(report, details)
     if report.warnings:
         lines += ["", "Warnings about the file", *(f"- {_one_line(text)}" for text in report.warnings)]

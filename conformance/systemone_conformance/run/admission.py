@@ -17,10 +17,12 @@ from ..comparison import tolerance
 from ..comparison.gaps import all_pairs, noise_in
 from ..comparison.replies import first_difference, summary
 from ..comparison.tolerance import Tolerance
-from ..core.checks import OWN, Setup
+from ..core.checks import OWN, VARIABLE_SETTINGS, Setup
 from ..core.findings import FAIL, NOT_JUDGED, PASS, UNSUPPORTED, Finding, not_applicable
 from ..core.options import Options
 from ..oracle.answers import Oracle
+from ..replicas.meter import Meter
+from ..targets.operations import FELL_BACK
 from ..targets.protocol import NotStarted, Server
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
@@ -30,18 +32,24 @@ SETTING_WORDS = {
     "batch": "batch sizes",
     "context": "context sizes",
     "cache": "the prompt cache",
+    "threads": "several threads",
+    **dict.fromkeys(("flash_attention", "cache_types"), "other attention settings"),
 }
 
 
 class Admission:
-    def __init__(self, options: Options, survey: Survey, servers: Servers, oracle: Oracle) -> None:
+    def __init__(self, options: Options, survey: Survey, servers: Servers, oracle: Oracle, meter: Meter) -> None:
         self._options, self._survey, self._servers, self._oracle = options, survey, servers, oracle
+        self._meter = meter
         self._offers = survey.target.capabilities
         # Each is asked once for a family.
         self._standing = cache(self._measure)
         self._lacks_media = cache(self._try_media)
 
     def judged_setup(self, setup: Setup) -> Setup:
+        """A replica can be judged through any KV cache, so it needs no twin."""
+        if setup.replica:
+            return self._meter.started_as(setup)
         return replace(setup, fine_cache=self._survey.has_fine_twin)
 
     def admit(self, check: Check) -> Tolerance | Finding:
@@ -53,11 +61,15 @@ class Admission:
             return standing
         if unvaried := self._cannot_vary(check):
             return unvaried
+        if setup.projector and setup.replica and (no_media := self._lacks_media(setup.family)):
+            return no_media
+        if setup.replica and not self._meter.in_float32 and "threads" in check.varies:
+            return not_applicable(SETTING_WORDS["threads"], "not applicable: it is checked only on a CPU in float32")
         server = self._servers.get(self.judged_setup(setup))
         if isinstance(server, NotStarted):
             return self._not_started(check, server)
         if self._options.require_gpu and (problem := server.description.build.why_no_gpu()):
-            return Finding(NOT_JUDGED, "server", f"--require-gpu: {problem}", unchecked="what fell back to the CPU")
+            return Finding(NOT_JUDGED, "server", f"--require-gpu: {problem}", unchecked=FELL_BACK)
         if absent := self._not_applied(check, server) or (setup.projector and self._lacks_media(setup.family)):
             return absent
         return Tolerance(tolerance.EXACT_SCORES) if setup.variant == "exact" else self._with_cache(standing)
@@ -119,7 +131,20 @@ class Admission:
         if check.setup.projector and failure.kind == "exited" and not self._offers.media:
             why = f"the server does not load the projector: {failure.last_words}"
             return Finding(UNSUPPORTED, "server", why, unchecked="media")
+        if check.id.on_replica and failure.kind not in ("crashed", "hung"):
+            return self._lacks_replica(check, failure)
         return not_loaded(failure)
+
+    def _lacks_replica(self, check: Check, failure: NotStarted) -> Finding:
+        """No server need have every setting, and only llama.cpp has every weight type."""
+        replica, why = check.setup.replica, f"the server does not load this replica: {failure.last_words}"
+        if "flash_attention" in check.varies:
+            return not_applicable(SETTING_WORDS["flash_attention"], why)
+        if replica and replica.weights != "F32" and not self._survey.description.implementation:
+            return not_applicable(f"{replica.weights} weights", why)
+        if check.setup.family in self._survey.promised:
+            return not_loaded(failure)
+        return Finding(UNSUPPORTED, "server", why, unchecked="replicas that it does not load")
 
     def _try_media(self, family: str) -> Finding | None:
         picture = next(iter(golden_under("media.order", family)), None)
@@ -145,10 +170,11 @@ class Admission:
 
     def _cannot_vary(self, check: Check) -> Finding | None:
         """llama-server is not asked to declare its settings, since it says which are in force."""
-        if self._offers.settings is None and self._survey.description.implementation:
-            return None
         for name in check.varies:
-            if name not in (self._offers.settings or ()):
+            declarable = name in VARIABLE_SETTINGS and self._offers.settings is not None
+            if name not in (self._offers.settings or ()) and (
+                declarable or not self._survey.description.implementation
+            ):
                 why = f"not applicable: the server is not declared to let the suite set its {name}"
                 return not_applicable(SETTING_WORDS[name], why)
         return None

@@ -14,11 +14,12 @@ from itertools import count, groupby
 from pathlib import Path
 
 from ..checks.check import Check
-from ..core.checks import CheckId
 from ..core.findings import NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import cores
 from ..targets.survey import PROBES, Survey
+from .folding import folded
+from .sharing import Findings, run_sharing
 from .worker import Worker
 
 MOST_ON_A_GPU = 4  # each server takes some of its memory
@@ -31,14 +32,22 @@ def execute(
     checks: Sequence[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None]
 ) -> list[Finding]:
     """In the order of `checks`. `update` is told how many are done."""
-    jobs = _jobs(options, survey)
+    found = folded(run_sharing(checks, lambda some: _execute(some, options, survey, folder, update, len(checks))))
+    return [found[check.id] for check in checks]
+
+
+def _execute(
+    checks: list[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None], total: int
+) -> Findings:
+    jobs, settled = _jobs(options, survey), total - len(checks)
     batches = _batches(checks, jobs)
     if min(jobs, len(batches)) <= 1:
-        done = count(1)
+        done = count(settled + 1)
         with closing(Worker(options, survey, folder)) as worker:
-            return _run(worker, list(checks), lambda: update(next(done)))
+            findings = _run(worker, checks, lambda: update(next(done)))
+        return {check.id: finding for check, finding in zip(checks, findings, strict=True)}
 
-    found: dict[CheckId, Finding] = {}
+    found: Findings = {}
     # A forked worker has nothing to import. Elsewhere than on Linux, forking is not safe.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(min(jobs, len(batches)), context, _start_worker, (options, survey, folder))
@@ -50,14 +59,14 @@ def execute(
                 found |= zip((check.id for check in pending[future]), future.result(), strict=True)
             except BrokenProcessPool:
                 break
-            update(len(found))
+            update(settled + len(found))
         pool.shutdown()
     finally:
         for process in set(multiprocessing.active_children()) - others:  # after Ctrl-C; their servers end with them
             process.kill()
         pool.shutdown(cancel_futures=True)
     lost = Finding(NOT_JUDGED, cause="a process of the suite died before this check: is there enough memory?")
-    return [found.get(check.id, lost) for check in checks]
+    return {check.id: found.get(check.id, lost) for check in checks}
 
 
 def _jobs(options: Options, survey: Survey) -> int:
@@ -76,7 +85,7 @@ def _batches(checks: Sequence[Check], jobs: int) -> list[Batch]:
 
 def _effort(batch: Batch) -> int:
     """A check that the reference answers during the run takes about ten times as long as a recorded one."""
-    return sum(1 if check.recorded else 10 for check in batch)
+    return sum(1 if check.recorded else 50 if check.trial else 10 for check in batch)
 
 
 def _parts(family: Batch) -> Iterator[Batch]:

@@ -15,11 +15,14 @@ from ..checks.models import model_checks
 from ..checks.parity import parity_checks
 from ..checks.properties import property_checks
 from ..checks.replay import golden_checks, live_checks
+from ..checks.replicas import replica_checks
 from ..core.checks import OWN, USUAL, Setup
 from ..core.errors import CannotRun
 from ..core.options import Options
 from ..core.spool import Spool
-from ..targets.survey import MODEL_FREE, OWN_MODEL, RUNNING_PROBE, Survey
+from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
+
+BEYOND_THE_LOGIC = "the released models' kernels, tokenizers, templates and projectors"
 
 
 def chosen_checks(options: Options, survey: Survey, requests: Spool) -> list[Check]:
@@ -27,6 +30,8 @@ def chosen_checks(options: Options, survey: Survey, requests: Spool) -> list[Che
     checks = all_checks(options, survey, requests, families)
     if options.golden_only:
         checks = [check for check in checks if check.recorded]
+    if options.no_replicas:
+        checks = [check for check in checks if not check.id.on_replica]
     for pattern in options.cases:
         if not any(_matches(check, pattern) for check in checks):
             raise CannotRun(f"no check matches --case {pattern}: ids look like render.floats.whole")
@@ -46,7 +51,7 @@ def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequ
         return list(model_free_checks(Setup(survey.families[0], OWN)))
     by_setup: dict[Setup, list[Check]] = {}
     for family in families:
-        for check in _for_family(family, survey):
+        for check in _for_family(family, options, survey):
             if survey.scope != RUNNING_PROBE or _possible_on_running_server(check, survey):
                 by_setup.setdefault(check.setup, []).append(check)
     return [check for checks in by_setup.values() for check in checks]
@@ -57,12 +62,14 @@ def left_out(options: Options, survey: Survey) -> list[str]:
     narrowings = {
         "the other families": options.families and set(survey.families) - set(options.families),
         "all but the chosen checks": options.cases or options.golden_only,
+        f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and survey.scope == PROBES,
+        BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
         "the other shards": options.shard and options.shard[1] > 1,
     }
     return [words for words, applies in narrowings.items() if applies]
 
 
-def _for_family(family: str, survey: Survey) -> Iterator[Check]:
+def _for_family(family: str, options: Options, survey: Survey) -> Iterator[Check]:
     if family == JSON_GROUP:
         yield from json_checks()
         return
@@ -73,11 +80,12 @@ def _for_family(family: str, survey: Survey) -> Iterator[Check]:
     yield from invariant_checks(plain_setup(family))
     yield from circumstance_checks(family, survey.revision.judged_by)
     yield from advisory_checks(family)
+    yield from replica_checks(family, options, survey.description.build)
 
 
 def _possible_on_running_server(check: Check, survey: Survey) -> bool:
     setup, has_projector = check.setup, survey.target.capabilities.media
-    if setup.variant != "main" or setup.settings != USUAL:
+    if setup.replica or setup.variant != "main" or setup.settings != USUAL:
         return False
     if setup.projector:
         return bool(has_projector) and setup.projector == "both"

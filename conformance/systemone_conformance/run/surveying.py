@@ -17,6 +17,7 @@ from ..core.findings import Finding
 from ..core.options import Options
 from ..oracle.answers import Oracle
 from ..targets.choosing import choose_target, unchecked_parts
+from ..targets.operations import FELL_BACK, fallen_back
 from ..targets.protocol import Description, NotStarted, Server, Target
 from ..targets.servers import Servers
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Survey
@@ -37,11 +38,29 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
             found = _on_probes(options, target, servers)
         else:
             found = _running(options, target, servers)
-    if options.require_gpu and (problem := found.description.build.why_no_gpu()):
+        if found.description.build.on_device:
+            found = _with_operations(found, servers)
+    if options.require_gpu and (problem := found.description.build.why_no_gpu() or _why_not_proven(found)):
         raise CannotRun(f"--require-gpu: {problem}")
     if options.revision:
         found = replace(found, revision=RevisionFound(find_revision(options.revision), witnessed=True))
     return _with_families(options, replace(found, unchecked=(*found.unchecked, *unchecked_parts(target))))
+
+
+def _with_operations(found: Survey, servers: Servers) -> Survey:
+    """Weights on a device do not prove that it computes, so one request is traced."""
+    setup = Setup(WITH_A_CACHE if found.scope == PROBES else found.families[0], settings=replace(USUAL, traced=True))
+    servers.send(setup, golden(setup.family)[BASELINE].request)
+    server = servers.get(setup)
+    operations = () if isinstance(server, NotStarted) else server.operations()
+    unchecked = (FELL_BACK,) if fallen_back(operations) else ()
+    return replace(found, operations=operations, unchecked=(*found.unchecked, *unchecked))
+
+
+def _why_not_proven(found: Survey) -> str | None:
+    if on_cpu := fallen_back(found.operations):
+        return f"{', '.join(on_cpu)} ran on the CPU, not on {found.description.build.device}"
+    return None if found.operations else "the server's log does not say where its operations ran"
 
 
 def _with_families(options: Options, found: Survey) -> Survey:

@@ -4,11 +4,16 @@ import math
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from systemone_fixtures.records import golden_under
+from systemone_fixtures.replicas.requests import Query
+
+from ..checks import judging
 from ..checks.bench import Bench
-from ..checks.check import Check
+from ..checks.check import Check, plain_setup
 from ..comparison.tolerance import for_cache
 from ..core.checks import Setup
 from ..core.errors import CannotRun
@@ -16,6 +21,9 @@ from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
 from ..core.options import Options
 from ..diagnosis.doctor import Doctor
 from ..oracle.answers import Oracle
+from ..replicas.locator import Locator
+from ..replicas.meter import Meter
+from ..replicas.trials import MEDIA, Trial
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
 from ..targets.survey import Survey
@@ -27,9 +35,11 @@ class Worker:
         self._options, self._survey = options, survey
         self._oracle = Oracle(options, survey.revision.judged_by)
         self._servers = Servers(survey.target, options, folder)
-        self._admission = Admission(options, survey, self._servers, self._oracle)
+        self._meter = Meter(survey, self._servers)
+        self._admission = Admission(options, survey, self._servers, self._oracle, self._meter)
         self._doctors_servers = Servers(survey.target, options, folder)
         self._doctor = Doctor(survey, self._doctors_servers, self._oracle)
+        self._locator = Locator(options, survey, self._meter, self._on_probe)
 
     def run(
         self, checks: Sequence[Check], diagnose: bool = True, tick: Callable[[], None] = lambda: None
@@ -40,9 +50,10 @@ class Worker:
         for check in checks:
             judged.append(self._judge(check, notes))
             tick()
-        if diagnose and any(finding.outcome == FAIL and finding.evidence for finding, _ in judged):
+        failed = any(finding.outcome == FAIL and (finding.evidence or checks[0].trial) for finding, _ in judged)
+        if diagnose and failed:
             self._servers.close()  # two copies of a real model may not fit in memory
-            judged = [(self._explain(finding, bench), bench) for finding, bench in judged]
+            judged = [(self._explain(check, *each), each[1]) for check, each in zip(checks, judged, strict=True)]
             self._doctors_servers.close()
         return [replace(finding, evidence=None) if finding.evidence else finding for finding, _ in judged]
 
@@ -61,7 +72,8 @@ class Worker:
                 return admitted, None
             setup = self._admission.judged_setup(check.setup)
             coarse, unchecked = self._coarse_twin(check) if setup.fine_cache else (None, "")
-            bench = Bench(self._options, self._survey, self._servers, self._oracle, setup, admitted, notes, coarse)
+            tools = self._options, self._survey, self._servers, self._oracle, self._meter
+            bench = Bench(*tools, setup, admitted, notes, coarse)
             finding = check.run(bench)
             if (fault := worst([finding, *bench.cache_faults])) is not finding:
                 return fault, None
@@ -80,10 +92,21 @@ class Worker:
             return None, f"the {cache} KV cache, which some probes' heads are too small for"
         return check.setup, f"the arithmetic of the {cache} KV cache" if math.isinf(for_cache(cache)) else ""
 
-    def _explain(self, finding: Finding, bench: Bench | None) -> Finding:
-        if finding.outcome != FAIL or bench is None:
+    def _on_probe(self, trial: Trial, query: Query) -> Finding:
+        """A replica's images are too large for the probes' projector, so a probe's own case stands in for them."""
+        setup, request = plain_setup(trial.setup.family), query.request
+        if trial.requirement == MEDIA:
+            record = golden_under("media.order", setup.family)[0]
+            setup, request = replace(setup, projector=record.projector), record.request
+        return self.run([Check(trial.requirement, trial.name, setup, partial(judging.trial, request=request))])[0]
+
+    def _explain(self, check: Check, finding: Finding, bench: Bench | None) -> Finding:
+        if finding.outcome != FAIL or not (bench or (check.trial and finding.fatal)):
             return finding
         try:
+            if check.trial:
+                return self._locator.diagnose(check.trial).given_to(finding)
+            assert bench
             return self._doctor.explain(finding, bench.setup, bench.tolerance_for(finding.request))
         except Exception:  # the failure stands all the same
             cause = finding.cause or "unexplained: the diagnosis met an error in the suite; please report it"

@@ -6,9 +6,10 @@ from typing import Literal, Protocol
 
 from systemone_reference.values import MEDIA_MARKER
 
-from ..core.checks import USUAL, Settings
+from ..core.checks import USUAL, Settings, Setup
 from .capabilities import Capabilities
 from .client import Client
+from .operations import Operations
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Launch:
     on_cpu: bool = False
     fine_cache: bool = False
     verbose: bool = False  # it will be asked to describe itself
+    setup: Setup | None = None  # that the files were generated for
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Build:
     device: str | None = None
     software_device: bool = False
     offloaded_layers: str | None = None
+    device_id: str | None = None  # such as CUDA0
 
     @property
     def on_device(self) -> bool:
@@ -74,7 +77,6 @@ class Description:
     media_marker: str = MEDIA_MARKER
     settings: Settings = Settings()  # noqa: RUF009
     cache_type: str | None = None  # the coarser of its keys' and its values'
-    flash_attention: bool | None = None
 
 
 class Server(Protocol):
@@ -86,6 +88,9 @@ class Server(Protocol):
 
     def shown_prompts(self, count: int) -> list[str]:
         """Those of its last `count` prompts that it can show."""
+
+    def operations(self) -> Operations:
+        """Those of the requests so far, if it was started with `traced` and can tell."""
 
     def log(self, lines: int = 12) -> str: ...
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from systemone_fixtures.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.probes.scripted import write_scripted
 from systemone_fixtures.records import JSON_GROUP, encode
+from systemone_fixtures.replicas.files import write_replica, write_replica_projector
 from systemone_reference import Reply
 from systemone_reference.values import MEDIA_MARKER
 
@@ -32,6 +33,7 @@ class Servers:
         self._running: dict[Setup, Server] = {}
         self._failed: dict[Setup, NotStarted] = {}
         self._loading_until: dict[Setup, float] = {}
+        self._replica_files: set[Path] = set()
         self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
     def get(self, setup: Setup, verbose: bool = False) -> Server | NotStarted:
@@ -40,7 +42,9 @@ class Servers:
         if setup not in self._running:
             for other in [other for other in self._running if not _are_twins(other, setup)]:
                 self.stop(other)
-            started = self._target.start(self._launch(setup, verbose))
+            launch = self._launch(setup, verbose)
+            self._keep_only(launch)
+            started = self._target.start(launch)
             if isinstance(started, NotStarted):
                 self._failed[setup] = started
                 return started
@@ -87,16 +91,19 @@ class Servers:
 
     def _launch(self, setup: Setup, verbose: bool) -> Launch:
         options = self._options
-        verbose = verbose or options.require_gpu or setup.settings != USUAL
-        twin = {"on_cpu": setup.on_cpu, "fine_cache": setup.fine_cache}
+        verbose = verbose or options.require_gpu or setup.settings != USUAL or bool(setup.replica)
+        twin = setup.on_cpu, setup.fine_cache
         if options.model or not self._target.capabilities.restarts:
-            return Launch(options.model or Path(), options.mmproj, FOR_REAL_MODELS, verbose=verbose, **twin)
-        if setup.family == JSON_GROUP:
-            model = write_scripted(self._folder)
-        else:
-            model = write_probe(self._folder, setup.family, setup.variant)
-        mmproj = write_projector(self._folder, setup.projector) if setup.projector else None
-        return Launch(model, mmproj, setup.settings, verbose=verbose, **twin)
+            settings = replace(FOR_REAL_MODELS, traced=setup.settings.traced)
+            return Launch(options.model or Path(), options.mmproj, settings, *twin, verbose)
+        return Launch(*write_files(self._folder, setup), setup.settings, *twin, verbose, setup)
+
+    def _keep_only(self, launch: Launch) -> None:
+        """All the replicas together would take a gigabyte."""
+        wanted = set(filter(None, [launch.model, launch.mmproj])) if launch.setup and launch.setup.replica else set()
+        for path in self._replica_files - wanted:
+            path.unlink(missing_ok=True)
+        self._replica_files = wanted
 
     def _ready(self, setup: Setup) -> Server | Finding:
         if len(self._hung) >= MAX_HANGS and setup.family in self._hung:
@@ -131,6 +138,16 @@ class Servers:
         log = server.log()
         self.stop(setup, at_once=True)
         return Finding(FAIL, "server", cause, detail=str(got), log=log, request=request, fatal=True)
+
+
+def write_files(folder: Path, setup: Setup) -> tuple[Path, Path | None]:
+    """The model, and its projector if it has one."""
+    family, replica, projector = setup.family, setup.replica, setup.projector
+    if replica:
+        mmproj = write_replica_projector(folder, family, replica, projector) if projector else None
+        return write_replica(folder, family, replica), mmproj
+    model = write_scripted(folder) if family == JSON_GROUP else write_probe(folder, family, setup.variant)
+    return model, write_projector(folder, projector) if projector else None
 
 
 def not_loaded(failure: NotStarted) -> Finding:

@@ -7,6 +7,7 @@ from systemone_reference.families import LATEST
 from systemone_reference.model import Revision
 
 from ..comparison.tolerance import FINE_CACHES
+from .operations import Operations
 from .protocol import Description, Target
 
 Scope: TypeAlias = Literal["probes", "running-probe", "own-model", "model-free"]
@@ -39,6 +40,7 @@ class Survey:
     has_fine_twin: bool = False  # its cache is coarse, and it can also be started with a fine one
     sizes_are_ours: bool = False  # it runs with the context and batch that the suite chose
     unchecked: tuple[str, ...] = ()
+    operations: Operations = ()  # of one request, if it runs on a device
 
     @property
     def implementation(self) -> str:

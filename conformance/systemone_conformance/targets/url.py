@@ -13,6 +13,7 @@ from ..core.options import KEY_VARIABLE, without_key
 from ..core.terminal import shorten
 from .capabilities import Capabilities
 from .client import ENDPOINT, Client, Trouble, api_key
+from .operations import Operations
 from .protocol import Description, Launch, Server
 
 GREETING = b'{"state":"s","questions":{"q":{"type":"noul","instructions":"q"}}}'
@@ -28,6 +29,9 @@ class Running:
 
     def shown_prompts(self, count: int) -> list[str]:
         return []
+
+    def operations(self) -> Operations:
+        return ()
 
     def log(self, lines: int = 12) -> str:
         return ""

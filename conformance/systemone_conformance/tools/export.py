@@ -9,7 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from systemone_fixtures import records, schemas
-from systemone_fixtures.probes.catalogue import PROBES, unservable, variants, write_probe, write_projector
+from systemone_fixtures.probes.catalogue import (
+    PROBES,
+    unservable,
+    variants,
+    with_replicas,
+    write_probe,
+    write_projector,
+)
 from systemone_fixtures.probes.scripted import write_scripted
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference.families import REVISIONS
@@ -68,7 +75,10 @@ def _write(root: Path) -> dict[str, str]:
     families = {
         family: {
             "golden": f"golden/{family}.json",
-            "models": {variant: relative(write_probe(models, family, variant)) for variant in variants(family)},
+            "models": {
+                variant: relative(write_probe(models, family, variant))
+                for variant in variants(family) | with_replicas(family)
+            },
             "invalid_models": {fault: relative(write_probe(models, family, fault)) for fault in unservable(family)},
         }
         for family in PROBES

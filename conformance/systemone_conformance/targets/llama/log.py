@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...comparison.tolerance import FINE_CACHES, for_cache
 from ...core.checks import Settings
+from ..operations import ARITHMETIC, Operations
 from ..protocol import Build, NotStarted
 
 SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|softpipe|basic render|software", re.I)
@@ -18,7 +19,7 @@ def build_in(log: str, version: str | None) -> Build:
     for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
         if any(buffer.startswith(name) and "Host" not in buffer for buffer in buffers):
             backend = name.rstrip("0123456789").lower().replace("mtl", "metal")
-            return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None)
+            return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None, name)
     if not buffers:
         return Build(version)
     cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)
@@ -31,13 +32,28 @@ def is_verbose(log: str) -> bool:
 
 def settings_in(log: str) -> Settings:
     batch = re.search(r"llama_context: n_ubatch += (\d+)", log)
+    threads = re.search(r"system_info: n_threads = (\d+)", log)
     cache = re.search(r"prompt cache is (enabled|disabled)", log)
-    return Settings(batch=int(batch[1]) if batch else None, cache=cache[1] == "enabled" if cache else None)
+    flash = re.findall(r"(?:flash_attn += |Flash Attention (?:not supported, set to )?)(enabled|disabled)", log)
+    types = cache_types_in(log)
+    return Settings(
+        batch=int(batch[1]) if batch else None,
+        threads=int(threads[1]) if threads else None,
+        cache=cache[1] == "enabled" if cache else None,
+        flash_attention=flash[-1] == "enabled" if flash else None,
+        cache_types=(types[0], types[1]) if types else None,
+    )
 
 
-def flash_attention_in(log: str) -> bool | None:
-    said = re.findall(r"(?:flash_attn += |Flash Attention (?:not supported, set to )?)(enabled|disabled)", log)
-    return said[-1] == "enabled" if said else None
+def operations_in(log: str) -> Operations:
+    """From the graphs that GGML_SCHED_DEBUG=2 prints. Those of the loading are tries, and do not count."""
+    found = set()
+    for split in log.rpartition("model loaded")[2].split("## SPLIT #")[1:]:
+        device = split.split(maxsplit=2)[1]
+        found |= {(device, name) for name in re.findall(r"node # *\d+ \( *(\w+)\):.* use=\d+,c=1:", split)}
+    # The log has ten letters of a name.
+    whole = {name[:10]: name for name in ARITHMETIC}
+    return tuple(sorted((device, whole.get(name, name)) for device, name in found))
 
 
 def cache_types_in(log: str) -> list[str]:
@@ -60,7 +76,7 @@ def with_its_reason(failure: NotStarted) -> NotStarted:
         return failure
     if re.search("unsupported decision model type|unknown model architecture", failure.log):
         return replace(failure, kind="unknown-model")
-    if re.search(r"cache type \w+ with block size \d+ does not divide", failure.log):
+    if re.search(r"cache type \w+ with block size \d+ does not divide|requires flash.att", failure.log, re.I):
         return replace(failure, kind="cache-type")
     if rejected := re.search(r"failed to init decision model: (.*)", failure.log):
         return replace(failure, kind="rejected", last_words=rejected[1][:200])

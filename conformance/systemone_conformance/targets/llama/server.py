@@ -6,11 +6,13 @@ from typing import TypeVar
 
 from systemone_reference.values import MEDIA_MARKER, Json
 
+from ..operations import Operations
 from ..protocol import Description, Launch, Server
 from . import log
 from .pin import age_of
 
 IMPLEMENTATION = "llama.cpp"
+WHOLE_LOG = 100_000  # lines
 T = TypeVar("T")
 
 
@@ -31,7 +33,7 @@ class MaybeLlamaServer:
             hears=bool(_field(properties, bool, "modalities", "audio")),
             media_marker=_field(properties, str, "media_marker") or MEDIA_MARKER,
         )
-        text = self._server.log(2000)
+        text = self._server.log(WHOLE_LOG)
         if version is None and not log.is_verbose(text):
             return said
 
@@ -45,7 +47,6 @@ class MaybeLlamaServer:
             age=age_of(version or ""),
             settings=replace(log.settings_in(text), slots=slots, context=context),
             cache_type=log.coarsest(cache_types) if cache_types else None,
-            flash_attention=log.flash_attention_in(text),
         )
 
     def shown_prompts(self, count: int) -> list[str]:
@@ -57,6 +58,10 @@ class MaybeLlamaServer:
             if task is not None and prompt is not None:
                 held[task] = prompt
         return [held[task] for task in sorted(held) if task > max(held) - count]
+
+    def operations(self) -> Operations:
+        traced = self._launch and self._launch.settings.traced
+        return log.operations_in(self._server.log(WHOLE_LOG)) if traced else ()
 
     def log(self, lines: int = 12) -> str:
         return self._server.log(lines)

@@ -26,6 +26,7 @@ from .server import IMPLEMENTATION, MaybeLlamaServer
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 FINE_CACHE = ("-ctk", "f16", "-ctv", "f16")
+UNROUNDED = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # every other setting leaves the last word to the user
 CACHE_FLAG = re.compile(r"(?:-ct[kv]|--cache-type-[kv])[ =]+(\w+)")
 ROUTER_FLAG = re.compile(r"--models[-_](?:dir|preset)\b")
 
@@ -48,6 +49,7 @@ class LlamaTarget:
         words = self.inner.words
         words += ON_CPU if launch.on_cpu and self.is_binary else ()
         words += FINE_CACHE if launch.fine_cache else ()
+        words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and self.is_binary else ()
         started = replace(self.inner, words=words, environment=self._environment(launch)).start(launch)
         if isinstance(started, NotStarted):
             return log.with_its_reason(started)
@@ -70,7 +72,7 @@ class LlamaTarget:
     def _environment(self, launch: Launch) -> dict[str, str]:
         settings = launch.settings
         assert settings.batch and settings.context
-        on_a_probe = settings != FOR_REAL_MODELS
+        on_a_probe = replace(settings, traced=False) != FOR_REAL_MODELS
         # Once their number is given, the slots divide the context among them.
         sharers = max(self.slots or 1, settings.slots or 1) if on_a_probe else 1
         arguments = {
@@ -84,8 +86,13 @@ class LlamaTarget:
             "CACHE_RAM": 64 if settings.cache else None,
             "FIT": "off" if on_a_probe else None,
             "DEVICE": "none" if launch.on_cpu else None,
-            "LOG_VERBOSITY": 4 if launch.verbose else None,
+            "LOG_VERBOSITY": 5 if settings.traced else 4 if launch.verbose else None,
         }
+        # A user who sets these has a reason, such as a kernel that crashes.
+        keys, values = settings.cache_types or (None, None)
+        flash_attention = {True: "on", False: "off", None: None}[settings.flash_attention]
+        for name, value in {"FLASH_ATTN": flash_attention, "CACHE_TYPE_K": keys, "CACHE_TYPE_V": values}.items():
+            arguments[name] = self.inner.environment.get(f"LLAMA_ARG_{name}", value)
         unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
         return {
             **{name: value for name, value in self.inner.environment.items() if name not in unwanted},
@@ -93,6 +100,7 @@ class LlamaTarget:
             "LLAMA_MEDIA_MARKER": MEDIA_MARKER,
             "LLAMA_SERVER_SLOTS_DEBUG": "1",
             "GGML_NO_BACKTRACE": "1",
+            **({"GGML_SCHED_DEBUG": "2"} if settings.traced else {}),
         }
 
 

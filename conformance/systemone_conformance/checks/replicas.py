@@ -1,0 +1,59 @@
+"""A check for each trial on a replica."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, not_applicable
+from ..core.options import Options
+from ..replicas.measurement import Measurement
+from ..replicas.trials import ATTENTION, Trial, trials_of
+from ..targets.operations import FELL_BACK, fallen_back
+from ..targets.protocol import Build
+from .bench import Bench
+from .check import Check
+
+
+def replica_checks(family: str, options: Options, build: Build) -> Iterator[Check]:
+    for trial in trials_of(family, options.seed, options.all_types).values():
+        if not (build.on_device and "threads" in trial.varies):
+            yield Check(trial.requirement, trial.name, trial.setup, partial(_run, trial), trial.varies, trial=trial)
+
+
+def _run(trial: Trial, bench: Bench) -> Finding:
+    seen = bench.meter.measure(trial.setup, trial.queries(), trial.together)
+    if seen.is_wrong:
+        return _failure(seen)
+    build = bench.survey.description.build
+    if build.on_device and (on_cpu := fallen_back(seen.operations)):
+        why = f"{', '.join(on_cpu)} ran on the CPU, not on {build.device}"
+        if trial.requirement == ATTENTION and trial.varies:  # the suite chose this setting, not the user
+            found = not_applicable("attention settings that the device has no kernel for", why)
+        elif bench.options.require_gpu:
+            found = Finding(NOT_JUDGED, "server", f"--require-gpu: {why}", unchecked=FELL_BACK)
+        else:
+            found = Finding(PASS, gap=seen.distance, tolerance=seen.limit, unchecked=FELL_BACK)
+        return replace(found, operations=seen.operations)
+    return Finding(PASS, gap=seen.distance, tolerance=seen.limit, operations=seen.operations)
+
+
+def _failure(seen: Measurement) -> Finding:
+    if seen.trouble:
+        return seen.trouble
+    worst = (seen.wrong_groups or seen.groups)[0][0]
+
+    def start_of(values: tuple[tuple[float, ...], ...], tokens: int) -> str:
+        return f"{tokens} tokens, centred log-probabilities {[round(value, 4) for value in values[0][:6]]}"
+
+    return Finding(
+        FAIL,
+        "unexplained",
+        "unexplained: a replica's probabilities are wrong",
+        detail=f"the answers are {seen.distance:.2g} from the right ones; the limit is {seen.limit:.2g}",
+        expected=start_of(worst.right.values, worst.right.tokens),
+        got=start_of(worst.got.values, worst.got.tokens),
+        request=worst.query.request,
+        gap=seen.distance,
+        tolerance=seen.limit,
+        operations=seen.operations,
+    )

@@ -1,0 +1,113 @@
+"""Asking a replica, and holding the replies against the right ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from systemone_fixtures.records import golden_under
+from systemone_fixtures.replicas.files import BLIND, RELEASED
+from systemone_fixtures.replicas.lineages import LINEAGES
+from systemone_fixtures.replicas.recorded import Scored
+from systemone_fixtures.replicas.requests import Query
+from systemone_reference import Reply
+
+from ..comparison.gaps import all_pairs, noise_in
+from ..comparison.limits import limit_for
+from ..comparison.replies import error_message, shape_difference, summary
+from ..core.checks import Setup
+from ..core.findings import FAIL, Finding
+from ..core.terminal import shorten
+from ..oracle.replicas import right_answer, scored
+from ..targets.protocol import Description, NotStarted
+from ..targets.servers import Servers, not_loaded
+from ..targets.survey import Survey
+from .measurement import Answer, Measurement
+from .trials import PLAIN, Trial, plain
+
+PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # it has so few live steps that hardly a fault can pass for rounding
+FLOAT32_NOISE = 5e-5  # on that probe; its golden file has six digits
+
+
+class Meter:
+    def __init__(self, survey: Survey, servers: Servers) -> None:
+        self._survey, self._servers = survey, servers
+
+    def started_as(self, setup: Setup) -> Setup:
+        """What the server is really started with."""
+        settings = setup.settings
+        if settings == plain(settings) and not self._takes_plain_settings:
+            settings = replace(settings, flash_attention=None, cache_types=None)
+        on_device = self._survey.description.build.on_device and not setup.on_cpu
+        return replace(setup, settings=replace(settings, traced=settings.traced or on_device))
+
+    def can_run(self, trial: Trial) -> bool:
+        """Whether the model loads or crashes, with the settings that the trial is about."""
+        if "threads" in trial.varies and not self.in_float32:
+            return False
+        server = self._servers.get(self.started_as(trial.setup))
+        if isinstance(server, NotStarted):
+            return server.kind in ("crashed", "hung")
+        wanted, said = trial.setup.settings, server.description.settings
+        return all(getattr(wanted, name) == getattr(said, name) for name in trial.varies)
+
+    def restart(self) -> None:
+        self._servers.close()
+
+    def measure(self, setup: Setup, queries: Sequence[Query], together: bool = False) -> Measurement:
+        in_float32 = self.in_float32  # first, since it takes a server of its own
+        setup = self.started_as(setup)
+        rights = {query: right_answer(setup, query, self._survey.revision.judged_by) for query in queries}
+        asked = {query: right for query, right in rights.items() if right}
+        server = self._servers.get(setup)
+        if isinstance(server, NotStarted):
+            return Measurement((), 0, not_loaded(server), queries[0])
+        limit = self._limit(setup, server.description, in_float32)
+
+        at_once = self._servers.send_together(setup, [query.request for query in asked]) if together else None
+        answers: list[Answer] = []
+        for index, (query, right) in enumerate(asked.items()):
+            got = at_once[index] if isinstance(at_once, list) else at_once or self._servers.send(setup, query.request)
+            if isinstance(values := _values(got, right), Finding):
+                return Measurement(tuple(answers), limit, replace(values, request=query.request), query)
+            answers.append(Answer(query, right, values))
+        return Measurement(tuple(answers), limit, operations=server.operations())
+
+    @cached_property
+    def _takes_plain_settings(self) -> bool:
+        """The user's flags may need flash attention."""
+        started = self._survey.description.implementation and self._servers.get(PLAINEST_PROBE)
+        return bool(started) and not isinstance(started, NotStarted)
+
+    @cached_property
+    def in_float32(self) -> bool:
+        """Whether the server computes on the CPU and rounds nothing. Its limits are then far tighter."""
+        if self._survey.description.build.backend != "cpu" or not self._takes_plain_settings:
+            return False
+        setup, pairs = PLAINEST_PROBE, []
+        for record in golden_under("layout.readout", setup.family)[:4]:
+            got = self._servers.send(setup, record.request)
+            if not isinstance(got, Reply) or got.status != 200 or shape_difference(got, record.reply):
+                return False
+            pairs += all_pairs(record.reply, got)
+        return noise_in(pairs) < FLOAT32_NOISE
+
+    def _limit(self, setup: Setup, said: Description, in_float32: bool) -> float:
+        """By the settings in force, which the user's flags can make other than those that were asked for."""
+        assert setup.replica
+        cache = (said.cache_type or self._survey.cache_type or "f16") if LINEAGES[setup.family].cached else "f32"
+        flash_attention = said.settings.flash_attention is not False
+        return limit_for(
+            setup.replica.weights, cache, flash_attention, setup.projector in (RELEASED, BLIND), in_float32
+        )
+
+
+def _values(got: Reply | Finding, right: Scored) -> Scored | Finding:
+    if isinstance(got, Finding):
+        return got
+    if got.status != 200:
+        return Finding(FAIL, "server", f"a valid request gets {got.status}: {shorten(error_message(got), 200)}")
+    if not shape_difference(got):
+        values = scored(got)
+        if list(map(len, values.values)) == list(map(len, right.values)):
+            return values
+    return Finding(FAIL, "answer", "the reply does not have the request's questions and options", got=summary(got))

@@ -1,0 +1,47 @@
+"""What the replicas' golden files record."""
+
+from dataclasses import replace
+
+from real_server import started
+from systemone_conformance.oracle.replicas import computed, scored
+from systemone_conformance.replicas.trials import MEDIA, PLAIN, trials_of
+from systemone_conformance.targets.servers import write_files
+from systemone_fixtures.replicas.files import BLIND, RELEASED
+from systemone_fixtures.replicas.recorded import record_id
+from systemone_reference.families import FAMILIES, LATEST
+
+
+def leading_trials(family):
+    """Those that it runs for every family in a whole check. Any other is answered by the engine when it is asked."""
+    leaders = {}
+    for name in FAMILIES:
+        for trial in trials_of(name).values():
+            leaders.setdefault((trial.id, trial.subject), trial)
+    return [trial for trial in leaders.values() if trial.setup.family == family and trial.requirement != MEDIA]
+
+
+def as_record(name, answer, digits):
+    return {"id": name, "tokens": answer.tokens, "values": [[round(v, digits) for v in row] for row in answer.values]}
+
+
+def computed_records(family):
+    records = {}
+    for trial in sorted(leading_trials(family), key=lambda trial: trial.replica.name):
+        digits = 6 if trial.replica.weights == "F32" else 4  # far finer than its limit
+        for query in trial.queries():
+            if (name := record_id(trial.replica, trial.setup.projector, query.name)) not in records:
+                records[name] = as_record(name, computed(trial.setup, query, LATEST), digits)
+    return list(records.values())
+
+
+def served_records(family, folder):
+    """The NumPy engine has no projector of a released kind, so these come from the pinned CPU build, in float32."""
+    trials = [trial for trial in trials_of(family).values() if trial.requirement == MEDIA]
+    queries = {query.name: query for trial in trials for query in trial.queries()}
+    for projector in (RELEASED, BLIND) if trials else ():
+        setup = replace(trials[0].setup, projector=projector)
+        with started(*write_files(folder, setup), settings=PLAIN) as server:
+            for query in queries.values():
+                reply = server.client.ask(query.request.encode())
+                assert reply.status == 200, (query.name, reply)
+                yield as_record(record_id(setup.replica, projector, query.name), scored(reply), 4)
