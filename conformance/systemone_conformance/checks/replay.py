@@ -5,6 +5,7 @@ from functools import partial
 
 from systemone_fixtures.cases import logic_cases
 from systemone_fixtures.records import Record, all_records, golden
+from systemone_fixtures.replicas.vocabularies import tokenizer_subject
 from systemone_reference import Reply
 
 from ..core.checks import Setup
@@ -29,6 +30,7 @@ def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
             partial(replay, record) if safe else _unsafe,
             may_not_load=record.variant in FAULTY_VARIANTS,
             recorded=True,
+            subject=tokenizer_subject(family, record.variant) if record.requirement == "replica.tokenizer" else "",
         )
 
 

@@ -17,7 +17,10 @@ from .check import Check
 def replica_checks(family: str, options: Options, build: Build) -> Iterator[Check]:
     for trial in trials_of(family, options.seed, options.all_types).values():
         if not (build.on_device and "threads" in trial.varies):
-            yield Check(trial.requirement, trial.name, trial.setup, partial(_run, trial), trial.varies, trial=trial)
+            run = partial(_run, trial)
+            yield Check(
+                trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=trial.subject
+            )
 
 
 def _run(trial: Trial, bench: Bench) -> Finding:

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -44,8 +45,7 @@ class Child:
         """Ask first, so that a server can flush its log and a build can drop half-written files."""
         try:
             self.process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(grace)
+            _wait_briskly(self.process, grace)
         finally:
             if self._watchdog.returncode is None:
                 with suppress(ProcessLookupError, PermissionError):
@@ -58,6 +58,13 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _wait_briskly(process: "subprocess.Popen[bytes]", seconds: float) -> None:
+    """Popen.wait doubles its sleeps, which adds up over hundreds of servers."""
+    deadline = time.monotonic() + seconds
+    while process.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def cores() -> int:

@@ -40,7 +40,7 @@ class Trial:
     name: str
     setup: Setup
     series: Callable[[Writer], list[Query]]
-    subject: str  # families whose trial has the same subject run the same code in it, and can share its result
+    subject: str  # as that of a check
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
     together: bool = False  # its requests are sent all at once
 
@@ -89,7 +89,7 @@ def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
 def _graph(base: Setup) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
     yield Trial(GRAPH, "long-prompt", base, series.long_prompt, lineage.architecture)
-    yield Trial(GRAPH, "full", changed(base, size="full"), series.past_the_windows, lineage.name)
+    yield Trial(GRAPH, "full", changed(base, size="full"), series.past_the_windows, lineage.blocks)
     yield Trial(GRAPH, "faint", changed(base, faint=True), series.few_lengths, lineage.name)
     threaded = replace(base, settings=replace(PLAIN, threads=THREADS))
     yield Trial(GRAPH, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",))
@@ -103,7 +103,7 @@ def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
         return Trial(ATTENTION, name, setup, series.attention_kernels, lineage.architecture, varies)
 
     served = replace(changed(base, size="full"), settings=AS_SERVED)
-    yield Trial(ATTENTION, "as-served", served, series.attention_kernels, lineage.name)
+    yield Trial(ATTENTION, "as-served", served, series.attention_kernels, lineage.blocks)
     if not lineage.cached:
         flash = with_settings("flash", replace(USUAL, flash_attention=True), "flash_attention")
         yield replace(flash, subject=lineage.name)
@@ -141,4 +141,4 @@ def _media(base: Setup) -> Iterator[Trial]:
     if hears:
         yield Trial(MEDIA, "clips", seeing, series.clips, kind)
     subject = f"{kind} before {LINEAGES[base.family].name}"
-    yield Trial(MEDIA, "as-served", replace(seeing, settings=AS_SERVED), series.plainest_media, subject)
+    yield Trial(MEDIA, "as-served", replace(seeing, settings=USUAL), series.plainest_media, subject)

@@ -1,4 +1,4 @@
-"""Families with one architecture run the same kernels, so one of them runs such a trial for all."""
+"""Families with one architecture or tokenizer run the same code, so one of them runs such a check for all."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,13 +8,13 @@ from ..core.checks import CheckId
 from ..core.findings import FAIL, PASS, UNSUPPORTED, Finding
 
 Findings = dict[CheckId, Finding]
-SHARED_STAGES = ("numerics", "media", "server")  # any other fault can lie in one family's own rules
+SHARED_STAGES = ("numerics", "media", "server", "tokens")  # any other fault can lie in one family's own rules
 
 
 def leaders_of(checks: Sequence[Check]) -> dict[CheckId, CheckId]:
     """For each check that need not run, the one that runs in its place."""
     first: dict[tuple[str, str], CheckId] = {}
-    leaders = {c.id: first.setdefault((c.trial.id, c.trial.subject), c.id) for c in checks if c.trial}
+    leaders = {c.id: first.setdefault((c.id.case, c.subject), c.id) for c in checks if c.subject}
     return {follower: leader for follower, leader in leaders.items() if follower != leader}
 
 

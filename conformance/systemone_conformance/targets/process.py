@@ -91,7 +91,7 @@ def _wait(server: Process, port: int, route: str | None) -> NotStarted | None:
         waited = time.monotonic() - started
         if waited > seconds:
             return NotStarted("hung", f"it was not ready within {seconds:g} s", last_words(server.log()), server.log())
-        time.sleep(min(0.1, 0.002 + waited / 10))
+        time.sleep(min(0.1, 0.002 + waited / 50))
     log = server.log(40)
     return NotStarted("crashed" if signal_in(status) else "exited", f"it {ending(status)}", last_words(log), log)
 
