@@ -6,7 +6,7 @@ from real_server import started
 from systemone_conformance.oracle.replicas import computed, scored
 from systemone_conformance.replicas.trials import MEDIA, PLAIN, trials_of
 from systemone_conformance.targets.servers import write_files
-from systemone_fixtures.replicas.files import BLIND, RELEASED
+from systemone_fixtures.replicas.files import BLIND, RELEASED, UNIFORM
 from systemone_fixtures.replicas.recorded import record_id
 from systemone_reference.families import FAMILIES, LATEST
 
@@ -38,7 +38,7 @@ def served_records(family, folder):
     """The NumPy engine has no projector of a released kind, so these come from the pinned CPU build, in float32."""
     trials = [trial for trial in trials_of(family).values() if trial.requirement == MEDIA]
     queries = {query.name: query for trial in trials for query in trial.queries()}
-    for projector in (RELEASED, BLIND) if trials else ():
+    for projector in (RELEASED, BLIND, UNIFORM) if trials else ():
         setup = replace(trials[0].setup, projector=projector)
         with started(*write_files(folder, setup), settings=PLAIN) as server:
             for query in queries.values():

@@ -2,9 +2,10 @@
 
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from systemone_conformance.core.checks import VARIABLE_SETTINGS, Setup
+from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.run.executor import execute
@@ -15,11 +16,13 @@ from systemone_conformance.targets.protocol import Build, Description, NotStarte
 from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_conformance.targets.url import Running
 from systemone_fixtures.references import reference
+from systemone_fixtures.replicas.files import replica_reference
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES
 from systemone_reference.server import make_server
 
 ON_CPU = Description(build=Build(backend="cpu"))
+LIKE_LLAMA = replace(ON_CPU, implementation="llama.cpp")  # it takes the replicas' settings, and says so
 
 
 class Served(Running):
@@ -44,10 +47,10 @@ def serving(answer):
         server.stop()
 
 
-def probe_in(path):
-    """The family and the variant, from the name of a probe's file."""
-    family, _, variant = path.stem.removeprefix("probe-").partition(".")
-    return family, variant or "main"
+def right_model(setup):
+    if setup.replica:
+        return replica_reference(setup.family, setup.replica, setup.projector)
+    return reference(setup.family, setup.variant, setup.projector)
 
 
 @dataclass(frozen=True)
@@ -60,16 +63,19 @@ class Planted:
     name: str = "the reference"
 
     def start(self, launch):
-        family, variant = probe_in(launch.model)
-        senses = launch.mmproj and launch.mmproj.stem.removeprefix("mmproj-")
-        setup = Setup(family, variant, senses, launch.settings, launch.on_cpu, launch.fine_cache)
-        if family not in FAMILIES:
+        setup = launch.setup
+        if setup.family not in FAMILIES:
             return NotStarted("exited", "it exited with status 1", "no such family", "")
         try:
-            answer = self.fault(lambda: reference(family, variant, senses), setup)
+            answer = self.fault(partial(right_model, setup), setup)
         except BadModel as error:
             return NotStarted("rejected", "it exited with status 1", str(error), "")
-        return answer if isinstance(answer, NotStarted) else Served(answer, self.description)
+        if isinstance(answer, NotStarted):
+            return answer
+        if self.description.implementation != LIKE_LLAMA.implementation or not setup.replica:
+            return Served(answer, self.description)
+        keys = (setup.settings.cache_types or ["f16"])[0]
+        return Served(answer, replace(self.description, settings=setup.settings, cache_type=keys))
 
     def knowing(self, description):
         return self

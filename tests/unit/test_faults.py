@@ -20,6 +20,7 @@ from systemone_reference import decide
 ELSEWHERE = {
     "model.parity": "test_own_model.py",
     "invariant.sensitivity": "test_running_servers.py",
+    **{name: "test_replica_faults.py" for name in REQUIREMENTS if name.startswith("replica.")},
     **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")},
 }
 

@@ -74,7 +74,7 @@ def _never_cut(bench: Bench) -> Finding:
         found = judge(bench, request(long), bench.expect(request(long)), got)
         if found.outcome == FAIL and isinstance(got, Reply) and got.status == 200:
             detail = f"a short state is answered right, and one of length {len(long):,} is not"
-            return replace(found, stage="parsing", cause="the state is cut", detail=detail, evidence=None)
+            return replace(found, stage="parsing", cause="the state is cut", detail=detail, vague=True, evidence=None)
         findings.append(found)
     return worst([control, *findings])
 

@@ -53,6 +53,7 @@ class Finding:
     optional: bool = False  # unsupported, but nothing that the server has to offer
     operations: tuple[tuple[str, str], ...] = ()  # each device, with each operation that it was seen to run
     shared_from: str = ""  # the family that ran this check for all those that have the same code in it
+    vague: bool = False  # its cause says little, and gives way to one that a replica has located
     evidence: Evidence | None = None
 
     @property

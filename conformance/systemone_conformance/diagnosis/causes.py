@@ -20,8 +20,10 @@ from .mistakes import MISTAKES, Mistake
 from .sightings import WrongReply
 from .variations import attempt
 
+ANY_FACTOR = "the scores are scaled by a wrong factor"
 PROMPT_DIFFERS = "the server's prompt is not the reference's"
-PROMPT_IS_RIGHT = "unexplained: the prompt's text and length are right"
+TEXT_IS_RIGHT = "unexplained: the prompt's text"
+PROMPT_IS_RIGHT = f"{TEXT_IS_RIGHT} and length are right"
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,15 @@ class Diagnosis:
     blames: str = ""
     note: str = ""
     diff: str = ""
+    vague: bool = False
 
     def given_to(self, finding: Finding) -> Finding:
         detail = "; ".join(filter(None, [self.note, finding.detail]))
-        return replace(finding, stage=self.stage, cause=self.cause, blames=self.blames, detail=detail, diff=self.diff)
+        finding = replace(finding, stage=self.stage, cause=self.cause, blames=self.blames, detail=detail)
+        return replace(finding, diff=self.diff, vague=self.vague)
+
+
+FLAKY = Diagnosis("server", "a request was answered wrongly once, and rightly when sent again", vague=True)
 
 
 class Causes:
@@ -80,7 +87,8 @@ class Causes:
         if difference.kind == "tokens":
             if seen.got.status == 200 and worst_question(seen.expected, seen.got, tolerance)[1] <= tolerance.gap:
                 return Diagnosis("answer", "the answers are right, but input_tokens is not", "response.usage")
-            return Diagnosis("tokens", "unexplained: the prompt has another number of tokens")
+            known = f"{TEXT_IS_RIGHT} is right, but it" if shown else "unexplained: the prompt"
+            return Diagnosis("tokens", f"{known} has another number of tokens", vague=True)
         known = PROMPT_IS_RIGHT if shown else "unexplained: the prompt's length is right"
         return Diagnosis("unexplained", f"{known}, but the probabilities are not")
 
@@ -163,12 +171,13 @@ def _temperature(seen: WrongReply, decision: Decision, question: str, allowed: f
     # Two probabilities fit some temperature whatever went wrong, so they are only held against the file's.
     pairs = paired_logs(decision.response["answers"][question], answer)
     if len(pairs) > 3 and (scale := scale_of(pairs)) > 0:
-        candidates.setdefault(reading.temperature / scale, "the scores are scaled by a wrong factor")
+        candidates.setdefault(reading.temperature / scale, ANY_FACTOR)
     for value, cause in candidates.items():
         everywhere = dict.fromkeys(("image", *QUESTION_TYPES), value)
         reply = respond(replace(seen.model, temperatures=everywhere), seen.request)
         if answer_gap(reply.body["answers"][question], answer) <= allowed:
             wrong, right = (float(f"{each:.3g}") for each in (value, reading.temperature))
             note = f"scores are right, temperature is {wrong} instead of {right}"
-            return Diagnosis("calibration", f"scores are right, but {cause}", "calibration.temperature", note)
+            found = Diagnosis("calibration", f"scores are right, but {cause}", "calibration.temperature", note)
+            return replace(found, vague=cause == ANY_FACTOR)
     return None

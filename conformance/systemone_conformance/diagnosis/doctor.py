@@ -1,5 +1,6 @@
 """Why a check failed. This runs after the checks, on servers of its own, and asks the request again."""
 
+import math
 from dataclasses import replace
 
 from systemone_fixtures.records import BASELINE, encode, golden
@@ -9,12 +10,13 @@ from systemone_reference import Reply
 from ..comparison.replies import Difference, first_difference
 from ..comparison.tolerance import Tolerance
 from ..core.checks import USUAL, Setup
-from ..core.findings import Evidence, Finding
+from ..core.findings import Evidence, Finding, Stage
 from ..oracle.answers import Oracle, prompts_of
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
 from ..targets.survey import OWN_MODEL, Survey
-from .causes import PROMPT_DIFFERS, Causes, Diagnosis
+from .causes import FLAKY, PROMPT_DIFFERS, TEXT_IS_RIGHT, Causes, Diagnosis
+from .divergences import recognise
 from .sightings import WrongReply
 from .variations import remembering
 
@@ -36,21 +38,24 @@ class Doctor:
     def _in_replica(self, general: Diagnosis, setup: Setup, tolerance: Tolerance) -> Diagnosis:
         """This probe is the main one with another template or vocabulary. So if the main one is right, that is why."""
         baseline = golden(setup.family, self._survey.revision.judged_by)[BASELINE]
+        stage: Stage
         if setup.variant == "template":
             stage, what = "rendering", "Jinja that the released template uses is rendered wrongly"
-            applies = general.diff or general.stage in ("unexplained", "tokens", "server")
+            applies = not general.cause.startswith(TEXT_IS_RIGHT)
         else:
             pre_tokenizer = tokenizer_variants(setup.family)[setup.variant]
             stage, what = "tokens", f"the {pre_tokenizer} tokenizer cuts text into other tokens than `tokenizers` does"
-            applies = general.stage in ("unexplained", "tokens", "server") or general.cause == PROMPT_DIFFERS
-        if general.blames or not applies:
+            applies = True
+        unnamed = general.stage in ("unexplained", "tokens", "server") or general.cause == PROMPT_DIFFERS
+        if general.blames or not (applies and unnamed):
             return general
         got = self._servers.send(replace(setup, variant="main"), baseline.request)
         family = self._oracle.model(setup).family
         if isinstance(got, Finding) or first_difference(baseline.reply, got, family, tolerance.with_doubt):
             return general
         note = general.cause if general.stage == "server" else ""
-        return Diagnosis(stage, what, f"replica.{setup.variant.partition('-')[0]}", note, general.diff)  # type: ignore[arg-type]
+        blames = f"replica.{setup.variant.partition('-')[0]}"
+        return Diagnosis(stage, what, blames, note, general.diff, vague=general.stage == "unexplained")
 
     def _diagnose(self, finding: Finding, evidence: Evidence, setup: Setup, tolerance: Tolerance) -> Diagnosis | None:
         model, request, got = self._oracle.model(setup), finding.request, evidence.got
@@ -64,25 +69,36 @@ class Doctor:
         if evidence.circumstance:
             self._servers.close()
             if is_right(self._servers.send(replace(setup, settings=USUAL), request)):
-                return Diagnosis("server", f"right alone, but wrong {evidence.circumstance}", note=finding.cause)
+                cause = f"right alone, but wrong {evidence.circumstance}"
+                return Diagnosis("server", cause, note=finding.cause, vague=True)
 
         build, restarts = self._survey.description.build, self._survey.target.capabilities.restarts
         if build.on_device and restarts and is_right(self._servers.send(replace(setup, on_cpu=True), request)):
             symptom = f": {finding.cause}" if finding.cause else ""
-            return Diagnosis("numerics", f"the same build is right on the CPU, and wrong on {build.device}{symptom}")
+            cause = f"the same build is right on the CPU, and wrong on {build.device}{symptom}"
+            return Diagnosis("numerics", cause, vague=True)
         if got is None:
             return None
 
         again = self._servers.send(setup, request)
         if is_right(again) and differs(evidence.expected, got):
-            return Diagnosis("server", "a request was answered wrongly once, and rightly when sent again")
+            return FLAKY
         shown = self._shown_prompts(setup, len(prompts_of(model, encode(request))), again)
         seen = WrongReply(
             remembering(model), encode(request), evidence.expected, got, lambda reply: not differs(reply, got)
         )
         # A refusal that states a wrong length has no difference of the usual kinds.
         difference = first_difference(evidence.expected, got, model.family, tolerance) or Difference("tokens", "")
-        return self._causes.of(seen, difference, tolerance, shown)
+        found = self._causes.of(seen, difference, tolerance, shown)
+        return replace(found, vague=True) if found.diff and self._may_be_known(seen) else found
+
+    def _may_be_known(self, seen: WrongReply) -> bool:
+        """Whether a known divergence accounts for all but the numbers, which another fault may then have changed."""
+
+        def fits(reply: Reply) -> bool:
+            return not first_difference(reply, seen.got, seen.model.family, Tolerance(math.inf))
+
+        return bool(recognise(replace(seen, matches=fits), self._survey.revision.judged_by))
 
     def _shown_prompts(self, setup: Setup, count: int, last: Reply | Finding) -> list[str]:
         if not (isinstance(last, Reply) and last.status == 200):

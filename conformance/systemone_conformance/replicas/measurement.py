@@ -83,10 +83,18 @@ class Measurement:
     @property
     def is_only_scaled(self) -> bool:
         """Whether one factor on all scores, such as a temperature, would make them right."""
-        factor = scale_of([pair for answer in self.answers for pairs in answer.pairs for pair in pairs])
-        return not self.trouble and distance_of(self.answers, factor) <= self.limit
+        return not self.trouble and distance_of(self.answers, self._factor) <= self.limit
 
     @property
     def resembles_the_right_answers(self) -> bool:
-        """Scores that are read in the wrong place do not."""
-        return not self.trouble and distance_of(self.answers) < 0.4 * distance_of(self.answers, factor=0)
+        """Up to a factor. Scores that are read in the wrong place do not."""
+        return not self.trouble and distance_of(self.answers, self._factor) < 0.7 * distance_of(self.answers, 0)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether all options score alike, so that no fault could show."""
+        return distance_of(self.answers, 0) <= self.limit
+
+    @property
+    def _factor(self) -> float:
+        return scale_of([pair for answer in self.answers for pairs in answer.pairs for pair in pairs])

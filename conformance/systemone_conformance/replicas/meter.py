@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from systemone_fixtures.records import golden_under
-from systemone_fixtures.replicas.files import BLIND, RELEASED
+from systemone_fixtures.replicas.files import BLANK
 from systemone_fixtures.replicas.lineages import LINEAGES
 from systemone_fixtures.replicas.recorded import Scored
 from systemone_fixtures.replicas.requests import Query
@@ -97,7 +97,7 @@ class Meter:
         cache = (said.cache_type or self._survey.cache_type or "f16") if LINEAGES[setup.family].cached else "f32"
         flash_attention = said.settings.flash_attention is not False
         return limit_for(
-            setup.replica.weights, cache, flash_attention, setup.projector in (RELEASED, BLIND), in_float32
+            setup.replica.weights, cache, flash_attention, setup.projector not in (None, BLANK), in_float32
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 from systemone_fixtures.replicas import series
 from systemone_fixtures.replicas.files import BLANK, RELEASED
@@ -20,9 +20,11 @@ GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attenti
 SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
 REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA)
 
+BASE, FULL, SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
+LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
+
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
-THREADS = 3  # few counts of rows or heads divide by it
 
 
 def plain(settings: Settings) -> Settings:
@@ -32,6 +34,8 @@ def plain(settings: Settings) -> Settings:
 
 PLAIN = plain(USUAL)
 AS_SERVED = replace(USUAL, traced=True)
+THREADED, SEVERAL_THREADS = replace(PLAIN, threads=3), "3 threads"  # few counts of rows or heads divide by 3
+Series = Callable[[Writer], list[Query]]
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,12 @@ class Trial:
     requirement: str
     name: str
     setup: Setup
-    series: Callable[[Writer], list[Query]]
+    series: Series
     subject: str  # as that of a check
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
     together: bool = False  # its requests are sent all at once
+    simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
+    only_with: str = ""  # what it adds to those, in a report's words
 
     @property
     def id(self) -> str:
@@ -56,6 +62,11 @@ class Trial:
     @property
     def writer(self) -> Writer:
         return Writer(self.setup.family, self.replica.seed)
+
+    @property
+    def has_own_head(self) -> bool:
+        """Its scores are not logits of labels."""
+        return traits(self.setup.family).labels == "none"
 
     def queries(self) -> list[Query]:
         return self.series(self.writer)
@@ -78,42 +89,52 @@ def changed(setup: Setup, **fields: object) -> Setup:
 
 def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
+    trial = partial(Trial, WEIGHTS, subject=lineage.architecture)
     for kind in dict.fromkeys([*COMMON, *lineage.more_types, *(OTHERS if all_types else ())]):
-        yield Trial(WEIGHTS, kind.lower(), changed(base, weights=kind), series.every_kernel, lineage.architecture)
-    wide = changed(base, size="wide", weights="Q4_K")
-    yield Trial(WEIGHTS, "wide", wide, series.few_lengths, lineage.architecture)
-    threaded = replace(changed(base, weights="Q4_K"), settings=replace(PLAIN, threads=THREADS))
-    yield Trial(WEIGHTS, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",))
+        yield trial(kind.lower(), changed(base, weights=kind), series.every_kernel)
+    wide, simpler = changed(base, size="wide", weights="Q4_K"), (f"{WEIGHTS}.q4_k", FULL)
+    yield trial("wide", wide, series.few_lengths, simpler=simpler, only_with="rows of 1,024 weights or more")
+    threaded, simpler = replace(changed(base, weights="Q4_K"), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
+    yield trial(
+        "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
+    )
 
 
 def _graph(base: Setup) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
-    yield Trial(GRAPH, "long-prompt", base, series.long_prompt, lineage.architecture)
-    yield Trial(GRAPH, "full", changed(base, size="full"), series.past_the_windows, lineage.blocks)
-    yield Trial(GRAPH, "faint", changed(base, faint=True), series.few_lengths, lineage.name)
-    threaded = replace(base, settings=replace(PLAIN, threads=THREADS))
-    yield Trial(GRAPH, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",))
+    yield Trial(GRAPH, "long-prompt", base, series.longer_prompt, lineage.architecture)
+    full, what = changed(base, size="full"), "the released grouping of heads and order of blocks"
+    yield Trial(GRAPH, "full", full, series.past_the_windows, lineage.blocks, simpler=LONG[:1], only_with=what)
+    faint, what = changed(base, faint=True), "inputs that are small enough for a norm's epsilon to matter"
+    yield Trial(GRAPH, "faint", faint, series.few_lengths, lineage.name, only_with=what)
+    threaded = replace(base, settings=THREADED)
+    yield Trial(
+        GRAPH, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",), only_with=SEVERAL_THREADS
+    )
 
 
 def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
-    lineage = LINEAGES[base.family]
-
-    def with_settings(name: str, settings: Settings, *varies: str) -> Trial:
-        setup = replace(base, settings=settings)
-        return Trial(ATTENTION, name, setup, series.attention_kernels, lineage.architecture, varies)
-
-    served = replace(changed(base, size="full"), settings=AS_SERVED)
-    yield Trial(ATTENTION, "as-served", served, series.attention_kernels, lineage.blocks)
+    lineage, full = LINEAGES[base.family], changed(base, size="full")
+    trial = partial(Trial, ATTENTION, series=series.attention_kernels)
+    simpler = (FULL, LONG[0], *(f"{ATTENTION}.{name}" for name in ("f16-flash", "f16", "flash")))
+    yield trial("as-served", replace(full, settings=AS_SERVED), subject=lineage.blocks, simpler=simpler)
+    usual = replace(base, settings=USUAL)
+    yield Trial(ATTENTION, "long-prompt", usual, series.longest_prompt, lineage.architecture, simpler=(LONG[0], SERVED))
     if not lineage.cached:
-        flash = with_settings("flash", replace(USUAL, flash_attention=True), "flash_attention")
-        yield replace(flash, subject=lineage.name)
+        flash = replace(base, settings=replace(USUAL, flash_attention=True))
+        yield trial("flash", flash, subject=lineage.name, varies=("flash_attention",), simpler=LONG[:1])
         return
     for kind in [*COMMON_CACHES, *(OTHER_CACHES if all_types else ())]:
         # Without flash attention, llama.cpp quantizes only keys.
         for flash_attention, values in ((True, kind), (False, kind if "16" in kind else "f16")):
+            name = f"{kind}-flash" if flash_attention else kind
             settings = replace(USUAL, flash_attention=flash_attention, cache_types=(kind, values))
-            yield with_settings(
-                f"{kind}-flash" if flash_attention else kind, settings, "flash_attention", "cache_types"
+            yield trial(
+                name,
+                replace(full if name == "q8_0-flash" else base, settings=settings),  # the commonest, on several heads
+                subject=lineage.architecture,
+                varies=("flash_attention", "cache_types"),
+                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}"),
             )
 
 
@@ -121,14 +142,21 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
     """A cache is laid out in one way for flash attention and in another without, so some trials have each."""
     lineage = LINEAGES[base.family]
     usual, small = replace(base, settings=USUAL), replace(base, settings=plain(SMALL_BATCHES))
-    yield Trial(SCHEDULING, "shared-prefixes", usual, series.shared_prefixes, lineage.name)
-    yield Trial(SCHEDULING, "reused-slots", usual, series.reused_slots, lineage.name)
-    yield Trial(SCHEDULING, "together", usual, series.unequal_lengths, lineage.name, together=True)
+
+    def trial(name: str, setup: Setup, asked: Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
+        simpler = (FULL, SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
+        return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, name.endswith("together"), simpler)
+
+    yield trial("shared-prefixes", usual, series.shared_prefixes)
+    yield trial("reused-slots", usual, series.reused_slots)
+    yield trial("together", usual, series.unequal_lengths, "shared-prefixes", "reused-slots")
     if lineage.cached:
         one_slot = replace(base, settings=ONE_SLOT)
-        yield Trial(SCHEDULING, "one-slot", one_slot, series.prefixes_and_reuse, lineage.name, ("slots",))
-    yield Trial(SCHEDULING, "small-batches", small, series.across_batches, lineage.name, ("batch",))
-    yield Trial(SCHEDULING, "small-batches-together", small, series.unequal_lengths, lineage.name, ("batch",), True)
+        yield trial(
+            "one-slot", one_slot, series.prefixes_and_reuse, "shared-prefixes", "reused-slots", varies=("slots",)
+        )
+    yield trial("small-batches", small, series.across_batches, "shared-prefixes", varies=("batch",))
+    yield trial("small-batches-together", small, series.unequal_lengths, "together", "small-batches", varies=("batch",))
 
 
 def _media(base: Setup) -> Iterator[Trial]:
@@ -136,9 +164,12 @@ def _media(base: Setup) -> Iterator[Trial]:
     if not (kind := KIND_OF.get(base.family)):
         return
     seeing = replace(changed(base, seed=0), projector=RELEASED)
-    hears = any(sample.sense == "audio" for sample in samples_for(kind))
-    yield Trial(MEDIA, "images", seeing, series.images, kind)
-    if hears:
-        yield Trial(MEDIA, "clips", seeing, series.clips, kind)
+    # Pixels are multiplied in F16, and a prompt with media is computed in several batches.
+    simpler: tuple[str, ...] = (FULL, LONG[0], f"{GRAPH}.faint", f"{WEIGHTS}.f16", f"{SCHEDULING}.small-batches")
+    yield Trial(MEDIA, "images", seeing, series.images, kind, simpler=simpler)
+    simpler += (f"{MEDIA}.images",)
+    if any(sample.sense == "audio" for sample in samples_for(kind)):
+        yield Trial(MEDIA, "clips", seeing, series.clips, kind, simpler=simpler)
+    simpler += (f"{MEDIA}.clips", SERVED, f"{SCHEDULING}.shared-prefixes")
     subject = f"{kind} before {LINEAGES[base.family].name}"
-    yield Trial(MEDIA, "as-served", replace(seeing, settings=USUAL), series.plainest_media, subject)
+    yield Trial(MEDIA, "as-served", replace(seeing, settings=USUAL), series.plainest_media, subject, simpler=simpler)

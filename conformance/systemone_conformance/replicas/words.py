@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from ..core.checks import Settings
 
+MOST_LENGTHS = 7  # to list
+
 
 def listed(items: Sequence[object]) -> str:
     """
@@ -12,6 +14,10 @@ def listed(items: Sequence[object]) -> str:
     """
     *others, last = map(str, items)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def tokens(count: int) -> str:
+    return "1 token" if count == 1 else f"{count:,} tokens"
 
 
 def of_lengths(wrong: Sequence[int], right: Sequence[int]) -> str:
@@ -24,11 +30,9 @@ def of_lengths(wrong: Sequence[int], right: Sequence[int]) -> str:
         return ""
     if wrong[0] > right[-1]:
         return f"from {wrong[0]:,} tokens on"
-    if wrong == [1]:
-        return "for a single token"
     if wrong[-1] < right[0]:
-        return f"up to {wrong[-1]:,} tokens"
-    return f"at {listed(wrong)} tokens"
+        return f"up to {tokens(wrong[-1])}"
+    return f"at {listed(wrong)} tokens" if len(wrong) <= MOST_LENGTHS else "at most lengths"
 
 
 def of_attention(wrong: Sequence[Settings], right: Sequence[Settings]) -> str:

@@ -12,7 +12,7 @@ from .report import FamilySummary, Report
 
 FORMAT = 1
 LISTED = "listed: "  # format 1 has one field for the divergences and for the reason in the user's list
-APART = ("divergences", "listed", "evidence", "operations")
+APART = ("divergences", "listed", "evidence", "operations", "vague")
 
 
 def as_json(report: Report) -> str:

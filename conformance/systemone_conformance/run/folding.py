@@ -6,7 +6,8 @@ from dataclasses import replace
 from ..core.checks import CheckId
 from ..core.findings import FAIL, Finding
 
-FIRST_TO_LAST = ("rendering", "tokens", "numerics", "server", "media")  # an earlier step's fault explains a later one
+# A fault in the arithmetic can fail any check, and one in the template's engine hardly any but its own.
+WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
 
 
 def folded(found: dict[CheckId, Finding]) -> dict[CheckId, Finding]:
@@ -18,24 +19,29 @@ def folded(found: dict[CheckId, Finding]) -> dict[CheckId, Finding]:
 
 
 def _in_family(failures: dict[CheckId, Finding]) -> dict[CheckId, Finding]:
-    located = Counter(
-        (finding.stage, finding.cause, finding.blames)
-        for finding in failures.values()
-        if finding.blames.startswith("replica.") and finding.stage in FIRST_TO_LAST
-    )
-    others = {check: finding for check, finding in failures.items() if not finding.blames.startswith("replica.")}
-    if not located or not any(map(_is_vague, others.values())):
+    located = Counter((f.stage, f.cause, f.blames) for f in failures.values() if _is_located(f))
+    if not located:
         return {}
-    stage, cause, blames = min(located, key=lambda each: (FIRST_TO_LAST.index(each[0]), -located[each]))
-    # Where the arithmetic is wrong, a few numbers fit some other mistake by chance.
+    stage, cause, blames = min(located, key=lambda each: (WIDEST_FIRST.index(each[0]), -located[each]))
+    # Once the fault is seen to reach the probes, it also accounts for the few numbers that fit some other
+    # mistake by chance, and for the prompts that differ only by a known divergence.
+    reaches_probes = stage in ("numerics", "server") and any(_is_vague(f) and not f.diff for f in failures.values())
+
+    def gives_way(finding: Finding) -> bool:
+        if finding.diff:
+            return finding.vague and reaches_probes and stage == "numerics"
+        return _is_vague(finding) or (reaches_probes and finding.gap is not None and not _is_located(finding))
+
     return {
-        check: replace(finding, stage=stage, cause=cause, blames=blames)
-        for check, finding in others.items()
-        if _is_vague(finding) or (stage == "numerics" and finding.gap is not None and not finding.diff)
+        check: replace(finding, stage=stage, cause=cause, blames=blames, diff="")
+        for check, finding in failures.items()
+        if gives_way(finding)
     }
 
 
 def _is_vague(finding: Finding) -> bool:
-    return finding.cause.startswith(
-        ("unexplained", "the same build is right on the CPU", "scores are right, but the sc")
-    )
+    return finding.vague or finding.stage == "unexplained"
+
+
+def _is_located(finding: Finding) -> bool:
+    return finding.blames.startswith("replica.") and finding.stage in WIDEST_FIRST

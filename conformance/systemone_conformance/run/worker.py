@@ -21,6 +21,7 @@ from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
 from ..core.options import Options
 from ..diagnosis.doctor import Doctor
 from ..oracle.answers import Oracle
+from ..replicas.inquiry import Inquiry
 from ..replicas.locator import Locator
 from ..replicas.meter import Meter
 from ..replicas.trials import MEDIA, Trial
@@ -39,7 +40,7 @@ class Worker:
         self._admission = Admission(options, survey, self._servers, self._oracle, self._meter)
         self._doctors_servers = Servers(survey.target, options, folder)
         self._doctor = Doctor(survey, self._doctors_servers, self._oracle)
-        self._locator = Locator(options, survey, self._meter, self._on_probe)
+        self._locator = Locator(Inquiry(options, self._meter), survey.description.build, self._on_probe)
 
     def run(
         self, checks: Sequence[Check], diagnose: bool = True, tick: Callable[[], None] = lambda: None

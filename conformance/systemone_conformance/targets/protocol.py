@@ -55,6 +55,8 @@ class Build:
             return "the server does not say what it runs on"
         if self.backend == "cpu":
             return "the server put no layer on a GPU"
+        if self.backend == "rpc":
+            return f"the server does not say what its RPC server at {self.device} runs on"
         return f"{self.device} is a software device, not a GPU" if self.software_device else None
 
     def __str__(self) -> str:

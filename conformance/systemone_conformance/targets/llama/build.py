@@ -16,7 +16,8 @@ from systemone_reference.engine import find_libraries
 from ...core.errors import CannotRun
 from ...core.processes import Child, cores
 from ...core.storage import cache_folder, exclusive, replacing
-from ...core.terminal import note, progress
+from ...core.terminal import note, progress, shorten
+from .cuda import cuda_defines
 from .pin import COMMIT
 from .source import fits_binding, pinned_source
 
@@ -42,6 +43,7 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
         if not (source / "tools/server/CMakeLists.txt").is_file():
             raise CannotRun(f"{source} is not a llama.cpp tree: --source takes the folder above tools/server")
     defines = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
+    defines += cuda_defines(defines) if backend == "cuda" else []
     folder = _folder(backend, source, defines)
     stamp = folder / f"{target}.built"
     # The user's own tree can change, so its build tool decides what is left to do.
@@ -88,9 +90,6 @@ def _require_tools(backend: str) -> None:
         (["cmake"], "CMake", "apt install cmake, or brew install cmake"),
         (["ninja", "make"], "ninja or make", "apt install ninja-build"),
     ]
-    if backend == "cuda":
-        nvcc = [os.environ.get("CUDACXX", "nvcc"), "/usr/local/cuda/bin/nvcc"]
-        needs.append((nvcc, "nvcc", "install the CUDA toolkit"))
     if backend == "vulkan":
         needs.append((["glslc"], "glslc", "apt install glslc libvulkan-dev spirv-headers"))
     if backend == "metal":
@@ -131,5 +130,15 @@ def _run(command: Sequence[str], log: Path) -> None:
                 update(int(step[1]), int(step[2] or 100))
         failed = child.process.wait()
     if failed:
-        cause = re.search(r"^.*(error:|Could NOT find).*$", log.read_text(errors="replace"), re.M)
-        raise CannotRun(f"llama.cpp did not compile{f' ({cause[0].strip()})' if cause else ''}: see {log}")
+        cause = first_error(log.read_text(errors="replace"))
+        raise CannotRun(f"llama.cpp did not compile{f' ({cause})' if cause else ''}: see {log}")
+
+
+def first_error(log: str) -> str:
+    """CMake indents the text of an error below its heading. What it merely "could NOT find" may be optional.
+
+    >>> first_error("-- Could NOT find NCCL\\nCMake Error at a.txt:1 (f):\\n  It links to:\\n\\n    cublas\\n-- Done")
+    'It links to: cublas'
+    """
+    found = re.search(r"^CMake Error.*:\n((?: .*\n|\n)+)|^(.*error:.*)", log, re.M)
+    return shorten(" ".join((found[1] or found[2]).split()), 200) if found else ""

@@ -17,13 +17,23 @@ def build_in(log: str, version: str | None) -> Build:
     buffers = re.findall(r"(\S+) model buffer size", log)
     layers = re.findall(r"offloaded (\d+/\d+) layers", log)
     for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
-        if any(buffer.startswith(name) and "Host" not in buffer for buffer in buffers):
-            backend = name.rstrip("0123456789").lower().replace("mtl", "metal")
+        backend = backend_of(name)
+        if any(backend_of(buffer) == backend and "Host" not in buffer for buffer in buffers):
             return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None, name)
     if not buffers:
         return Build(version)
     cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)
     return Build(version, "cpu", cpu[1] if cpu else None)
+
+
+def backend_of(name: str) -> str:
+    """From the name of a device or of its buffer. "Meta" is several devices that share each tensor.
+
+    >>> [backend_of(name) for name in ("MTL0_Mapped", "Meta(CUDA0,CUDA1)", "GPUOpenCL", "RPC0[far:50052]")]
+    ['metal', 'cuda', 'opencl', 'rpc']
+    """
+    word = re.split("[^a-z]", name.lower().removeprefix("meta(").removeprefix("gpu"))[0]
+    return "metal" if word == "mtl" else word
 
 
 def is_verbose(log: str) -> bool:

@@ -1,0 +1,75 @@
+"""The tables of noise in docs/method.md, from reports of `check`.
+
+noise_tables.py COLUMN=REPORT...      reports with the same COLUMN, such as those of several seeds, are merged
+"""
+
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+from systemone_conformance.replicas.trials import REQUIREMENTS_OF_TRIALS
+from systemone_conformance.reports.stored import from_json
+
+# The first pattern that a trial's id matches gives its row.
+ROWS = {
+    "F16 weights": r"weights\.f16",
+    "BF16 weights": r"weights\.bf16",
+    "Q3_K and Q6_K weights": r"weights\.q[36]_k",
+    "Other quantized weights": r"weights\.(?!f32)",
+    "bf16 cache": r"attention\.bf16",
+    "q8_0 cache": r"attention\.q8_0",
+    "Coarser caches": r"attention\.(q|iq|f8)",
+    "Media, with an f16 cache or flash attention": r"media\.as-served",
+    "Media": r"media\.",
+    "f16 cache or flash attention": r"attention\.|scheduling\.(?!small)",
+    "F32 throughout": "",
+}
+
+
+def table(heading, columns, rows):
+    lines = [[heading, *columns], ["---"] * (1 + len(columns)), *([name, *cells] for name, cells in rows.items())]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def by_trial(reports):
+    """Of each row, the trial that came nearest to its limit: its distance, and that limit."""
+    seen = defaultdict(list)
+    for report in reports:
+        for result in report.results:
+            if result.id.requirement in REQUIREMENTS_OF_TRIALS and (found := result.finding).gap is not None:
+                row = next(name for name, pattern in ROWS.items() if re.match(rf"replica\.({pattern})", result.id.case))
+                seen[row].append((found.gap, found.tolerance))
+    return {row: "{:.2g} of {:.2g}".format(*max(pairs, key=lambda p: p[0] / p[1])) for row, pairs in seen.items()}
+
+
+def by_family(reports):
+    seen = defaultdict(list)
+    for report in reports:
+        for family in report.families:
+            seen[family.name].append(family)
+
+    def cell(own):
+        noise, share = (max(getattr(family, name) or 0 for family in own) for name in ("noise", "replicas"))
+        verdicts = "/".join(sorted({family.verdict for family in own}))
+        return ", ".join(filter(None, [verdicts, noise and f"{noise:.2g}", share and f"{share:.0%}"]))
+
+    return {name: cell(own) for name, own in seen.items()}
+
+
+def main():
+    columns = defaultdict(list)
+    for column, _, path in (argument.rpartition("=") for argument in sys.argv[1:]):
+        columns[column].append(from_json(Path(path).read_text()))
+    if not columns:
+        sys.exit(__doc__)
+    for name, reports in columns.items():
+        print(f"{name}: {reports[0].build}; {reports[0].settings_note}; seeds {sorted({r.seed for r in reports})}")
+    for heading, summary, order in (("Trials", by_trial, reversed(ROWS)), ("Family", by_family, None)):
+        cells = [summary(reports) for reports in columns.values()]
+        names = order or dict.fromkeys(name for column in cells for name in column)
+        print("\n" + table(heading, list(columns), {name: [each.get(name, "") for each in cells] for name in names}))
+
+
+if __name__ == "__main__":
+    main()

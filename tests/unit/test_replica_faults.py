@@ -1,0 +1,200 @@
+"""Faults that only a replica shows, planted in the served reference, and the words that the report finds for them."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+from faults import right, varied
+from real_server import check_here
+from serving import LIKE_LLAMA, Planted, Served, findings
+from systemone_conformance.core.checks import Settings
+from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.diagnosis.variations import rendered, with_engine
+from systemone_conformance.replicas.words import of_attention
+from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.targets.capabilities import Capabilities
+from systemone_conformance.targets.protocol import Build, NotStarted
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.replicas.files import replica_file
+from systemone_reference import respond
+
+ON_CUDA = replace(LIKE_LLAMA, build=Build(backend="cuda", device="Test GPU", device_id="CUDA0"))
+
+
+def garbled(when):
+    """Wrong scores for the prompts of which `when(setup, prompt)` holds."""
+
+    def fault(load, setup):
+        model = load()
+
+        def score(prompts):
+            rows = zip(prompts, model.engine.score(prompts), strict=True)
+            return [row[::-1] if setup.replica and when(setup, prompt) else row for prompt, row in rows]
+
+        return partial(respond, with_engine(model, score=score))
+
+    return fault
+
+
+def with_setting(key, value):
+    """The replica is run with another value than its file has."""
+
+    def fault(load, setup):
+        if not setup.replica:
+            return right(load, setup)
+        file = replica_file.__wrapped__(setup.family, setup.replica)
+        file.set({key: value})
+        return partial(respond, replace(load(), engine=NumpyEngine(file)))
+
+    return fault
+
+
+def only_finding(folder, fault, check, description=LIKE_LLAMA):
+    (finding,) = findings(folder, fault, check, description=description).values()
+    return finding
+
+
+def test_a_kernel_is_named_by_its_type_size_and_device(tmp_path):
+    fault = garbled(
+        lambda setup, prompt: setup.replica.weights == "Q4_K" and len(prompt.tokens) >= 32 > 99 * setup.on_cpu
+    )
+    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q4_k", ON_CUDA)
+    assert (finding.outcome, finding.stage) == ("fail", "numerics")
+    assert finding.cause.startswith("right in F32, F16, BF16, Q8_0, ")
+    assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
+
+
+@pytest.mark.parametrize(
+    ("check", "key", "value", "words"),
+    [
+        ("lfm2-d1/replica.graph.full", "rope.freq_base", 5e5, "wrong in attention's queries, keys or rotation of lfm2"),
+        ("laya/replica.weights.f32", "attention.sliding_window", 126, "in a window of modern-bert from 65 tokens on"),
+        ("lfm2-d1/replica.graph.faint", "attention.layer_norm_rms_epsilon", 1.5e-5, "a norm's epsilon"),
+    ],
+)
+def test_a_fault_in_a_graph_is_named_by_its_part(check, key, value, words, tmp_path):
+    finding = only_finding(tmp_path, with_setting(key, value), check)
+    assert (finding.outcome, finding.stage) == ("fail", "numerics") and words in finding.cause, finding
+
+
+def test_a_fault_of_one_cache_type_is_named(tmp_path):
+    fault = garbled(lambda setup, _: setup.settings.cache_types == ("bf16", "bf16") and setup.settings.flash_attention)
+    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.attention.bf16-flash")
+    assert (finding.stage, finding.cause) == (
+        "numerics",
+        "wrong in attention with flash attention and a KV cache of bf16",
+    )
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right_ones", "words"),
+    [
+        (["f16 on", "q8_0 on"], ["f16 off", "q8_0 off"], "with flash attention"),
+        (["q8_0 on", "q8_0 off"], ["f16 on", "f16 off"], "with a KV cache of q8_0"),
+        (["f16 off"], ["f16 on", "bf16 off"], "without flash attention and a KV cache of f16"),
+    ],
+)
+def test_attention_settings_in_words(wrong, right_ones, words):
+    def settings(names):
+        return [Settings(flash_attention=b == "on", cache_types=(a, a)) for a, b in map(str.split, names)]
+
+    assert of_attention(settings(wrong), settings(right_ones)) == words
+
+
+def test_state_that_a_slot_keeps_is_the_servers_fault(tmp_path):
+    def fault(load, setup):
+        asked = []
+
+        def answer(body):
+            again = body in asked
+            asked.append(body)
+            return garbled(lambda *_: again)(load, setup)(body)
+
+        return answer
+
+    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.scheduling.reused-slots")
+    assert (finding.stage, finding.cause) == ("server", "right alone on a fresh server, but wrong after other requests")
+    assert "a request that is repeated" in finding.detail
+
+
+def test_a_fault_of_the_logic_is_not_blamed_on_a_kernel(tmp_path):
+    def reversed_scores(model):
+        return with_engine(model, score=lambda prompts: [row[::-1] for row in model.engine.score(prompts)])
+
+    finding = only_finding(tmp_path, varied(reversed_scores), "lfm2-d1/replica.weights.q8_0")
+    assert (finding.stage, finding.cause) == ("labels", "matches if the scores are in reverse order")
+
+
+def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(tmp_path):
+    def cut_at_every_digit(model):
+        def tokenize(text, *rest):
+            return tuple(
+                token
+                for part in text.replace("11", "1\0" + "1").split("\0")
+                for token in model.engine.tokenize(part, *rest)
+            )
+
+        return with_engine(model, tokenize=tokenize)
+
+    found = findings(tmp_path, varied(cut_at_every_digit), "granite-switch/replica.tokenizer.prose").popitem()[1]
+    assert found.stage == "tokens" and "the dbrx tokenizer" in found.cause
+    fault = varied(rendered(lambda text: text.replace("|y;", "|;")))
+    found = findings(tmp_path, fault, "kev/replica.template.*").values()
+    assert {(each.stage, each.blames) for each in found if each.outcome == "fail"} == {
+        ("rendering", "replica.template")
+    }
+
+
+def test_families_of_one_architecture_share_a_result_and_one_that_is_lacking_does_not():
+    started = []
+
+    def fault(load, setup):
+        started.append(setup)
+        if setup.family == "nimble":
+            return NotStarted("unknown-model", "it exited with status 1", "no such family", "")
+        return right(load, setup)
+
+    families = [f"--family={name}" for name in ("openjev", "lev", "nimble")]
+    report = check_here(*families, "--case=replica.graph.faint", "--case=model.loads.main", target=Planted(fault))
+    found = {r.id.family: (r.finding.outcome, r.finding.shared_from) for r in report.results if r.id.on_replica}
+    assert found == {"openjev": ("pass", ""), "lev": ("pass", "openjev"), "nimble": ("unsupported", "")}
+    assert {setup.family for setup in started if setup.replica} == {"openjev"}
+
+
+@pytest.mark.parametrize(("declared", "verdict"), [(None, "incomplete"), (("kev",), "fail")])
+def test_a_server_that_loads_only_probes_does_not_pass(declared, verdict):
+    def fault(load, setup):
+        return (
+            NotStarted("exited", "it exited with status 1", "what is qwen35?", "")
+            if setup.replica
+            else right(load, setup)
+        )
+
+    target = Planted(fault, Capabilities(families=declared, restarts=True))
+    cases = ("--family=kev", "--case=replica.graph.faint", "--case=model.loads.main")
+    assert check_here(*cases, target=target).verdict == verdict
+    without = check_here("--family=kev", "--case=model.loads.main", "--no-replicas", target=target)
+    assert without.verdict == "pass" and "the replicas (--no-replicas)" in verdict_line(without)
+
+
+@pytest.mark.parametrize(
+    ("on_probes", "on_replicas", "verdict"),
+    [("CUDA0", "CUDA0", "pass"), ("CUDA0", "CPU", "incomplete"), ("CPU", "CPU", None)],
+)
+def test_require_gpu_needs_the_arithmetic_to_run_there(on_probes, on_replicas, verdict, monkeypatch):
+    def operations(server):
+        device = on_replicas if server.description.cache_type else on_probes
+        return ("CPU", "GET_ROWS"), ("CUDA0", "ADD"), ("CUDA0", "FLASH_ATTN_EXT"), (device, "MUL_MAT")
+
+    monkeypatch.setattr(Served, "operations", operations)
+    run = partial(
+        check_here, "--family=lfm2-d1", "--case=replica.graph.faint", target=Planted(right, description=ON_CUDA)
+    )
+    if verdict is None:
+        with pytest.raises(CannotRun, match="MUL_MAT ran on the CPU, not on Test GPU"):
+            run("--require-gpu")
+    else:
+        assert run("--require-gpu").verdict == verdict
+    report = run()
+    assert report.verdict == "pass" and ("what fell back to the CPU" in report.unchecked) == (verdict != "pass")
+    assert "flash attention ran on CUDA0" in dict(about(report))["computed"]
