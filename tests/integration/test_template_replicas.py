@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import pytest
+from jinja2 import TemplateRuntimeError
 from jinja_constructs import combinations, constructs
 from jinja_mutants import JINJA, mutants
 from jinja_values import values_reached
@@ -12,7 +13,7 @@ from released import released_templates
 from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.exercised import FALSE, TRUE, requests_for
-from systemone_fixtures.cases.files import CLIP, RED
+from systemone_fixtures.cases.files import CLIP, RED, audio_part, chat
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import PROBES, probe_file
 from systemone_fixtures.probes.projector import projector
@@ -60,7 +61,8 @@ def inputs_of(family, requests):
 
 
 def every_value_everywhere():
-    yield from (body(images=[RED]), body(files=[CLIP]), body("s", noul(), images=[RED]))
+    yield from (body(images=[RED]), body(chat(audio_part(CLIP))), body("s", noul(), images=[RED]))
+    yield body("s", choice(["a"]))
     for value in (*FALSE, *TRUE):
         yield from (pair(value), body(value), body("s", choice(instructions=value)))
         yield from (body("s", asked) for asked in (choice({"a": value, "b": value}), score([value] * 2)))
@@ -104,7 +106,7 @@ def test_every_part_of_every_exercise_shows_in_a_prompt(family):
             assert all(f"|{text}|" in prompt.text for text, prompt in zip(right, prompts, strict=True)), name
             # The tags in the topic "text" are only there for the text to stand next to.
             for change, mutant in mutants(source, only_text=topic == "text").items():
-                with suppress(TypeError):  # a mutant that fails is seen too
+                with suppress(TypeError, TemplateRuntimeError):  # a mutant that fails is seen too
                     if [mutant.render(inputs) for inputs in given] == right:
                         unseen.append(f"{name}: {change}")
     assert not unseen, unseen

@@ -1,5 +1,6 @@
 """A template with one thing changed, as an engine with one mistake would read it."""
 
+from copy import deepcopy
 from functools import cache
 
 from jinja2 import nodes
@@ -15,13 +16,13 @@ NEAR_ATTRIBUTE = {"index": "index0", "index0": "index", "last": "first"}
 def mutants(source, only_text=False):
     """Compiled templates, by what was changed."""
     found = {}
-    tree = JINJA.parse(source)
-    for number, node in enumerate(list(tree.find_all(nodes.TemplateData if only_text else nodes.Node))):
+    for number, node in enumerate(JINJA.parse(source).find_all(nodes.Node)):
+        if only_text and not isinstance(node, nodes.TemplateData):
+            continue
         for name, changes in changes_to(node):
-            original = {field: getattr(node, field) for field in changes}
-            vars(node).update(changes)
+            tree = JINJA.parse(source)  # compiling rewrites a tree, so each mutant needs its own
+            vars(list(tree.find_all(nodes.Node))[number]).update(deepcopy(changes, {id(JINJA): JINJA}))
             found[f"{label(node)} (node {number}): {name}"] = JINJA.from_string(tree.set_environment(JINJA))
-            vars(node).update(original)
     return found
 
 
@@ -61,7 +62,8 @@ def changes_to(node):
 
 
 def text_changes(field, text):
-    yield "longer", {field: text + "?"}
+    yield "another first character", {field: "§" + text[1:]}
+    yield "another last character", {field: text[:-1] + "§"}
     for name, trimmed in (("trimmed on the left", text.lstrip()), ("trimmed on the right", text.rstrip())):
         if trimmed != text:
             yield name, {field: trimmed}

@@ -22,6 +22,8 @@ def values_reached(source, all_inputs):
 
     def watch(_context, value, construct):
         found.add(f"{construct} of {kind(value)}")
+        if construct == "For" and len(value) == 1:
+            found.add("For of one item")
         return value
 
     def watched(node, construct):
