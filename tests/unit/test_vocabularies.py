@@ -73,6 +73,11 @@ def test_the_texts_hold_every_byte_of_utf_8(name):
     assert set("".join(texts(name).values()).encode()) == set(range(0xF5)) - {0xC0, 0xC1}
 
 
+def test_composing_costs_only_the_sample_that_it_must():
+    """A family that composes gets no sample that composing changes, and would lose its other characters with it."""
+    assert set(samples_of("dbrx")) - set(samples_of("qwen2")) == {"\u2000\u2001\t"}
+
+
 # Patterns. Building a tokenizer for each wrong one would be slow, so Python's `re` cuts the samples, and the first
 # two tests show that other cuts mean other tokens.
 
@@ -182,7 +187,7 @@ def shows(name, **changes):
     return any(wrong(text) != tokenizer(name).tokenize(text) for text in texts(name).values())
 
 
-@pytest.mark.parametrize(("name", "other"), permutations(WITH_PATTERN, 2))
+@pytest.mark.parametrize(("name", "other"), list(permutations(WITH_PATTERN, 2)))
 def test_another_familys_pre_tokenizer_shows(name, other):
     assert shows(name, pre_tokenizer=PRE_TOKENIZERS[other])
 
