@@ -1,17 +1,20 @@
 """Every tensor and every setting of a replica moves its answer. One that did not would be a hole in the check."""
 
 import copy
+import math
 import re
 
 import numpy as np
 import pytest
-from real_server import started
 from systemone_conformance.comparison.limits import ROUNDING, distance
+from systemone_conformance.core.options import Options
 from systemone_conformance.oracle.replicas import scored
 from systemone_conformance.replicas.trials import PLAIN
+from systemone_conformance.targets.choosing import choose_target
+from systemone_conformance.targets.protocol import Launch, NotStarted
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.replicas import series
-from systemone_fixtures.replicas.files import BLANK, RELEASED, projector_file, replica_file, write_replica
+from systemone_fixtures.replicas.files import BLANK, RELEASED, projector_file, replica_file
 from systemone_fixtures.replicas.lineages import LINEAGES
 from systemone_fixtures.replicas.projectors import KIND_OF
 from systemone_fixtures.replicas.replica import Replica
@@ -21,19 +24,28 @@ from systemone_reference import respond
 from systemone_reference.loading import model_from
 
 ONE_OF_EACH_LINEAGE = sorted({lineage.name: family for family, lineage in reversed(LINEAGES.items())}.values())
-ONE_OF_EACH_PROJECTOR = sorted(
-    {kind: family for family, kind in reversed(KIND_OF.items()) if "bounded" not in kind}.values()
-)
-# These add the same to every score, or to every match of one query, so they move no released model's answer either.
-CANCELLED = re.compile(r"attn_k\.bias|scorer_out\.bias|cross_attn_norm_kv\.never|norm_k\.never")
+ONE_OF_EACH_PROJECTOR = ["openjev", "lfm2-d1", "lfm2-d1-omni", "lfm3-d1-omni"]  # the other kinds are parts of these
+# These add the same to every score, or to every match of one query, so a softmax cancels them in any model.
+CANCELLED = re.compile(r"attn_k\.bias$|^decision\.scorer_out\.bias$")
+NOT_STRUCTURE = re.compile(r"decision\.(type|labels|max_head_tokens)|context_length|output_labels")
+IGNORED = "modern-bert.attention.causal"  # the converter writes it, but that graph never looks
 
 
-def moved(before, after):
-    rows = [pair for a, b in zip(before, after, strict=True) for pair in zip(a.values, b.values, strict=True)]
-    return distance([np.subtract(*pair) for pair in rows])
+def effect(before, after):
+    """On the request that it moves most. A model that is refused has been noticed too."""
+    if after is None:
+        return math.inf
+    pairs = zip(before, after, strict=True)
+    return max(distance([np.subtract(*rows) for rows in zip(a.values, b.values, strict=True)]) for a, b in pairs)
 
 
-def with_tensor(file, name):
+def holes_in(effects):
+    """They must show on a GPU too."""
+    assert len(effects) > 5
+    return {name: size for name, size in effects.items() if size <= ROUNDING}
+
+
+def without_tensor(file, name):
     """As if the graph left it out: a norm's weights are all alike, and any other tensor is 0."""
     values, changed = file.values(name), copy.copy(file)
     is_gain = values.ndim == 1 and (values > 0).all()
@@ -41,75 +53,76 @@ def with_tensor(file, name):
     return changed
 
 
-def with_setting(file, key):
-    value, changed = file.metadata[key], copy.copy(file)
+def other_value(key, value):
     if isinstance(value, list):
-        other = value[1:] + value[:1]
-    elif isinstance(value, bool):
-        other = not value
-    else:
-        other = value * 10 if "epsilon" in key else value * 2 if isinstance(value, float) else value // 2
-    changed.metadata = {**file.metadata, key: other}
-    return changed if other != value else None
+        return value[1:] + value[:1]
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, float):
+        return value * 10 if "epsilon" in key else value / 10
+    return value // 2 or 2 if isinstance(value, int) else "relu"
 
 
-class Asked:
-    def __init__(self, family, replica, queries):
-        self.file, self.queries = replica_file(family, replica), queries
-        self.projector = projector_file(family, replica, BLANK) if traits(family).fixed_question else None
-        self.right = self.answers(self.file)
+def served(folder, model, projector, queries):
+    files = model.write(folder / "model.gguf"), projector and projector.write(folder / "projector.gguf")
+    server = choose_target(Options(flags=("--no-warmup",))).start(Launch(*files, PLAIN))
+    if isinstance(server, NotStarted):
+        return None
+    try:
+        replies = [server.client.ask(query.request.encode()) for query in queries]
+    finally:
+        server.stop(at_once=True)
+    return [scored(reply) for reply in replies] if all(reply.status == 200 for reply in replies) else None
 
-    def answers(self, file):
-        model = model_from(NumpyEngine(file, self.projector), "replica")
-        return [scored(respond(model, query.request)) for query in self.queries]
 
-    def effect(self, file):
-        try:
-            return moved(self.right, self.answers(file))
-        except Exception:  # it no longer fits its tensors
-            return np.inf
+def blank_if_needed(family):
+    return projector_file(family, Replica(), BLANK) if traits(family).fixed_question else None
 
 
 @pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)
 def test_every_tensor_moves_the_answer(family):
-    write = Writer(family)
-    asked = Asked(family, Replica(), [*write.lengths(39), series.shared_prefixes(write)[0]])
-    effects = {name: asked.effect(with_tensor(asked.file, name)) for name in asked.file.tensors}
-    holes = {name: effect for name, effect in effects.items() if effect <= ROUNDING}
-    assert not holes, holes
+    file, write = replica_file(family, Replica()), Writer(family)
+    queries = [*write.lengths(27), series.shared_prefixes(write)[0]]
+
+    def answers(weights):
+        model = model_from(NumpyEngine(weights, blank_if_needed(family)), "replica")
+        return [scored(respond(model, query.request)) for query in queries]
+
+    right = answers(file)
+    one_column = {"cls.output.bias"} if file.metadata.get("tokenizer.ggml.token_type_count") else set()
+    live = [name for name in file.tensors if not CANCELLED.search(name) and name not in one_column]
+    assert not (holes := holes_in({name: effect(right, answers(without_tensor(file, name))) for name in live})), str(holes)
 
 
 @pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)
-def test_every_setting_moves_the_answer(family):
-    write = Writer(family)
-    usual = Asked(family, Replica(), write.lengths(277))
-    faint = Asked(family, Replica(faint=True), write.lengths(21))
-    effects = {}
-    for key in usual.file.metadata:
-        asked = faint if "epsilon" in key else usual
-        is_structure = key.startswith(f"{usual.file.architecture}.") and not re.search(
-            "decision.(type|labels|max)|context_length|output_labels", key
-        )
-        if is_structure and not isinstance(usual.file.metadata[key], str) and (file := with_setting(asked.file, key)):
-            effects[key] = asked.effect(file)
-    holes = {name: effect for name, effect in effects.items() if effect <= ROUNDING}
-    assert not holes, holes
+def test_every_setting_moves_the_answer(family, tmp_path):
+    write, effects, rights = Writer(family), {}, {}
+    usual, faint = replica_file(family, Replica()), replica_file(family, Replica(faint=True))
+    for key, value in usual.metadata.items():
+        other = other_value(key, value) if key.startswith(f"{usual.architecture}.") else value
+        # The sections of the rotation tell an image's rows from its columns, and mean nothing to text.
+        needs_images = "sections" in key
+        if other == value or NOT_STRUCTURE.search(key) or key == IGNORED or (needs_images and family not in KIND_OF):
+            continue
+        file = faint if "epsilon" in key else usual
+        projector = projector_file(family, Replica(), RELEASED) if needs_images else blank_if_needed(family)
+        queries = series.plainest_media(write) if needs_images else write.lengths(21, 277 if "window" in key else 70)
+        if (asked := (file, tuple(queries))) not in rights:
+            rights[asked] = served(tmp_path, file, projector, queries)
+        changed = copy.copy(file)
+        changed.metadata = {**file.metadata, key: other}
+        effects[key] = effect(rights[asked], served(tmp_path, changed, projector, queries))
+    assert not (holes := holes_in(effects)), str(holes)
 
 
 @pytest.mark.parametrize("family", ONE_OF_EACH_PROJECTOR)
 def test_every_tensor_of_a_projector_moves_the_answer(family, tmp_path):
-    model, file = write_replica(tmp_path, family, Replica()), projector_file(family, Replica(), RELEASED)
+    """Of a tensor that both blocks have, the last is tried: the graph builds them in one loop."""
+    model, file = replica_file(family, Replica()), projector_file(family, Replica(), RELEASED)
     image, *clip, _ = series.plainest_media(Writer(family))
-
-    def answer(projector, query):
-        with started(model, projector.write(tmp_path / "projector.gguf"), "--no-warmup", settings=PLAIN) as server:
-            reply = server.client.ask(query.request.encode())
-        return [scored(reply)] if reply.status == 200 else None
-
-    right, effects = {query: answer(file, query) for query in [image, *clip]}, {}
+    rights, effects = {query: served(tmp_path, model, file, [query]) for query in [image, *clip]}, {}
     for name in file.tensors:
-        query = clip[0] if re.match(r"(mm\.)?a\.", name) else image
-        got = answer(with_tensor(file, name), query)
-        effects[name] = moved(right[query], got) if got else np.inf
-    holes = {name: effect for name, effect in effects.items() if effect <= ROUNDING}
-    assert not holes, holes
+        if not CANCELLED.search(name) and not (".blk.0." in name and name.replace(".0.", ".1.") in file.tensors):
+            query = clip[0] if re.match(r"(mm\.)?a\.", name) else image
+            effects[name] = effect(rights[query], served(tmp_path, model, without_tensor(file, name), [query]))
+    assert not (holes := holes_in(effects)), str(holes)

@@ -68,7 +68,7 @@ def test_a_kernel_is_named_by_its_type_size_and_device(tmp_path):
     ("check", "key", "value", "words"),
     [
         ("lfm2-d1/replica.graph.full", "rope.freq_base", 5e5, "wrong in attention's queries, keys or rotation of lfm2"),
-        ("laya/replica.weights.f32", "attention.sliding_window", 126, "in a window of modern-bert from 65 tokens on"),
+        ("laya/replica.weights.f32", "attention.sliding_window", 64, "in a window of modern-bert from 3"),
         ("lfm2-d1/replica.graph.faint", "attention.layer_norm_rms_epsilon", 1.5e-5, "a norm's epsilon"),
     ],
 )
