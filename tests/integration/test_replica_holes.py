@@ -82,16 +82,20 @@ def blank_if_needed(family):
 @pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)
 def test_every_tensor_moves_the_answer(family):
     file, write = replica_file(family, Replica()), Writer(family)
-    queries = [*write.lengths(27), series.shared_prefixes(write)[0]]
 
-    def answers(weights):
-        model = model_from(NumpyEngine(weights, blank_if_needed(family)), "replica")
-        return [scored(respond(model, query.request)) for query in queries]
+    def effects(names, queries):
+        def answers(weights):
+            model = model_from(NumpyEngine(weights, blank_if_needed(family)), "replica")
+            return [scored(respond(model, query.request)) for query in queries]
 
-    right = answers(file)
+        right = answers(file)
+        return {name: effect(right, answers(without_tensor(file, name))) for name in names}
+
     one_column = {"cls.output.bias"} if file.metadata.get("tokenizer.ggml.token_type_count") else set()
-    live = [name for name in file.tensors if not CANCELLED.search(name) and name not in one_column]
-    assert not (holes := holes_in({name: effect(right, answers(without_tensor(file, name))) for name in live})), str(holes)
+    found = effects([n for n in file.tensors if not CANCELLED.search(n) and n not in one_column], write.lengths(21))
+    # One short prompt shows most of them. The rest get more of what the trials ask.
+    found |= effects(holes_in(found), [*series.every_kernel(write), *series.shared_prefixes(write)])
+    assert not (holes := holes_in(found)), str(holes)
 
 
 @pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)

@@ -106,8 +106,8 @@ def _values(got: Reply | Finding, right: Scored) -> Scored | Finding:
         return got
     if got.status != 200:
         return Finding(FAIL, "server", f"a valid request gets {got.status}: {shorten(error_message(got), 200)}")
-    if not shape_difference(got):
-        values = scored(got)
-        if list(map(len, values.values)) == list(map(len, right.values)):
-            return values
-    return Finding(FAIL, "answer", "the reply does not have the request's questions and options", got=summary(got))
+    if wrong := shape_difference(got):
+        return Finding(FAIL, "answer", wrong.cause, detail=wrong.text, got=summary(got))
+    if list(map(len, (values := scored(got)).values)) != list(map(len, right.values)):
+        return Finding(FAIL, "answer", "the answers do not match the request's questions and options", got=summary(got))
+    return values
