@@ -77,6 +77,22 @@ def test_a_fault_in_a_graph_is_named_by_its_part(check, key, value, words, tmp_p
     assert (finding.outcome, finding.stage) == ("fail", "numerics") and words in finding.cause, finding
 
 
+@pytest.mark.parametrize(("lasting", "outcome"), [(False, "pass"), (True, "fail")])
+def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, tmp_path):
+    def fault(load, setup):
+        model, hits = load(), []
+
+        def score(prompts):
+            hits.extend(prompt for prompt in prompts if len(prompt.tokens) == 27)
+            is_off = setup.replica and len(prompts[0].tokens) == 27 and (lasting or len(hits) == 1)
+            size = 0.45 if is_off and setup.replica.weights == "Q4_K" else 0
+            return [tuple(s + size * (-1) ** n for n, s in enumerate(row)) for row in model.engine.score(prompts)]
+
+        return partial(respond, with_engine(model, score=score))
+
+    assert only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q4_k").outcome == outcome
+
+
 def test_a_fault_of_one_cache_type_is_named(tmp_path):
     fault = garbled(lambda setup, _: setup.settings.cache_types == ("bf16", "bf16") and setup.settings.flash_attention)
     finding = only_finding(tmp_path, fault, "lfm2-d1/replica.attention.bf16-flash")

@@ -24,7 +24,7 @@ def replica_checks(family: str, options: Options, build: Build) -> Iterator[Chec
 
 
 def _run(trial: Trial, bench: Bench) -> Finding:
-    seen = bench.meter.measure(trial.setup, trial.queries(), trial.together)
+    seen = bench.meter.measure_trial(trial)
     if seen.is_wrong:
         return _failure(seen)
     build = bench.survey.description.build

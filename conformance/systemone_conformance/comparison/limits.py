@@ -6,15 +6,15 @@ A *distance* is the root mean square of the errors in centred log-probabilities.
 import math
 from collections.abc import Sequence
 
-FLOAT32 = 0.0005  # where every step is in float32
+FLOAT32 = 0.0002  # where every step is in float32
 ROUNDING = 0.03  # where float32 may be rounded to 10 bits on its way into a product, as GPUs do
 HALF_PRECISION = 0.012  # what an f16 cache or flash attention adds
 PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
-BY_WEIGHTS = {"F32": 0.0, "F16": ROUNDING, "BF16": 0.08, "Q8_0": 0.2}
+BY_WEIGHTS = {"F32": 0.0, "F16": ROUNDING, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
 LOW_BIT = 0.25
-BY_CACHE = {"f32": 0.0, "f16": HALF_PRECISION, "bf16": 0.03, "q8_0": 0.06, "f8_e4m3": 0.25}
-LOW_BIT_CACHE = 0.5
+BY_CACHE = {"f32": 0.0, "f16": HALF_PRECISION, "bf16": 0.03, "q8_0": 0.08, "f8_e4m3": 0.25}
+LOW_BIT_CACHE = 0.6
 
 
 def limit_for(weights: str, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:

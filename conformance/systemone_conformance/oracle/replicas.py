@@ -24,7 +24,9 @@ def right_answer(setup: Setup, query: Query, revision: Revision) -> Scored | Non
     assert setup.replica
     record = recorded(setup.family).get(record_id(setup.replica, setup.projector, query.name))
     same_prompts = families_in(revision)[setup.family].layout == FAMILIES[setup.family].layout
-    if record and (same_prompts or len(record.values) == 1):  # revisions lay out only several questions differently
+    if (
+        record and not query.fresh and (same_prompts or len(record.values) == 1)
+    ):  # revisions lay out only several questions differently
         return record
     return computed(setup, query, revision) if setup.projector in (None, BLANK) else None
 

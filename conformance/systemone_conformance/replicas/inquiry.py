@@ -25,10 +25,7 @@ class Inquiry:
         """On a fresh server, once. None if the trial is not possible on this one."""
         if trial not in self._measured:
             self.meter.restart()
-            possible = self.meter.can_run(trial)
-            self._measured[trial] = (
-                self.meter.measure(trial.setup, trial.queries(), trial.together) if possible else None
-            )
+            self._measured[trial] = self.meter.measure_trial(trial) if self.meter.can_run(trial) else None
         return self._measured[trial]
 
     def fails(self, trial: Trial) -> bool:

@@ -64,7 +64,7 @@ class Measurement:
         """A few of the requests, which show the fault by themselves."""
         if self.troubled:
             return [self.troubled]
-        groups = self.wrong_groups[:2] or self.groups
+        groups = self.wrong_groups[:2] or self.groups  # a slight fault shows only in all of them
         return [answer.query for group in groups for answer in group]
 
     @property

@@ -22,9 +22,10 @@ from ..targets.protocol import Description, NotStarted
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
 from .measurement import Answer, Measurement
-from .trials import PLAIN, Trial, plain
+from .trials import MEDIA, PLAIN, Trial, plain
 
 PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # it has so few live steps that hardly a fault can pass for rounding
+FRESH_ROUNDS = 4
 FLOAT32_NOISE = 5e-5  # on that probe; its golden file has six digits
 
 
@@ -52,6 +53,17 @@ class Meter:
 
     def restart(self) -> None:
         self._servers.close()
+
+    def measure_trial(self, trial: Trial) -> Measurement:
+        """One request can be far noisier than most. So a narrow miss is settled on more requests of the same kind."""
+        seen = self.measure(trial.setup, trial.queries(), trial.together)
+        if seen.trouble or trial.requirement == MEDIA or not seen.limit < seen.distance < 2 * seen.limit:
+            return seen
+        for number in range(1, 1 + FRESH_ROUNDS):
+            more = self.measure(trial.setup, trial.fresh_queries(number), trial.together)
+            if (seen := replace(more, answers=seen.answers + more.answers)).trouble:
+                break
+        return seen
 
     def measure(self, setup: Setup, queries: Sequence[Query], together: bool = False) -> Measurement:
         in_float32 = self.in_float32  # first, since it takes a server of its own

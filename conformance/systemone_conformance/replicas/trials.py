@@ -71,6 +71,10 @@ class Trial:
     def queries(self) -> list[Query]:
         return self.series(self.writer)
 
+    def fresh_queries(self, number: int) -> list[Query]:
+        """The same series, with other text."""
+        return [replace(each, fresh=True) for each in self.series(replace(self.writer, round=number))]
+
 
 @cache
 def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, Trial]:
@@ -104,7 +108,7 @@ def _graph(base: Setup) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
     yield Trial(GRAPH, "long-prompt", base, series.longer_prompt, lineage.architecture)
     full, what = changed(base, size="full"), "the released grouping of heads and order of blocks"
-    yield Trial(GRAPH, "full", full, series.past_the_windows, lineage.blocks, simpler=LONG[:1], only_with=what)
+    yield Trial(GRAPH, "full", full, series.some_lengths, lineage.blocks, simpler=LONG[:1], only_with=what)
     faint, what = changed(base, faint=True), "inputs that are small enough for a norm's epsilon to matter"
     yield Trial(GRAPH, "faint", faint, series.few_lengths, lineage.name, only_with=what)
     threaded = replace(base, settings=THREADED)
@@ -166,7 +170,7 @@ def _media(base: Setup) -> Iterator[Trial]:
     seeing = replace(changed(base, seed=0), projector=RELEASED)
     # Pixels are multiplied in F16, and a prompt with media is computed in several batches.
     simpler: tuple[str, ...] = (FULL, LONG[0], f"{GRAPH}.faint", f"{WEIGHTS}.f16", f"{SCHEDULING}.small-batches")
-    yield Trial(MEDIA, "images", seeing, series.images, kind, simpler=simpler)
+    yield Trial(MEDIA, "images", seeing, series.images, "lfm3vl" if kind == "lfm3omni" else kind, simpler=simpler)
     simpler += (f"{MEDIA}.images",)
     if any(sample.sense == "audio" for sample in samples_for(kind)):
         yield Trial(MEDIA, "clips", seeing, series.clips, kind, simpler=simpler)

@@ -14,7 +14,7 @@ STAMP = re.compile(r"^[\d.]+ [A-Z] ")
 
 def build_in(log: str, version: str | None) -> Build:
     """A device counts only if weights were put on it: a build can list one and still run on the CPU."""
-    buffers = re.findall(r"(\S+) model buffer size", log)
+    buffers = [before.rpartition(" ")[2] for before in log.split(" model buffer size")[:-1]]
     layers = re.findall(r"offloaded (\d+/\d+) layers", log)
     for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
         backend = backend_of(name)
@@ -53,6 +53,11 @@ def settings_in(log: str) -> Settings:
         flash_attention=flash[-1] == "enabled" if flash else None,
         cache_types=(types[0], types[1]) if types else None,
     )
+
+
+def without_graphs(log: str) -> str:
+    """They are nearly all of a traced log, and slow to search."""
+    return "\n".join(line for line in log.splitlines() if "node #" not in line)
 
 
 def operations_in(log: str) -> Operations:

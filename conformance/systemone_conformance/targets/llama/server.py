@@ -33,7 +33,7 @@ class MaybeLlamaServer:
             hears=bool(_field(properties, bool, "modalities", "audio")),
             media_marker=_field(properties, str, "media_marker") or MEDIA_MARKER,
         )
-        text = self._server.log(WHOLE_LOG)
+        text = log.without_graphs(self._server.log(WHOLE_LOG))
         if version is None and not log.is_verbose(text):
             return said
 

@@ -49,6 +49,7 @@ class LlamaTarget:
         words = self.inner.words
         words += ON_CPU if launch.on_cpu and self.is_binary else ()
         words += FINE_CACHE if launch.fine_cache else ()
+        words += ("--no-warmup",) if launch.setup and self.is_binary else ()  # it is most of a projector's start
         words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and self.is_binary else ()
         started = replace(self.inner, words=words, environment=self._environment(launch)).start(launch)
         if isinstance(started, NotStarted):
