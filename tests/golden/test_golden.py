@@ -4,9 +4,9 @@ import stat
 from itertools import combinations
 
 import pytest
-from recording import records_of
+from recording import records_of, reply_record
 from replica_recording import computed_records, leading_trials, served_records
-from snapshots import GoldenFile, MediaFile, ReplicaFile, close
+from snapshots import BulkyFile, GoldenFile, MediaFile, ReplicaFile, close
 from systemone_conformance.comparison.tolerance import WIDEST
 from systemone_conformance.run.revisions import WITNESSES
 from systemone_conformance.tools.export import exported_golden
@@ -37,6 +37,13 @@ def test_golden_file_is_current(name, snapshot):
     document = {"format": records.FORMAT, "family": name, "cases": cases}
     assert document == snapshot(name=name, extension_class=GoldenFile)
     assert violation("golden-json" if name == "json" else "golden", exported_golden(name)) is None
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_replies_to_bulky_requests_are_current(family, snapshot):
+    cases = [reply_record(family, case) for case in cases_for(family) if case.live]
+    document = {"format": records.FORMAT, "family": family, "cases": cases}
+    assert document == snapshot(name=family, extension_class=BulkyFile)
 
 
 @pytest.mark.parametrize("family", LEADERS)
@@ -80,7 +87,9 @@ def test_a_witness_tells_any_two_revisions_apart():
 
 
 def test_no_golden_file_is_orphaned(request):
-    wanted = {f"{name}.json" for name in NAMES} | {f"signal/{name}.json" for name in FAMILIES}
+    wanted = {f"{name}.json" for name in NAMES} | {
+        f"{kind}/{name}.json" for kind in ("signal", "bulky") for name in FAMILIES
+    }
     wanted |= {f"replicas/{name}.json" for name in LEADERS} | {f"media/{name}.json" for name in KIND_OF}
     found = {path.relative_to(records.FOLDER).as_posix() for path in records.FOLDER.rglob("*") if path.is_file()}
     if request.config.getoption("--snapshot-update"):

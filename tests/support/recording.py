@@ -6,7 +6,7 @@ from snapshots import close
 from systemone_fixtures.records import encode
 from systemone_fixtures.references import reference
 from systemone_fixtures.stages import describe
-from systemone_reference import Refusal, decide
+from systemone_reference import Refusal, decide, respond
 from systemone_reference.families import LATEST, REVISIONS, families_in
 
 
@@ -15,6 +15,12 @@ def stages(model, request):
         return describe(decide(model, encode(request)))
     except Refusal as refusal:
         return {"status": refusal.status, "response": refusal.reply.body}
+
+
+def reply_record(family, case):
+    model = reference(family, case.variant, case.projector)
+    reply = respond(model, encode(case.text(model)))
+    return {"id": case.id, "status": reply.status, "response": reply.body}
 
 
 def is_specified(found, family, revision):

@@ -71,6 +71,10 @@ class SignalFile(GoldenFile):
     folder = records.FOLDER / "signal"
 
 
+class BulkyFile(GoldenFile):
+    folder = records.FOLDER / "bulky"
+
+
 class ReplicaFile(GoldenFile):
     """A line for each request."""
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from systemone_fixtures.cases import logic_cases
-from systemone_fixtures.records import Record, all_records, golden
+from systemone_fixtures.records import Record, all_records, bulky_replies, golden
 from systemone_fixtures.replicas.vocabularies import tokenizer_subject
 from systemone_reference import Reply
+from systemone_reference.families import FAMILIES
 
 from ..core.checks import Setup
 from ..core.findings import PASS, Finding, not_applicable
@@ -52,7 +53,9 @@ def live_checks(family: str) -> Iterator[Check]:
 def _live(case_id: str, bench: Bench) -> Finding:
     case = next(case for case in logic_cases(bench.setup.family) if case.id == case_id)
     request = case.text(bench.model)
-    expected, got = bench.expect(request), bench.send(request)
+    is_recorded = bench.family == FAMILIES[bench.setup.family]
+    expected = bulky_replies(bench.setup.family)[case_id] if is_recorded else bench.expect(request)
+    got = bench.send(request)
     finding = judge(bench, request, expected, got)
     # A budget that is longer than the probe's context shows only in the length that the refusal states.
     by_length = is_too_long(expected) and case.requirement != "request.context"

@@ -11,7 +11,7 @@ from systemone_fixtures.replicas.media import samples_for
 from systemone_fixtures.replicas.projectors import KIND_OF
 from systemone_fixtures.replicas.replica import Replica
 from systemone_fixtures.replicas.requests import Query, Writer
-from systemone_fixtures.replicas.weight_types import COMMON, OTHERS
+from systemone_fixtures.replicas.weight_types import BLOCKS, COMMON, OTHERS
 from systemone_fixtures.traits import traits
 
 from ..core.checks import ONE_SLOT, SMALL_BATCHES, USUAL, Settings, Setup
@@ -93,11 +93,13 @@ def changed(setup: Setup, **fields: object) -> Setup:
 
 def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
-    trial = partial(Trial, WEIGHTS, subject=lineage.architecture)
+    trial = partial(Trial, WEIGHTS, subject=lineage.products)
     for kind in dict.fromkeys([*COMMON, *lineage.more_types, *(OTHERS if all_types else ())]):
-        yield trial(kind.lower(), changed(base, weights=kind), series.every_kernel)
+        subject = lineage.products if kind in BLOCKS else lineage.architecture
+        yield trial(kind.lower(), changed(base, weights=kind), series.every_kernel, subject=subject)
     wide, simpler = changed(base, size="wide", weights="Q4_K"), (f"{WEIGHTS}.q4_k", FULL)
-    yield trial("wide", wide, series.few_lengths, simpler=simpler, only_with="rows of 1,024 weights or more")
+    what = "rows of 1,024 weights or more"
+    yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
     threaded, simpler = replace(changed(base, weights="Q4_K"), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
     yield trial(
         "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS

@@ -84,7 +84,7 @@ def _batches(checks: Sequence[Check], jobs: int) -> list[Batch]:
 
 
 def _effort(batch: Batch) -> int:
-    """A check that the reference answers during the run takes about ten times as long as a recorded one."""
+    """In the time of a recorded case. Most of the others ask several requests, or the reference."""
     return sum(1 if check.recorded else 50 if check.trial else 10 for check in batch)
 
 
