@@ -73,7 +73,7 @@ def bare_replay():
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(cores()) as pool:
         by_files = {}
         for family in FAMILIES:
-            for record in golden(family).values():
+            for record in (each for each in golden(family).values() if not each.id.startswith("replica.")):
                 mmproj = write_projector(Path(name), record.projector) if record.projector else None
                 by_files.setdefault((write_probe(Path(name), family, record.variant), mmproj), []).append(
                     record.request
@@ -112,17 +112,19 @@ def peak_memory(*arguments):
 
 def suite():
     print(f"--help                     {min(timed(command, '--help') for _ in range(5)):.2f} s")
-    memory = peak_memory("check")  # in a run of its own, since watching takes time
-    release, seconds = released_check(), timed(command, "check")
-    print(
-        f"default check              {seconds:.0f} s beside {RELEASE}'s {release:.0f} s: {seconds / release:.2f} times"
-    )
-    print(f"its memory                 {memory:.0f} MB")
+    # In runs of their own, since watching takes time.
+    memory = {flags: peak_memory("check", *flags) for flags in ((), ("--no-replicas",))}
+    release = released_check()
+    for flags, held in memory.items():
+        seconds, name = timed(command, "check", *flags), " ".join(["check", *flags])
+        ratio = f"beside {RELEASE}'s {release:.0f} s: {seconds / release:.2f} times"
+        print(f"{name:<27}{seconds:.0f} s {ratio}; {held:.0f} MB")
     for family in ("kev", "openjev", "clef", "lfm2-d1-omni"):
-        print(f"--family {family:<18}{timed(command, 'check', '--family', family):.1f} s")
+        whole, logic = (timed(command, "check", "--family", family, *flags) for flags in memory)
+        print(f"--family {family:<18}{whole:.1f} s; {logic:.1f} s without replicas")
     one_case = ("check", "--family", "kev", "--case", "render.floats.whole")
     print(f"one case                   {min(timed(command, *one_case) for _ in range(3)):.2f} s")
-    bare, checked = bare_replay(), timed(command, "check", "--golden-only")
+    bare, checked = bare_replay(), timed(command, "check", "--golden-only", "--no-replicas")
     print(f"golden files, {cores()} jobs       {checked:.0f} s, bare replay {bare:.0f} s: {checked / bare:.2f} times")
     properties = ("check", "--family", "openjev", "--case", "*.generated", "--examples")
     usual, five, ten = (timed(command, *properties, str(EXAMPLES * n)) for n in (1, 5, 10))

@@ -15,7 +15,9 @@ def main() -> int:
     source = server_source(NAME)
     with tempfile.TemporaryDirectory() as name:
         server = relink(Path(name), {NAME: source}, ("--coverage", "-O0", "-fprofile-update=atomic"))
-        status = subprocess.run([sys.executable, "-m", "systemone_conformance", "check", "--server", server]).returncode
+        status = subprocess.run(
+            [sys.executable, "-m", "systemone_conformance", "check", "--no-replicas", "--server", server]
+        ).returncode
         gcov = subprocess.run(
             ["gcov", "--json-format", "--stdout", f"{NAME}.o"], cwd=name, check=True, capture_output=True
         )

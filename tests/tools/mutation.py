@@ -33,7 +33,7 @@ from systemone_conformance.run.surveying import survey
 from systemone_conformance.run.worker import Worker
 
 FOLDER = Path(sys.argv[1]).absolute()
-OPTIONS = Options(server=FOLDER / "llama-server", timeout=10)
+OPTIONS = Options(server=FOLDER / "llama-server", timeout=10, no_replicas=True)
 FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families
 
 
