@@ -47,6 +47,12 @@ def serving(answer):
         server.stop()
 
 
+def probe_in(path):
+    """The family and the variant, from the name of a probe's file."""
+    family, _, variant = path.stem.removeprefix("probe-").partition(".")
+    return family, variant or "main"
+
+
 def right_model(setup):
     if setup.replica:
         return replica_reference(setup.family, setup.replica, setup.projector)

@@ -198,7 +198,7 @@ def test_unservable_probes_do_not_load(family):
         ("llama.context_length", None, "no llama.context_length"),
         ("tokenizer.ggml.model", "llama", "byte-level"),
         ("tokenizer.ggml.pre", "unheard-of", "unheard-of"),
-        ("tokenizer.ggml.normalizer.nfc", True, "nfc"),
+        ("tokenizer.ggml.normalizer.lowercase", True, "lowercase"),
         ("tokenizer.ggml.merges", ["no such"], "cannot be built"),
         ("clip.vision.projector_type", "mlp", "gemma3"),
         ("clip.vision.block_count", 1, "blocks"),

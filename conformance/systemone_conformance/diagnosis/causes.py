@@ -10,7 +10,7 @@ from systemone_reference import Decision, Model, Refusal, Reply, decide, respond
 from systemone_reference.request import parse_json
 from systemone_reference.values import QUESTION_TYPES
 
-from ..comparison.gaps import answer_gap, paired_logs, scale_of
+from ..comparison.gaps import all_pairs, answer_gap, paired_logs, scale_of
 from ..comparison.replies import Difference, error_message, shape_difference, tokens_in, worst_question
 from ..comparison.tolerance import Tolerance
 from ..core.findings import Finding, Stage
@@ -85,7 +85,7 @@ class Causes:
         if difference.kind == "legend":
             return Diagnosis("answer", "the legend is wrong", "answer.legend")
         if difference.kind == "tokens":
-            if seen.got.status == 200 and worst_question(seen.expected, seen.got, tolerance)[1] <= tolerance.gap:
+            if _has_right_numbers(seen, tolerance):
                 return Diagnosis("answer", "the answers are right, but input_tokens is not", "response.usage")
             known = f"{TEXT_IS_RIGHT} is right, but it" if shown else "unexplained: the prompt"
             return Diagnosis("tokens", f"{known} has another number of tokens", vague=True)
@@ -156,6 +156,13 @@ def _cut(seen: WrongReply) -> Diagnosis | None:
     part = "state" if len(str(body["state"])) > len(str(body["questions"])) else "question"
     note = f"a prompt of {length} tokens does not fit, and was answered with {counted}"
     return Diagnosis("parsing", f"the {part} is cut", "request.context", note)
+
+
+def _has_right_numbers(seen: WrongReply, tolerance: Tolerance) -> bool:
+    """A choice of one option is right whatever the prompt was, which says nothing."""
+    if seen.got.status != 200 or len(all_pairs(seen.expected, seen.got)) == len(seen.got.body["answers"]):
+        return False
+    return worst_question(seen.expected, seen.got, tolerance)[1] <= tolerance.gap
 
 
 def _is_flipped_noul(seen: WrongReply, question: str, allowed: float) -> bool:
