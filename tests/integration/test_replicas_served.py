@@ -1,8 +1,11 @@
 """The real server on replicas: it passes as people run it, and fails in the right words when a flag makes it wrong."""
 
 import pytest
-from real_server import check_here
+from real_server import check_here, started
+from systemone_conformance.replicas.trials import AS_SERVED, trials_of
 from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.targets.operations import fallen_back
+from systemone_conformance.targets.servers import write_files
 from systemone_reference.families import FAMILIES
 
 
@@ -63,6 +66,17 @@ def test_the_users_own_settings_are_checked_and_the_others_named(flags, unchecke
     assert faint.tolerance < 0.001  # the user's cache does not blunt the other trials
     assert ("flash attention did not run" in dict(about(report))["computed"]) == ("off" in flags)
     assert {"MUL_MAT", "SSM_CONV", "ROPE"} <= set(report.operations["CPU"])
+
+
+def test_a_clips_spectrum_is_not_taken_for_a_network_on_the_cpu(tmp_path):
+    trial = trials_of("lfm3-d1-omni")["replica.media.clips"]
+    with started(*write_files(tmp_path, trial.setup), settings=AS_SERVED) as server:
+        assert server.operations() == ()  # those of loading do not count
+        server.client.ask(trial.queries()[0].request.encode())
+        operations = server.operations()
+    spectrum = [pair for pair in operations if pair[0] != "CPU"]
+    assert "MUL_MAT" in dict(map(reversed, spectrum)) and fallen_back(spectrum) == []
+    assert {"MUL_MAT", "RMS_NORM", "FLASH_ATTN_EXT"} <= set(fallen_back(operations))
 
 
 def test_another_seed_and_the_other_types_pass():

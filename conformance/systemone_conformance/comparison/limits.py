@@ -10,6 +10,7 @@ FLOAT32 = 0.0002  # where every step is in float32
 ROUNDING = 0.03  # where float32 may be rounded to 10 bits on its way into a product, as GPUs do
 HALF_PRECISION = 0.012  # what an f16 cache or flash attention adds
 PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
+PROJECTOR_ROUNDING = 0.06  # and a GPU may also sum their products in float16
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
 BY_WEIGHTS = {"F32": 0.0, "F16": ROUNDING, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
 LOW_BIT = 0.25
@@ -23,7 +24,7 @@ def limit_for(weights: str, cache: str, flash_attention: bool, media: bool, in_f
         FLOAT32 if in_float32 else ROUNDING,
         BY_WEIGHTS.get(weights, LOW_BIT),
         max(BY_CACHE.get(cache, LOW_BIT_CACHE), HALF_PRECISION if flash_attention else 0),
-        PROJECTOR if media else 0,
+        (PROJECTOR if in_float32 else PROJECTOR_ROUNDING) if media else 0,
     )
 
 

@@ -9,6 +9,7 @@ from ..operations import ARITHMETIC, Operations
 from ..protocol import Build, NotStarted
 
 SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|softpipe|basic render|software", re.I)
+SPECTRUM = "CPU (preparing audio)"
 STAMP = re.compile(r"^[\d.]+ [A-Z] ")
 
 
@@ -64,8 +65,11 @@ def operations_in(log: str) -> Operations:
     """From the graphs that GGML_SCHED_DEBUG=2 prints. Those of the loading are tries, and do not count."""
     found = set()
     for split in log.rpartition("model loaded")[2].split("## SPLIT #")[1:]:
+        names = set(re.findall(r"node # *\d+ \( *(\w+)\):.* use=\d+,c=1:", split))
         device = split.split(maxsplit=2)[1]
-        found |= {(device, name) for name in re.findall(r"node # *\d+ \( *(\w+)\):.* use=\d+,c=1:", split)}
+        # A clip's spectrum has a graph of its own, which every build runs on the CPU. No network is without a norm.
+        is_spectrum = device == "CPU" and "LOG" in names and not names & {"NORM", "RMS_NORM"}
+        found |= {(SPECTRUM if is_spectrum else device, name) for name in names}
     # The log has ten letters of a name.
     whole = {name[:10]: name for name in ARITHMETIC}
     return tuple(sorted((device, whole.get(name, name)) for device, name in found))
