@@ -40,7 +40,7 @@ def effect(before, after):
 
 
 def holes_in(effects):
-    """They must show on a GPU too."""
+    """They must show through a GPU's rounding too."""
     assert len(effects) > 5
     return {name: size for name, size in effects.items() if size <= ROUNDING}
 

@@ -2,6 +2,7 @@
 
 import pytest
 from real_server import check_here, started
+from systemone_conformance.comparison.limits import ROUNDING
 from systemone_conformance.replicas.trials import AS_SERVED, trials_of
 from systemone_conformance.reports.outline import about, verdict_line
 from systemone_conformance.targets.operations import fallen_back
@@ -38,6 +39,14 @@ def test_a_setting_that_is_read_wrongly_is_located(family, cases, override, stag
         check_here("--family", family, "--case", f"replica.{cases}", "--", "--override-kv", override)
     )
     assert found == stage and words in cause
+
+
+def test_a_slight_fault_is_not_taken_for_a_gpus_rounding():
+    """The first flag moves the probe that tells whether a server rounds, and the second moves the replica."""
+    slightly = ("llama.attention.layer_norm_rms_epsilon=float:0.001", "lfm2.rope.freq_base=float:990000")
+    report = check_here("--case", "lfm2-d1/replica.graph.full", "--", "--override-kv", ",".join(slightly))
+    (result,) = report.results
+    assert result.finding.outcome == "fail" and result.finding.gap < ROUNDING
 
 
 def test_images_that_are_scaled_wrongly_are_located():

@@ -6,9 +6,11 @@ from functools import cached_property
 
 from systemone_fixtures.records import golden_under
 from systemone_fixtures.replicas.files import BLANK
+from systemone_fixtures.replicas.layers import ATTENTION
 from systemone_fixtures.replicas.lineages import LINEAGES
 from systemone_fixtures.replicas.recorded import Scored
-from systemone_fixtures.replicas.requests import Query
+from systemone_fixtures.replicas.replica import Replica
+from systemone_fixtures.replicas.requests import Query, Writer
 from systemone_reference import Reply
 
 from ..comparison.gaps import all_pairs, noise_in
@@ -17,16 +19,17 @@ from ..comparison.replies import error_message, shape_difference, summary
 from ..core.checks import Setup
 from ..core.findings import FAIL, Finding
 from ..core.terminal import shorten
-from ..oracle.replicas import right_answer, scored
+from ..oracle.replicas import computed, right_answer, scored
 from ..targets.protocol import Description, NotStarted
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
-from .measurement import Answer, Measurement
+from .measurement import Answer, Measurement, distance_of
 from .trials import MEDIA, PLAIN, Trial, plain
 
-PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # it has so few live steps that hardly a fault can pass for rounding
+PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # its only live part is attention
+ONLY_FEED_FORWARD = Setup("vllm-decision2", settings=PLAIN, replica=Replica(silent=(ATTENTION,)))
 FRESH_ROUNDS = 4
-FLOAT32_NOISE = 5e-5  # on that probe; its golden file has six digits
+FLOAT32_NOISE = 5e-5  # on those two; the probe's golden file has six digits
 
 
 class Meter:
@@ -92,21 +95,38 @@ class Meter:
 
     @cached_property
     def in_float32(self) -> bool:
-        """Whether the server computes on the CPU and rounds nothing. Its limits are then far tighter."""
+        """Whether the server computes on the CPU and rounds nothing. Its limits are then far tighter.
+
+        Rounding shows in any product. A slight fault could pass for it in attention or in a feed-forward network,
+        but hardly in both.
+        """
         if self._survey.description.build.backend != "cpu" or not self._takes_plain_settings:
             return False
-        setup, pairs = PLAINEST_PROBE, []
-        for record in golden_under("layout.readout", setup.family)[:4]:
-            got = self._servers.send(setup, record.request)
+        return self._attends_in_float32() or self._feeds_forward_in_float32()
+
+    def _attends_in_float32(self) -> bool:
+        pairs = []
+        for record in golden_under("layout.readout", PLAINEST_PROBE.family)[:4]:
+            got = self._servers.send(PLAINEST_PROBE, record.request)
             if not isinstance(got, Reply) or got.status != 200 or shape_difference(got, record.reply):
                 return False
             pairs += all_pairs(record.reply, got)
         return noise_in(pairs) < FLOAT32_NOISE
 
+    def _feeds_forward_in_float32(self) -> bool:
+        server = self._servers.get(ONLY_FEED_FORWARD)
+        if isinstance(server, NotStarted) or plain(server.description.settings) != server.description.settings:
+            return False
+        query = Writer(ONLY_FEED_FORWARD.family).lengths(39)[0]
+        right = computed(ONLY_FEED_FORWARD, query, self._survey.revision.judged_by)
+        got = _values(self._servers.send(ONLY_FEED_FORWARD, query.request), right)
+        return isinstance(got, Scored) and distance_of([Answer(query, right, got)]) < FLOAT32_NOISE
+
     def _limit(self, setup: Setup, said: Description, in_float32: bool) -> float:
         """By the settings in force, which the user's flags can make other than those that were asked for."""
         assert setup.replica
-        cache = (said.cache_type or self._survey.cache_type or "f16") if LINEAGES[setup.family].cached else "f32"
+        unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
+        cache = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
         flash_attention = said.settings.flash_attention is not False
         return limit_for(
             setup.replica.weights, cache, flash_attention, setup.projector not in (None, BLANK), in_float32

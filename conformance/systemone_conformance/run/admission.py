@@ -64,7 +64,8 @@ class Admission:
         if setup.projector and setup.replica and (no_media := self._lacks_media(setup.family)):
             return no_media
         if setup.replica and not self._meter.in_float32 and "threads" in check.varies:
-            return not_applicable(SETTING_WORDS["threads"], "not applicable: it is checked only on a CPU in float32")
+            why = "not applicable: the server is not seen to compute on the CPU in float32, so it has a GPU's limits"
+            return not_applicable("several threads, and faults within a GPU's noise", why)
         server = self._servers.get(self.judged_setup(setup))
         if isinstance(server, NotStarted):
             return self._not_started(check, server)

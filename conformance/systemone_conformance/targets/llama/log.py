@@ -67,7 +67,7 @@ def operations_in(log: str) -> Operations:
     for split in log.rpartition("model loaded")[2].split("## SPLIT #")[1:]:
         names = set(re.findall(r"node # *\d+ \( *(\w+)\):.* use=\d+,c=1:", split))
         device = split.split(maxsplit=2)[1]
-        # A clip's spectrum has a graph of its own, which every build runs on the CPU. No network is without a norm.
+        # A clip's spectrum has a graph without weights, so every build leaves it to the CPU. A network has norms.
         is_spectrum = device == "CPU" and "LOG" in names and not names & {"NORM", "RMS_NORM"}
         found |= {(SPECTRUM if is_spectrum else device, name) for name in names}
     # The log has ten letters of a name.
@@ -85,7 +85,7 @@ def coarsest(cache_types: list[str]) -> str:
     >>> coarsest(["f16", "q8_0"]), coarsest(["q4_0", "q8_0"])
     ('q8_0', 'q4_0')
     """
-    return max(cache_types, key=lambda name: 0 if name in FINE_CACHES else for_cache(name))
+    return max(cache_types, key=lambda name: (0 if name in FINE_CACHES else for_cache(name), name != "f32"))
 
 
 def with_its_reason(failure: NotStarted) -> NotStarted:
