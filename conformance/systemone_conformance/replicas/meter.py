@@ -6,7 +6,7 @@ from functools import cached_property
 
 from systemone_fixtures.records import golden_under
 from systemone_fixtures.replicas.files import BLANK
-from systemone_fixtures.replicas.layers import ATTENTION
+from systemone_fixtures.replicas.layers import ATTENTION, DELTA_NET
 from systemone_fixtures.replicas.lineages import LINEAGES
 from systemone_fixtures.replicas.recorded import Scored
 from systemone_fixtures.replicas.replica import Replica
@@ -27,7 +27,8 @@ from .measurement import Answer, Measurement, distance_of
 from .trials import MEDIA, PLAIN, Trial, plain
 
 PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # its only live part is attention
-ONLY_FEED_FORWARD = Setup("vllm-decision2", settings=PLAIN, replica=Replica(silent=(ATTENTION,)))
+# Its first block multiplies a whole prompt at once. A GPU rounds nothing in a product with only a few rows.
+ONLY_FEED_FORWARD = Setup("openjev", settings=PLAIN, replica=Replica(silent=(DELTA_NET, ATTENTION)))
 FRESH_ROUNDS = 4
 FLOAT32_NOISE = 5e-5  # on those two; the probe's golden file has six digits
 
