@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 from real_server import started
-from released import released_templates
 from systemone_conformance.checks.parity import CHOSEN
 from systemone_conformance.comparison.replies import first_difference
 from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis.causes import prompt_diff
+from systemone_conformance.targets.llama.templates import released_templates
 from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases import cases_for
 from systemone_fixtures.engine import NumpyEngine

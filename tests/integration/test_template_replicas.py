@@ -9,7 +9,7 @@ from jinja2 import TemplateRuntimeError
 from jinja_constructs import combinations, constructs
 from jinja_mutants import JINJA, mutants
 from jinja_values import values_reached
-from released import released_templates
+from systemone_conformance.targets.llama.templates import released_templates
 from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.exercised import FALSE, TRUE, requests_for

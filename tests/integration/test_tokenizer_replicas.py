@@ -4,8 +4,8 @@ import ast
 import re
 
 import pytest
-from released import CONVERTERS
 from systemone_conformance.targets.llama.source import pinned_source
+from systemone_conformance.targets.llama.templates import CONVERTERS
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import assemble, with_replicas
 from systemone_fixtures.replicas.vocabularies import PRE_TOKENIZER_OF, SECOND_PRE_TOKENIZER_OF
