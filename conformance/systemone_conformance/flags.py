@@ -57,6 +57,16 @@ def revision_option(text: str) -> Callable[[F], F]:
     return click.option("--revision", metavar="NAME", callback=known, help=f"{text} By its id, or pinned or earlier.")
 
 
+def rules_option(command: F) -> F:
+    text = "Whose rules for prompts and answers to follow: llama.cpp's, or the model makers' own Python."
+    choice = click.Choice(["llama.cpp", "makers"], case_sensitive=False)
+    return click.option("--rules", type=choice, default="llama.cpp", help=text)(command)
+
+
+def format_option(text: str) -> Callable[[F], F]:
+    return click.option("--format", type=click.Choice(["gguf", "hf"], case_sensitive=False), default="gguf", help=text)
+
+
 def _whole(name: str, text: str, **more: Any) -> Callable[[F], F]:
     return click.option(name, type=click.IntRange(1), metavar="N", help=text, **more)
 

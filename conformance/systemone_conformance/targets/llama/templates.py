@@ -3,11 +3,14 @@
 import ast
 import io
 import json
+from functools import cache
 from pathlib import Path
-from unittest.mock import MagicMock
+from typing import Any
 
-from systemone_conformance.targets.llama.source import pinned_source
+from systemone_fixtures.probes.released import H2O_PROMPT
 from systemone_fixtures.probes.vocabulary import MASK, SEP, START
+
+from .source import pinned_source
 
 CONVERTERS = {
     "openjev": "OpenJevModel",
@@ -27,52 +30,66 @@ CONVERTERS = {
     "lfm3-d1": "LFM3D1Model",
     "lfm3-d1-omni": "LFM3D1Model",
 }
+METHODS = ("_systemone_template", "_json")
+HELPER = "jinja_str_or_json"
 
 
 class Converter:
     """Stands in for the base classes, and for what laya and h2o-lightning read from their repositories."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.dir_model = Path()
-        self.hparams = {"decision": {}}
-        self._serve_config = {"prompt": {"system": "Decide.", "prefill": "Answer:"}}
+        self.hparams: dict[str, Any] = {"decision": {}}
+        self._serve_config = {"prompt": H2O_PROMPT}
 
 
-def released_templates():
+class _AnyName:
+    """Stands in for the gguf package, whose constants the classes only store."""
+
+    def __getattr__(self, name: str) -> "_AnyName":
+        return self
+
+
+@cache
+def released_templates() -> dict[str, str]:
+    """By family. It downloads the pinned tree if need be, and runs only the converter's lines that write these."""
     folder = pinned_source() / "conversion"
-    wanted_names = ("def jinja_str_or_json", *(f"class {name}(" for name in CONVERTERS.values()))
-    texts = [text for text in map(Path.read_text, folder.glob("*.py")) if any(name in text for name in wanted_names)]
-    nodes = [node for text in texts for node in ast.parse(text).body]
+    openings = (f"def {HELPER}", *(f"class {name}(" for name in CONVERTERS.values()))
+    sources = (path.read_text(encoding="utf-8") for path in folder.glob("*.py"))
+    nodes = [node for text in sources if any(each in text for each in openings) for node in ast.parse(text).body]
     classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
     tokens = json.dumps({"cls_token": START, "sep_token": SEP, "mask_token": MASK})
-    scope = {"json": json, "gguf": MagicMock(), "Converter": Converter, "open": lambda *_, **__: io.StringIO(tokens)}
+    scope: dict[str, Any] = {"json": json, "gguf": _AnyName(), "Converter": Converter}
+    scope["open"] = lambda *_, **__: io.StringIO(tokens)
 
-    def run(node):
+    def run(node: ast.stmt) -> None:
         exec(compile(ast.fix_missing_locations(ast.Module([node], [])), "converter", "exec"), scope)
 
-    def define(name):
+    def define(name: str) -> Any:
         if name not in scope:
             node = classes[name]
-            bases = [base for base in node.bases if getattr(base, "id", None) in CONVERTERS.values()]
+            bases = [base for base in node.bases if ast.unparse(base) in CONVERTERS.values()]
             for base in bases:
-                define(base.id)
+                define(ast.unparse(base))
             node.bases, node.decorator_list = bases or [ast.Name("Converter", ast.Load())], []
-            node.body = [each for each in node.body if wanted(each)] or [ast.Pass()]
+            node.body = list(filter(_is_needed, node.body)) or [ast.Pass()]
             run(node)
         return scope[name]
 
-    def wanted(node):
-        if isinstance(node, ast.Assign):
-            return node.targets[0].id.isupper()
-        return getattr(node, "name", None) in ("_systemone_template", "_json")
-
-    def template(name):
+    def template(name: str) -> str:
         if name != "LFM3D1Model":
-            return define(name)()._systemone_template()
+            return str(define(name)()._systemone_template())
         # This one is written in place, from another converter's.
         define("D1Model")
         (entry,) = (n for n in ast.walk(classes[name]) if isinstance(n, ast.Dict) and "systemone" in ast.unparse(n))
-        return eval(ast.unparse(entry), scope)["template"]
+        return str(eval(ast.unparse(entry), scope)["template"])
 
-    run(next(node for node in nodes if getattr(node, "name", None) == "jinja_str_or_json"))
+    run(next(node for node in nodes if getattr(node, "name", None) == HELPER))
     return {family: template(name) for family, name in CONVERTERS.items()}
+
+
+def _is_needed(node: ast.stmt) -> bool:
+    """A constant of a class, or a method that writes its template."""
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.targets[0]).isupper()
+    return getattr(node, "name", None) in METHODS
