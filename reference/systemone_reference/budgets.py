@@ -27,16 +27,21 @@ def head_prompt(model: Model, request: Request, question: Question) -> Prompt:
     end = whole.index(sep, starts[-1])
     expect_layout(end < len(whole) - 1)
 
-    options = [whole[start:stop][: 1 + MAX_OPTION_TOKENS] for start, stop in pairwise((*starts, end))]
+    options = [whole[start:stop] for start, stop in pairwise((*starts, end))]
+    head, options = within_budget(whole[: starts[0] - 1], options, budget)
+    tokens = (*head, sep, *chain(*options), *whole[end:])
+    readout = Column(places(tokens, mask), QUESTION_TYPES.index(question.type))
+    return Prompt(text, tokens, readout, asks(question), cut=len(whole) - len(tokens))
+
+
+def within_budget(head: Tokens, options: list[Tokens], budget: int) -> tuple[Tokens, list[Tokens]]:
+    """The options are cut first, and the question gets what is left. Each begins with its control token."""
+    options = [option[: 1 + MAX_OPTION_TOKENS] for option in options]
     if sum(map(len, options)) + 16 > budget:
         share = max(4, (budget - 16) // len(options))
         options = [option[:share] for option in options]
     room = max(8, budget - sum(map(len, options)))
-    head = whole[: starts[0] - 1][: 1 + room]
-
-    tokens = (*head, sep, *chain(*options), *whole[end:])
-    readout = Column(places(tokens, mask), QUESTION_TYPES.index(question.type))
-    return Prompt(text, tokens, readout, asks(question), cut=len(whole) - len(tokens))
+    return head[: 1 + room], options
 
 
 def budgeted_pieces(model: Model, request: Request) -> list[Prompt]:

@@ -26,7 +26,20 @@ def temperature_of(model: Model, question: Question, has_media: bool) -> float:
     keys = [f"{question.type}.{model.family.bucket(len(question.options))}", question.type]
     if has_media:
         keys = ["image", *keys] if model.family.calibrates_media else ["image"]
-    return next((model.temperatures[key] for key in keys if key in model.temperatures), 1.0)
+    stored = next((model.temperatures[key] for key in keys if key in model.temperatures), 1.0)
+    return model.family.temperature(stored)
+
+
+def as_stored(temperature: float) -> float:
+    return temperature
+
+
+def clamped(temperature: float) -> float:
+    """
+    >>> clamped(0.1006), clamped(2.0), clamped(7.0)
+    (0.5, 2.0, 5.0)
+    """
+    return min(5.0, max(0.5, temperature))
 
 
 def softmax(logits: Sequence[float], temperature: float) -> list[float]:

@@ -1,15 +1,17 @@
-"""The family table. Each row lists only what differs from USUAL. No other file names a family."""
+"""The family table. Each row lists only what differs from USUAL. Only makers/table.py also names a family."""
 
 from dataclasses import replace
 
 from . import answers, budgets, calibration, inputs, labels, layouts, metadata, rules
 from .model import Family, Revision
+from .request import MAX_OPTIONS
 
 USUAL = Family(
     name="",
     requires=(),
     body_rules=(rules.state_not_null,),
     question_rules=(rules.needs_instructions,),
+    max_options=MAX_OPTIONS,
     min_levels=2,
     max_levels=10,
     order=rules.false_first,
@@ -24,6 +26,7 @@ USUAL = Family(
     both_orders=False,
     noul_ratings=None,
     bucket=calibration.four_buckets,
+    temperature=calibration.as_stored,
     calibrates_media=True,
     choice_confidence=answers.above_uniform,
     score_confidence=answers.near_the_mode,

@@ -47,6 +47,7 @@ class Family:
     # parsing
     body_rules: tuple[Callable[[Json], None], ...]  # each raises Refusal
     question_rules: tuple[Callable[[Json], Json], ...]  # each refuses a question, or fills it in
+    max_options: int | None  # an alphabet, if the family has one, sets the limit instead
     max_levels: int | None
     min_levels: int
     order: Callable[[str, Json, list[Option]], list[Option]]
@@ -65,6 +66,7 @@ class Family:
 
     # answers
     bucket: Callable[[int], str]
+    temperature: Callable[[float], float]  # from the one that the file stores to the one that is used
     calibrates_media: bool
     choice_confidence: Formula
     score_confidence: Formula

@@ -76,8 +76,8 @@ def parse_question(model: Model, question_id: str, fields: Json) -> Question:
     else:
         require(criteria is None or isinstance(criteria, dict), '"criteria" must be an object or null')
         options = [Option(key, (criteria or {}).get(key)) for key in ("false", "true")]
-    limit = len(model.alphabet) or MAX_OPTIONS
-    require(len(options) <= limit, f"this model takes at most {limit} options")
+    limit = len(model.alphabet) or family.max_options
+    require(limit is None or len(options) <= limit, f"this model takes at most {limit} options")
 
     speech = None
     if isinstance(instructions, dict) and instructions.get("type") == "input_audio":
