@@ -13,7 +13,18 @@ from .core import processes  # noqa: F401 (it notes the user's environment befor
 from .core.errors import CannotRun
 from .core.options import without_key
 from .core.terminal import note, say
-from .flags import BACKEND, F, Number, check_flags, family_name, file_option, not_empty, options_from, revision_option
+from .flags import (
+    BACKEND,
+    F,
+    Number,
+    check_flags,
+    family_name,
+    file_option,
+    format_option,
+    not_empty,
+    options_from,
+    revision_option,
+)
 
 
 def one_family(text: str) -> Callable[[F], F]:
@@ -94,12 +105,13 @@ def build(backend: str, source: Path | None) -> int:
 
 
 @cli.command()
+@format_option("gguf: for servers that use a model's template. hf: folders in the makers' format.")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-def export(folder: Path) -> int:
+def export(folder: Path, format: str) -> int:
     """Write the probe models, golden files and schemas to DIR."""
     from .tools.export import export
 
-    return export(folder)
+    return export(folder, format)
 
 
 @cli.command()

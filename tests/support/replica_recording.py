@@ -5,7 +5,7 @@ from dataclasses import replace
 from real_server import started
 from systemone_conformance.oracle.replicas import computed, scored
 from systemone_conformance.replicas.trials import MEDIA, PLAIN, trials_of
-from systemone_conformance.targets.servers import write_files
+from systemone_conformance.targets.editions import OURS
 from systemone_fixtures.replicas.files import BLIND, RELEASED, UNIFORM
 from systemone_fixtures.replicas.recorded import record_id
 from systemone_reference.families import FAMILIES, LATEST
@@ -40,7 +40,7 @@ def served_records(family, folder):
     queries = {query.name: query for trial in trials for query in trial.queries()}
     for projector in (RELEASED, BLIND, UNIFORM) if trials else ():
         setup = replace(trials[0].setup, projector=projector)
-        with started(*write_files(folder, setup), settings=PLAIN) as server:
+        with started(*OURS.write(folder, setup), settings=PLAIN) as server:
             for query in queries.values():
                 reply = server.client.ask(query.request.encode())
                 assert reply.status == 200, (query.name, reply)

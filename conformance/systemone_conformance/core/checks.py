@@ -1,7 +1,8 @@
 """What names a check, and what a server is started with for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from systemone_fixtures.readback.reader import Reader
 from systemone_fixtures.replicas.replica import Replica
 from systemone_fixtures.requirements import REQUIREMENTS
 
@@ -81,3 +82,15 @@ class Setup:
     on_cpu: bool = False
     fine_cache: bool = False
     replica: Replica | None = None  # in place of a probe
+    # A diagnosis experiments with these.
+    uncalibrated: bool = False  # the probe without its temperatures and biases
+    reader: Reader | None = None  # the probe with the weights of a read-back model
+
+    @property
+    def is_experiment(self) -> bool:
+        return self.uncalibrated or self.reader is not None
+
+    @property
+    def of_the_model(self) -> "Setup":
+        """Without all that says only how the server runs."""
+        return replace(self, settings=USUAL, on_cpu=False, fine_cache=False)

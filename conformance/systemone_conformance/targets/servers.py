@@ -1,5 +1,6 @@
 """The server that the current check needs, started on demand and again after a crash."""
 
+import shutil
 import threading
 import time
 from collections.abc import Sequence
@@ -7,10 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from systemone_fixtures.probes.catalogue import write_probe, write_projector
-from systemone_fixtures.probes.scripted import write_scripted
-from systemone_fixtures.records import JSON_GROUP, encode
-from systemone_fixtures.replicas.files import write_replica, write_replica_projector
+from systemone_fixtures.records import encode
 from systemone_reference import Reply
 from systemone_reference.values import MEDIA_MARKER
 
@@ -19,6 +17,7 @@ from ..core.findings import FAIL, NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import ending
 from .client import ENDPOINT, Trouble
+from .editions import OURS, Edition
 from .process import seconds_to_load
 from .protocol import Launch, NotStarted, Server, Target
 
@@ -28,12 +27,12 @@ MAX_HANGS = 3  # in a row; a server that never answers would otherwise take hour
 class Servers:
     """One server runs at a time, beside its twins. What goes wrong in an exchange comes back as a finding."""
 
-    def __init__(self, target: Target, options: Options, folder: Path) -> None:
-        self._target, self._options, self._folder = target, options, folder
+    def __init__(self, target: Target, options: Options, folder: Path, edition: Edition = OURS) -> None:
+        self._target, self._options, self._folder, self._edition = target, options, folder, edition
         self._running: dict[Setup, Server] = {}
         self._failed: dict[Setup, NotStarted] = {}
         self._loading_until: dict[Setup, float] = {}
-        self._replica_files: set[Path] = set()
+        self._bulky: set[Path] = set()
         self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
     def get(self, setup: Setup, verbose: bool = False) -> Server | NotStarted:
@@ -96,14 +95,18 @@ class Servers:
         if options.model or not self._target.capabilities.restarts:
             settings = replace(FOR_REAL_MODELS, traced=setup.settings.traced)
             return Launch(options.model or Path(), options.mmproj, settings, *twin, verbose)
-        return Launch(*write_files(self._folder, setup), setup.settings, *twin, verbose, setup)
+        return Launch(*self._edition.write(self._folder, setup), setup.settings, *twin, verbose, setup)
 
     def _keep_only(self, launch: Launch) -> None:
-        """All the replicas together would take a gigabyte."""
-        wanted = set(filter(None, [launch.model, launch.mmproj])) if launch.setup and launch.setup.replica else set()
-        for path in self._replica_files - wanted:
+        """All the replicas together would take a gigabyte, and so would the folders."""
+        setup, wanted = launch.setup, set[Path]()
+        if setup and (setup.replica or setup.reader or self._edition.folders):
+            wanted = {launch.model, launch.mmproj} if setup.replica and launch.mmproj else {launch.model}
+        for path in self._bulky - wanted:
+            if path.is_dir():
+                shutil.rmtree(path)
             path.unlink(missing_ok=True)
-        self._replica_files = wanted
+        self._bulky = wanted
 
     def _ready(self, setup: Setup) -> Server | Finding:
         if len(self._hung) >= MAX_HANGS and setup.family in self._hung:
@@ -138,16 +141,6 @@ class Servers:
         log = server.log()
         self.stop(setup, at_once=True)
         return Finding(FAIL, "server", cause, detail=str(got), log=log, request=request, fatal=True)
-
-
-def write_files(folder: Path, setup: Setup) -> tuple[Path, Path | None]:
-    """The model, and its projector if it has one."""
-    family, replica, projector = setup.family, setup.replica, setup.projector
-    if replica:
-        mmproj = write_replica_projector(folder, family, replica, projector) if projector else None
-        return write_replica(folder, family, replica), mmproj
-    model = write_scripted(folder) if family == JSON_GROUP else write_probe(folder, family, setup.variant)
-    return model, write_projector(folder, projector) if projector else None
 
 
 def not_loaded(failure: NotStarted) -> Finding:

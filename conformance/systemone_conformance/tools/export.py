@@ -31,7 +31,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-def export(folder: Path) -> int:
+def export(folder: Path, format: str = "gguf") -> int:
     if folder.exists() and not (folder.is_dir() and (not any(folder.iterdir()) or _is_export(folder))):
         raise CannotRun(f"{folder} has other things in it: give a new or empty folder, or an earlier export")
     folder.mkdir(parents=True, exist_ok=True)
