@@ -24,6 +24,7 @@ from .flags import (
     not_empty,
     options_from,
     revision_option,
+    rules_option,
 )
 
 
@@ -74,6 +75,7 @@ def check(**values: Any) -> int:
 
 @cli.command()
 @model_options
+@rules_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, a line for each request.")
 @click.argument("request")
 def explain(**options: Any) -> int:
@@ -85,6 +87,7 @@ def explain(**options: Any) -> int:
 
 @cli.command()
 @model_options
+@rules_option
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, metavar="N", show_default=True)
 def serve(**options: Any) -> int:
     """Run the reference as an HTTP server, on loopback."""

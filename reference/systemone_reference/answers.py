@@ -88,6 +88,15 @@ def low_entropy(p: Sequence[float]) -> float:
     return 1.0 if len(p) == 1 else min(1.0, max(0.0, 1 - entropy / math.log(len(p))))
 
 
+def gini_concentration(p: Sequence[float]) -> float:
+    """The sum of squares, from 0 for a uniform spread to 1 for certainty.
+
+    >>> round(gini_concentration([0.8, 0.2]), 4)
+    0.36
+    """
+    return 1.0 if len(p) == 1 else max(0.0, (len(p) * sum(share**2 for share in p) - 1) / (len(p) - 1))
+
+
 def top_probability(p: Sequence[float]) -> float:
     return max(p)
 

@@ -1,4 +1,4 @@
-"""The family table. Each row lists only what differs from USUAL. Only makers/table.py also names a family."""
+"""The family table. Each row lists only what differs from USUAL. Only makers/families.py also names a family."""
 
 from dataclasses import replace
 

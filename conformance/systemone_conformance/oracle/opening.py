@@ -4,12 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.probes.catalogue import assemble
+from systemone_fixtures.probes.projector import projector
+from systemone_fixtures.probes.released import released_probes
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, Model, load
 from systemone_reference.families import FAMILIES, LATEST, find_revision
+from systemone_reference.loading import model_from
+from systemone_reference.makers import under_makers_rules
 
 from ..core.errors import CannotRun
+from ..core.terminal import note
 from ..targets.llama.build import use_libraries
+from ..targets.llama.templates import released_templates
 
 
 def require_gguf(path: Path) -> None:
@@ -34,7 +42,10 @@ def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id
 
 
 @contextmanager
-def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, revision: str | None) -> Iterator[Model]:
+def model_or_probe(
+    path: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str = "llama.cpp"
+) -> Iterator[Model]:
+    """Under llama.cpp's rules, but fit for `under_rules`: the makers' rules need the released template."""
     if (path is None) == (family is None):
         raise CannotRun("give either --model FILE or --family NAME")
     revision = revision or LATEST.id
@@ -43,4 +54,21 @@ def model_or_probe(path: Path | None, family: str | None, mmproj: Path | None, r
             yield model
         return
     assert family
-    yield reference(family, "main", "both" if FAMILIES[family].takes_media else None, find_revision(revision))
+    senses = "both" if FAMILIES[family].takes_media else None
+    model = reference(family, "main", senses, find_revision(revision))
+    if rules == "makers":
+        under_rules(model, rules)  # a family without them is refused before anything is downloaded
+        note(f"The makers' rules need {family}'s released template, so the probe has that one, from the pinned source.")
+        file = assemble(released_probes(family, released_templates()[family])["main"])
+        model = model_from(
+            NumpyEngine(file, projector(senses) if senses else None), model.name, find_revision(revision)
+        )
+    yield model
+
+
+def under_rules(model: Model, rules: str) -> Model:
+    """`rules` is "llama.cpp", which the model already follows, or "makers"."""
+    try:
+        return under_makers_rules(model) if rules == "makers" else model
+    except BadModel as error:
+        raise CannotRun(f"{error}: leave out --rules") from None

@@ -4,12 +4,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from systemone_fixtures.meeting import differences_met
 from systemone_fixtures.stages import describe
 from systemone_reference import Decision, Model, Refusal, decide
 from systemone_reference.values import Json, Logits
 
 from ..core.terminal import say, visible
-from ..oracle.opening import model_or_probe
+from ..oracle.opening import model_or_probe, under_rules
 from .coverage import Coverage, CoverageMeter
 from .reading.requests import read_requests
 
@@ -17,23 +18,33 @@ FORMAT = 1
 
 
 def explain(
-    request: str, model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, as_json: bool
+    request: str,
+    model: Path | None,
+    family: str | None,
+    mmproj: Path | None,
+    revision: str | None,
+    rules: str,
+    as_json: bool,
 ) -> int:
     requests = [request] if request.lstrip().startswith("{") else (written.text for written in read_requests(request))
-    with model_or_probe(model, family, mmproj, revision) as opened:
+    with model_or_probe(model, family, mmproj, revision, rules) as usual:
+        opened = under_rules(usual, rules)
         meter = CoverageMeter(opened)
         for text in requests:
+            met = {each.id: each.said_of(usual.family.name) for each in differences_met(usual, text)}
+            differences = {"differences": [{"id": name, "text": said} for name, said in met.items()]}
             try:
                 decision = decide(opened, text)
             except Refusal as refusal:
                 refused = {"format": FORMAT, "status": refusal.status, "prompts": [], "response": refusal.reply.body}
-                say(json.dumps(refused) if as_json else f"Refused with {refusal.status}: {refusal}")
+                lines = [f"Refused with {refusal.status}: {refusal}", *_warnings(met)]
+                say(json.dumps(refused | differences) if as_json else "\n".join(lines))
                 continue
             coverage = meter.measure(decision)
             if as_json:
-                print(json.dumps(_as_json(decision, coverage)))
+                print(json.dumps(_as_json(decision, coverage) | differences))
             else:
-                _print(opened, decision, coverage)
+                _print(opened, decision, coverage, met)
     return 0
 
 
@@ -44,7 +55,12 @@ def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
     return {"format": FORMAT, **stages, "coverage": [{**asdict(each), "warning": each.warning} for each in coverage]}
 
 
-def _print(model: Model, decision: Decision, coverage: list[Coverage]) -> None:
+def _warnings(met: dict[str, str]) -> list[str]:
+    """`met` has the sentence of each difference from the makers' Python, by its id."""
+    return [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
+
+
+def _print(model: Model, decision: Decision, coverage: list[Coverage], met: dict[str, str]) -> None:
     for number, (prompt, stage) in enumerate(
         zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
     ):
@@ -75,4 +91,6 @@ def _print(model: Model, decision: Decision, coverage: list[Coverage]) -> None:
             if each.question == question.id:
                 say(f"  label coverage: {each}" + (f"\n  warning: {each.warning}" if each.warning else ""))
         say()
+    if met:
+        say("\n".join(_warnings(met)) + "\n")
     say("Response\n" + json.dumps(decision.response, indent=2, ensure_ascii=False))

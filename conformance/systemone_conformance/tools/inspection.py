@@ -8,6 +8,8 @@ from statistics import median
 from string import ascii_uppercase, digits
 
 from systemone_fixtures.cases import case
+from systemone_fixtures.differences import Difference
+from systemone_fixtures.meeting import differences_met
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, Refusal, decide, inputs, labels
 from systemone_reference.loading import TEMPLATE_KEY
@@ -43,7 +45,7 @@ class Inspection:
 def inspect_model(model: Model, requests: Spool) -> Inspection:
     quantization, tolerance = for_file(model.engine.metadata.get("general.file_type", ""))
     note = f"weights are {quantization}, so scores may differ by {tolerance:g}"
-    warnings = [*_temperatures(model), *_labels(model), *_requests(model, requests)]
+    warnings = [*_temperatures(model), *_labels(model), *_requests(model, requests), *_makers(model, requests)]
     if not case.is_classifier(model.family):
         warnings += [*_template(model), *_budgets(model), *_control_tokens(model)]
     covered, doubts = _coverage(
@@ -156,8 +158,25 @@ def _requests(model: Model, requests: Spool) -> Iterator[str]:
         for fault in filter(faults.get, faults):
             found.setdefault(fault, []).append(number)
     for fault, numbers in found.items():
-        more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
-        yield f"{fault} request {', '.join(map(str, numbers[:10]))}{more}"
+        yield f"{fault} {_listed(numbers)}"
+
+
+def _makers(model: Model, requests: Spool) -> Iterator[str]:
+    """One warning for each difference from the makers' own Python. One that nearly all requests meet comes last."""
+    family = model.family.name
+    found: dict[Difference, list[int]] = {}
+    for number, request in enumerate(requests, start=1):
+        for difference in differences_met(model, request):
+            found.setdefault(difference, []).append(number)
+    for difference in sorted(found, key=lambda each: each.routine):
+        numbers = found[difference]
+        which = f"{len(numbers)} of your requests" if difference.routine else _listed(numbers)
+        yield f"{family}'s own Python differs on {which} ({difference.id}). {difference.said_of(family)}"
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10} more" if len(numbers) > 10 else ""
+    return f"request {', '.join(map(str, numbers[:10]))}{more}"
 
 
 def _coverage(model: Model, requests: Sequence[str]) -> tuple[str, list[str]]:

@@ -8,13 +8,15 @@ from systemone_reference.server import make_server
 
 from ..core.errors import CannotRun
 from ..core.terminal import note
-from ..oracle.opening import model_or_probe
+from ..oracle.opening import model_or_probe, under_rules
 
 
-def serve(model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, port: int) -> int:
-    with model_or_probe(model, family, mmproj, revision) as opened:
+def serve(
+    model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str, port: int
+) -> int:
+    with model_or_probe(model, family, mmproj, revision, rules) as opened:
         try:
-            server = make_server(partial(respond, opened), port)
+            server = make_server(partial(respond, under_rules(opened, rules)), port)
         except OSError as error:
             raise CannotRun(f"cannot listen on port {port} ({error.strerror}): choose another with --port") from None
         with server:

@@ -1,4 +1,4 @@
-"""The rules of the makers' own Python, which the models were trained with. Start reading at table.py.
+"""The rules of the makers' own Python, which the models were trained with. Start reading at families.py.
 
 They hold together with each family's released template, for requests that have only text.
 """
@@ -11,7 +11,9 @@ from ..families import FAMILIES
 from ..model import Family, Model
 from ..values import BadModel
 from .change import Change
-from .table import CHANGES
+from .families import CHANGES
+
+__all__ = ["CHANGES", "MAKERS", "RULES", "changed", "under_makers_rules"]
 
 RULES = ("llama.cpp", "makers")
 

@@ -1,17 +1,21 @@
 """Layouts of the makers' code, which cuts a long state where llama.cpp keeps all of it."""
 
+from dataclasses import replace
 from itertools import chain
 
 from ..budgets import within_budget
-from ..layouts import asks, expect_layout, places
+from ..inputs import render
+from ..layouts import MARKS, SEP, asks, expect_layout, places, unmarked
 from ..metadata import head_budget, mask_token, separator_token
 from ..model import Model
 from ..text import map_text
-from ..values import QUESTION_TYPES, Column, Prompt, Question, Request, require
+from ..values import QUESTION_TYPES, Column, Prompt, Question, Request, Spans, require
+from .change import Layout
 
 # A GGUF stores the budget of the question and its options, but not that of the whole prompt. The released
 # checkpoints pair a head of 192 tokens with 512 in all, and one of 256 with 1,024.
 SMALL_HEAD, SHORT_PROMPT, LONG_PROMPT = 192, 512, 1024
+MAX_JOINT_PROMPT = 16_384
 
 # These stand in for a request's own mask and separator while the text is split. No request holds a lone surrogate.
 OWN_MASK, OWN_SEPARATOR = "\ud804", "\ud805"
@@ -65,3 +69,20 @@ def parts_of(model: Model, request: Request, question: Question) -> tuple[str, s
     options[-1], _, state = options[-1].partition(sep)
     expect_layout(state.endswith(sep))
     return shown(text), shown(head.removesuffix(sep)), list(map(shown, options)), shown(state.removesuffix(sep))
+
+
+def spans_then_cut(layout: Layout, model: Model, request: Request) -> list[Prompt]:
+    """The one prompt of layouts.joint_spans, less as much of the state's end as it is too long."""
+    (prompt,) = layout(model, request)
+    excess = len(prompt.tokens) - MAX_JOINT_PROMPT
+    if excess <= 0 or request.media:
+        return [prompt]
+    pieces = render(model, request, request.questions[0], **MARKS).split(SEP)[:2]  # the opening, and the state
+    expect_layout(len(pieces) == 2 and all(piece == unmarked(piece) for piece in pieces))
+    opening, state = (len(model.engine.tokenize(piece)) for piece in pieces)
+    require(excess <= state, f"the questions alone take more than {MAX_JOINT_PROMPT:,} tokens")
+
+    assert isinstance(prompt.readout, Spans)
+    end = opening + state
+    tokens, kinds = (each[: end - excess] + each[end:] for each in (prompt.tokens, prompt.readout.kinds))
+    return [replace(prompt, tokens=tokens, readout=Spans(kinds), cut=excess)]
