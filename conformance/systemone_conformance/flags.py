@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from .core.errors import CannotRun
-from .core.options import EXAMPLES, KEY_VARIABLE, Options
+from .core.options import EXAMPLES, KEY_VARIABLE, LLAMA_CPP, MAKERS, TYPESAFE, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 BACKEND = click.Choice(["cpu", "cuda", "vulkan", "metal"])
@@ -59,8 +59,8 @@ def revision_option(text: str) -> Callable[[F], F]:
 
 def rules_option(command: F) -> F:
     text = "Whose rules for prompts and answers to follow: llama.cpp's, or the model makers' own Python."
-    choice = click.Choice(["llama.cpp", "makers"], case_sensitive=False)
-    return click.option("--rules", type=choice, default="llama.cpp", help=text)(command)
+    choice = click.Choice([LLAMA_CPP, MAKERS], case_sensitive=False)
+    return click.option("--rules", type=choice, default=LLAMA_CPP, help=text)(command)
 
 
 def format_option(text: str) -> Callable[[F], F]:
@@ -85,6 +85,7 @@ def check_flags(command: F) -> F:
         _text("--model-name", "NAME", 'Send this as "model", as a router needs.'),
         _text("--declare", "KEY=VALUE", "What the server offers, such as media=false. Repeatable.", multiple=True),
         file_option("--capabilities", "The same declarations, as TOML."),
+        format_option("What {model} is: a GGUF file, or a folder in the makers' format."),
         _text("--family", "NAME", "Only this family, or `json`. Repeatable.", "families", multiple=True),
         _text("--case", "GLOB", "Only the checks with such an id. Repeatable.", "cases", multiple=True),
         click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families."),
@@ -96,6 +97,13 @@ def check_flags(command: F) -> F:
         file_option("--mmproj", "Its projector."),
         _text("--requests", "FILE", "Your own requests, for --model. - is standard input."),
         revision_option("Judge by this revision instead of the one found."),
+        click.option(
+            "--dialect",
+            type=click.Choice([LLAMA_CPP, TYPESAFE], case_sensitive=False),
+            default=LLAMA_CPP,
+            help="The conventions to expect of its replies and errors.",
+        ),
+        rules_option,
         click.option("--strict", is_flag=True, help="Fail on llama.cpp's known divergences too."),
         file_option("--known", "Accept the failures that this file lists."),
         click.option("--require-gpu", is_flag=True, help="Refuse a server that runs on the CPU or a software device."),
@@ -133,6 +141,8 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun(f"unexpected {flags[0]!r}: only llama-server's flags may follow, with --server and after --")
     if (values["mmproj"] or values["requests"]) and not values["model"]:
         raise CannotRun("--mmproj and --requests need --model FILE")
+    if values["format"] == "hf" and (not values["launch"] or values["model"]):
+        raise CannotRun("--format hf needs --launch, with {model} for the folder, and no --model")
     if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"] or values["model"]):
         raise CannotRun(
             "--all-types needs the replicas, which --no-replicas, --golden-only, --url and --model leave out"

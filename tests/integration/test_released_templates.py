@@ -8,7 +8,7 @@ from systemone_conformance.checks.parity import CHOSEN
 from systemone_conformance.comparison.replies import first_difference
 from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.diagnosis.causes import prompt_diff
+from systemone_conformance.diagnosis.showing import shown_diff
 from systemone_conformance.targets.llama.templates import released_templates
 from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases import cases_for
@@ -43,7 +43,7 @@ def test_released_template(family, file_of, tmp_path):
             assert first_difference(expected, got, model.family, Tolerance(BY_BACKEND["cpu"])) is None, case.id
             if got.status == 200:
                 (shown,) = server.shown_prompts(1)
-                assert prompt_diff(model, decide(model, case.request), [shown]) == ""
+                assert shown_diff(model, decide(model, case.request).prompts, [shown]) == ""
                 answered += 1
     assert answered >= 4
 

@@ -304,7 +304,7 @@ FAULTS = [
         "openjev/media.parts.wrapped",
         patched(media__file_in=lambda family, part: None),
         "tokens",
-        "another number of tokens",
+        "the prompts differ",
     ),
     (
         "openjev/media.marker.in-text",

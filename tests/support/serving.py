@@ -4,10 +4,13 @@ import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from unittest.mock import patch
 
 from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
+from systemone_conformance.diagnosis import doctor
+from systemone_conformance.oracle.answers import Oracle
 from systemone_conformance.run.executor import execute
 from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.targets.capabilities import Capabilities
@@ -15,10 +18,9 @@ from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.protocol import Build, Description, NotStarted
 from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_conformance.targets.url import Running
-from systemone_fixtures.references import reference
 from systemone_fixtures.replicas.files import replica_reference
 from systemone_reference import BadModel
-from systemone_reference.families import FAMILIES
+from systemone_reference.families import FAMILIES, LATEST
 from systemone_reference.server import make_server
 
 ON_CPU = Description(build=Build(backend="cpu"))
@@ -56,7 +58,7 @@ def probe_in(path):
 def right_model(setup):
     if setup.replica:
         return replica_reference(setup.family, setup.replica, setup.projector)
-    return reference(setup.family, setup.variant, setup.projector)
+    return Oracle(Options(), LATEST).model(setup)
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,14 @@ class Planted:
         return self
 
 
-def findings(folder, fault, *cases, description=ON_CPU, **options):
-    """The finding of each check that matches, by id. There is no survey, so the fault meets only those checks."""
+def findings(folder, fault, *cases, description=ON_CPU, reads_back=False, **options):
+    """The finding of each check that matches, by id. There is no survey, so the fault meets only those checks.
+
+    Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.
+    """
     chosen = Options(families=(cases[0].split("/")[0],), cases=cases, jobs=1, **options)
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
     checks = chosen_checks(chosen, survey, Spool(folder))
-    found = execute(checks, chosen, survey, folder, lambda done: None)
+    with patch.object(doctor, "SECONDS_TO_SPARE", doctor.SECONDS_TO_SPARE if reads_back else 0):
+        found = execute(checks, chosen, survey, folder, lambda done: None)
     return {str(check.id): finding for check, finding in zip(checks, found, strict=True)}

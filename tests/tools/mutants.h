@@ -1,5 +1,6 @@
 // Every mutant is compiled in. MUTANT=n switches one on. With MUTANT_TRACE=FILE none is on, and
 // byte n of the file is set whenever mutant n would have made a difference.
+#include <cstdio>
 #include <cstdlib>
 #include <fcntl.h>
 #include <string>
@@ -37,3 +38,19 @@ COMPARISON(More, >, a >= b)
 COMPARISON(AtLeast, >=, a > b)
 COMPARISON(Equal, ==, false)
 COMPARISON(Unequal, !=, true)
+
+// With MUTANT_DUMP=FILE, a line of JSON for each prompt: its number in the request, its tokens and its scores.
+template <typename Tokens, typename Scores> static void dump(size_t index, const Tokens & tokens, const Scores & scores) {
+    if (FILE * file = getenv("MUTANT_DUMP") ? fopen(getenv("MUTANT_DUMP"), "a") : nullptr) {
+        fprintf(file, "[%zu, \"", index);
+        for (size_t i = 0; i < tokens.size(); i++) {
+            fprintf(file, "%d ", tokens[i]);
+        }
+        fprintf(file, "\", \"");
+        for (float score : scores) {
+            fprintf(file, "%g ", score);
+        }
+        fprintf(file, "\"]\n");
+        fclose(file);
+    }
+}

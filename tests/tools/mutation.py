@@ -3,8 +3,9 @@
     mutation.py FOLDER [N]      with N, only every N-th mutant
 
 One run of the suite records which checks each mutant would affect. Each mutant is then switched on, and
-those checks run until one fails. FOLDER keeps the build and the results, so a second run tries only
-the survivors.
+those checks run until one fails. In that family they then run again with their diagnosis, which grading.py
+holds against what the server really did. FOLDER keeps the build and which check catches each mutant, so a
+second run hunts only the survivors.
 """
 
 import json
@@ -22,19 +23,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
+from grading import GRADES, Inside, graded
 from planting import Mutant, function_lines, plant
 from relink import relink, server_source
 from systemone_conformance.core.findings import Finding
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
 from systemone_conformance.core.spool import Spool
+from systemone_conformance.run.executor import execute
 from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.run.surveying import survey
 from systemone_conformance.run.worker import Worker
 
 FOLDER = Path(sys.argv[1]).absolute()
-OPTIONS = Options(server=FOLDER / "llama-server", timeout=10, no_replicas=True)
+OPTIONS = Options(server=FOLDER / "llama-server", timeout=10, jobs=1, no_replicas=True)
 FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families
+MOST_DIAGNOSED = 60  # of the checks that a mutant affects
+LAST_WORDS = 'SLT_DBG(slot, "%s", "sending decision result'  # of the function that has the scores
 
 
 def build() -> list[Mutant]:
@@ -43,11 +48,11 @@ def build() -> list[Mutant]:
     decision = plant("server-decision.cpp", decision, range(1, decision.count("\n")), mutants)
     for opening in ("void send_decision(", "this->post_systemone ="):
         context = plant("server-context.cpp", context, function_lines(context, opening), mutants)
-    if not (FOLDER / "llama-server").exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        sources = {"server-decision.cpp": decision, "server-context.cpp": context}
-        header = Path(__file__).with_name("mutants.h").absolute()
-        relink(FOLDER, sources, ("-O0", "-include", str(header)), limits="ulimit -d 2000000")  # some mutants never stop
+    context = context.replace(LAST_WORDS, f"dump(res->index, slot.task->tokens, res->scores); {LAST_WORDS}")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    sources = {"server-decision.cpp": decision, "server-context.cpp": context}
+    header = Path(__file__).with_name("mutants.h").absolute()
+    relink(FOLDER, sources, ("-O0", "-include", str(header)), limits="ulimit -d 2000000")  # some mutants never stop
     return mutants
 
 
@@ -105,6 +110,24 @@ def hunt(task: tuple[int, list[str]]) -> str | None:
     return None
 
 
+def diagnose(task: tuple[int, list[str]]) -> tuple[str, list[str]]:
+    """The grade of the report on these checks, and a line for each of its causes."""
+    number, names = task
+    found, checks = planned()[0], [planned()[1][name] for name in names]
+    with TemporaryDirectory(dir=FOLDER) as folder:
+        with patch.dict(USER_ENVIRONMENT, MUTANT=str(number)):
+            findings = execute(checks, OPTIONS, found, Path(folder), lambda done: None)
+        return graded(list(zip(checks, findings, strict=True)), Inside(OPTIONS, found, Path(folder), number))
+
+
+def in_its_family(number: int, caught_by: str, names: list[str]) -> list[str]:
+    """The affected checks of the family that caught it, or a sample of them."""
+    catcher = caught_by.split()[1]
+    own = [name for name in names if name.split("/")[0] == catcher.split("/")[0]]
+    sample = {catcher, *random.Random(number).sample(own, min(len(own), MOST_DIAGNOSED))}
+    return [name for name in own if name in sample]
+
+
 def shortlist(number: int, names: list[str]) -> list[str]:
     """The affected checks of a few of the affected families, as `check --family` would run them."""
     families = list(dict.fromkeys(name.split("/")[0] for name in names))
@@ -139,7 +162,17 @@ def main() -> None:
                 print(
                     f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True
                 )
+        failed = [n for n in sample if caught.get(n, "").startswith("fail")]
+        tasks, grades, counts = [(n, in_its_family(n, caught[n], affected[n])) for n in failed], Counter(), Counter()
+        for number, (grade, causes) in zip(failed, pool.map(diagnose, tasks), strict=True):
+            grades[grade] += 1
+            counts[len(causes)] += 1
+            mutant = mutants[number]
+            print(f"{number} {grade}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:100]}")
+            print("".join(f"    {cause}\n" for cause in causes), end="", flush=True)
     print(f"Of {len(sample)} mutants:", dict(Counter(caught.get(n, "survive").split()[0] for n in sample)))
+    print(f"Of the {len(failed)} that fail:", {grade: grades[grade] for grade in GRADES})
+    print("By the number of causes in the report:", dict(sorted(counts.items())))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from typing import Any
 
 from systemone_fixtures.records import encode
 from systemone_reference import Model, Reply
-from systemone_reference.families import families_in
 from systemone_reference.model import Family
 
 from ..comparison.gaps import widest_gap
@@ -40,7 +39,7 @@ class Bench:
 
     @property
     def family(self) -> Family:
-        return families_in(self.survey.revision.judged_by)[self.setup.family]
+        return self.oracle.family(self.setup.family)
 
     @property
     def model(self) -> Model:

@@ -58,8 +58,11 @@ def _in_turn(records: Sequence[Record], bench: Bench) -> Finding:
 
 
 def _together(records: Sequence[Record], bench: Bench) -> Finding:
+    rights = {record.request: bench.oracle.reply_to(record, bench.setup) for record in records}
     replies = bench.send_together([record.request for record in records])
     if isinstance(replies, Finding):
-        expected = next((record.reply for record in records if record.request == replies.request), None)
+        expected = rights.get(replies.request)
         return replace(replies, evidence=Evidence(expected, None) if expected else None)
-    return worst(judge(bench, record.request, record.reply, got) for record, got in zip(records, replies, strict=True))
+    return worst(
+        judge(bench, each.request, rights[each.request], got) for each, got in zip(records, replies, strict=True)
+    )

@@ -76,11 +76,12 @@ def _same_as_text(bench: Bench, style: Style, value: Json) -> Finding:
     if isinstance(replies, Finding):
         return replies
     found = agreement(bench, replies[0], replies[1], request, "a state is not answered as its own JSON text is")
-    return found if found.fine else replace(found, stage="rendering", detail=f"the text was {style(value)}")
+    return found if found.fine else replace(found, stage="rendering", detail=f"the text was {style(value)}", vague=True)
 
 
 def _independent(changed: Json, bench: Bench) -> Finding:
-    if bench.setup.family == UNKNOWN_FAMILY:
+    is_in_contract = bench.tolerance.conventions.is_typesafe and changed == CHANGED_QUESTIONS["ids"]
+    if bench.setup.family == UNKNOWN_FAMILY and not is_in_contract:
         return not_applicable("independence of the questions", "only some families promise it: give --family")
     replies = ask(bench, about(STATE), about(STATE, changed))
     if isinstance(replies, Finding):

@@ -9,14 +9,24 @@ from systemone_reference import Reply
 from systemone_reference.families import families_in
 from systemone_reference.text import map_text
 
-from ..comparison.replies import Difference, error_message, first_difference, summary, worst_question
+from ..comparison.replies import (
+    Difference,
+    content_difference,
+    error_message,
+    faults_of_form,
+    has_numbers,
+    summary,
+    worst_question,
+)
 from ..comparison.tolerance import Tolerance
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Evidence, Finding
+from ..core.parts import NUMBERS, PROMPT
 from ..diagnosis.divergences import recognise
 from ..diagnosis.sightings import Sighting, WrongReply
 from ..diagnosis.variations import attempt, remembering, values
 from ..oracle.answers import is_too_long, prompts_of
 from ..targets.llama.messages import over_any_size, prompt_too_long
+from . import dialects
 from .bench import Bench
 
 
@@ -27,30 +37,51 @@ def trial(bench: Bench, request: str, expected: Reply | None = None) -> Finding:
 
 
 def judge(bench: Bench, request: str, expected: Reply, got: Reply | Finding) -> Finding:
+    """What the reply says and how it is written are judged apart, so that neither hides the other."""
     if isinstance(got, Finding):
         return replace(got, request=request, evidence=Evidence(expected, None))
     tolerance = bench.tolerance_for(request)
+    if tolerance.conventions.is_typesafe and (left_open := dialects.left_open(bench, request, expected, got)):
+        return left_open
+    content = _content(bench, request, expected, got, tolerance)
+    faults = {each.cause: each for each in faults_of_form(expected, got, bench.family, tolerance)}
+    if not faults and content.outcome != FAIL:
+        return content
+    found = [_of_form(each, request, expected, got) for each in faults.values()]
+    first, *others = [content, *found] if content.outcome == FAIL else found
+    right_parts = (PROMPT, NUMBERS) if content.outcome == PASS and content.gap is not None else ()
+    return dialects.with_flags(bench, replace(first, also=tuple(others), right_parts=right_parts), expected, got)
+
+
+def _of_form(fault: Difference, request: str, expected: Reply, got: Reply) -> Finding:
+    return replace(
+        _failure(fault, request, expected, got),
+        stage="calibration" if fault.blames.startswith("calibration") else "answer",
+        cause=fault.cause,
+        blames=fault.blames,
+        vague=fault.vague,
+    )
+
+
+def _failure(difference: Difference, request: str, expected: Reply, got: Reply) -> Finding:
+    right, own = (summary(reply, difference.question) for reply in (expected, got))
+    return Finding(FAIL, detail=difference.text, expected=right, got=own, request=request)
+
+
+def _content(bench: Bench, request: str, expected: Reply, got: Reply, tolerance: Tolerance) -> Finding:
     wrong_length = _wrong_length(bench, request, expected, got)
-    difference = first_difference(expected, got, bench.family, tolerance) or wrong_length
-    in_numbers = got.status == 200 and (difference is None or difference.kind == "numbers")
+    difference = content_difference(expected, got, tolerance) or wrong_length
+    answered = expected.status == got.status == 200
+    if answered and difference is None and not has_numbers(got, expected):
+        return Finding(NOT_JUDGED)  # which is a fault of its shape
+    in_numbers = answered and (difference is None or difference.kind == "numbers")
     gap = worst_question(expected, got, tolerance)[1] if in_numbers else None
     if difference is None:
         return Finding(PASS, gap=gap, tolerance=tolerance.gap)
-
-    failure = Finding(
-        FAIL,
-        detail=difference.text,
-        expected=summary(expected, difference.question),
-        got=summary(got, difference.question),
-        request=request,
-        gap=gap,
-        tolerance=tolerance.gap,
-    )
-    if difference.kind == "shape":
-        return replace(failure, evidence=Evidence(expected, got))
+    failure = replace(_failure(difference, request, expected, got), gap=gap, tolerance=tolerance.gap)
 
     def matches(reply: Reply) -> bool:
-        return not wrong_length and not first_difference(reply, got, bench.family, tolerance.with_doubt)
+        return not wrong_length and not content_difference(reply, got, tolerance.with_doubt)
 
     seen = WrongReply(remembering(bench.model), encode(request), expected, got, matches)
     if _is_permitted(seen):

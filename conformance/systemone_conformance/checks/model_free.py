@@ -1,6 +1,7 @@
 """What the golden files cover on a probe, as far as it can be seen on a model that the suite does not have."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.cases import case
@@ -9,18 +10,29 @@ from systemone_reference.families import FAMILIES
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
-from ..comparison.derived import derived_fault
+from ..comparison import typesafe
+from ..comparison.conventions import Conventions
+from ..comparison.derived import derived_faults
 from ..comparison.gaps import widest_gap
-from ..comparison.replies import same, shape_difference, show, summary, tokens_in
+from ..comparison.replies import (
+    rounding_difference,
+    same,
+    shape_difference,
+    show,
+    summary,
+    tokens_in,
+    with_formulas_in_use,
+)
 from ..core.checks import Setup
 from ..core.findings import FAIL, PASS, Finding, worst
+from ..core.options import TYPESAFE
 from .bench import Bench
 from .check import Check
+from .dialects import flagged
 from .invariants import invariant_checks
-from .own_replies import QUESTIONS, STATE, TEAM, about, agreement, ask, misshapen, unanswered
+from .own_replies import QUESTIONS, STATE, STATES, TEAM, about, agreement, ask, misshapen, unanswered
 
 LONG_STATE = " ".join(f"Note {i}: the customer wrote again." for i in range(8))
-STATES = (STATE, "Thank you, all is well.", "?")
 LOUD_REPEAT = 0.5  # twice the noise that was measured on Q4_0 weights
 REFUSED_BY_ALL = {
     "request.json": case.body()[:-1],
@@ -64,10 +76,9 @@ def _usage(bench: Bench) -> Finding:
     if not 0 < short < long < longest:
         cause = "input_tokens does not grow with the state and the questions"
         return Finding(FAIL, "answer", cause, got=f"{short}, then {long}, then {longest}", request=requests[-1])
-    if replies[0].body["usage"]["output_tokens"]:
-        return Finding(
-            FAIL, "answer", "output_tokens is not 0", got=show(replies[0].body["usage"]), request=requests[0]
-        )
+    usage = replies[0].body["usage"]
+    if usage["output_tokens"] and not bench.tolerance.conventions.is_typesafe:
+        return flagged(bench, Finding(FAIL, "answer", "output_tokens is not 0", got=show(usage), request=requests[0]))
     return Finding(PASS)
 
 
@@ -107,15 +118,28 @@ def _derived(requirement: str, bench: Bench) -> Finding:
     replies = ask(bench, *requests)
     if isinstance(replies, Finding):
         return replies
-    families = [FAMILIES[bench.setup.family]] if bench.setup.family in FAMILIES else FAMILIES.values()
-    fewest = min((list(_derived_faults(requests, replies, family)) for family in families), key=len)
-    return next((fault for fault in fewest if fault.blames == requirement), Finding(PASS))
+    families = [bench.family] if bench.setup.family in FAMILIES else FAMILIES.values()
+
+    def first_fault(conventions: Conventions) -> Finding | None:
+        faults = (list(_derived_faults(requests, replies, family, conventions)) for family in families)
+        return next((fault for fault in min(faults, key=len) if fault.blames == requirement), None)
+
+    seen = bench.tolerance.conventions
+    if fault := first_fault(seen):
+        return fault if first_fault(replace(seen, dialect=TYPESAFE)) else flagged(bench, fault)
+    if seen.decimals and not seen.is_typesafe and requirement == "calibration.softmax":
+        rounded = rounding_difference(seen.decimals)
+        return flagged(
+            bench, Finding(FAIL, "answer", rounded.cause, requirement, got=summary(replies[0]), request=requests[0])
+        )
+    return Finding(PASS)
 
 
-def _derived_faults(requests: list[str], replies: list[Reply], family: Family) -> Iterator[Finding]:
+def _derived_faults(requests: list[str], replies: list[Reply], family: Family, seen: Conventions) -> Iterator[Finding]:
+    family = with_formulas_in_use(family, seen)
     for request, reply in zip(requests, replies, strict=True):
         for name, answer in reply.body["answers"].items():
-            if fault := derived_fault(answer, _in_order(answer), family):
+            for fault in derived_faults(answer, _in_order(answer), family, seen.rounding):
                 got = summary(reply, name)
                 yield Finding(FAIL, "answer", fault.cause, fault.requirement, fault.text, got=got, request=request)
 
@@ -132,11 +156,16 @@ def _refused(request: str, bench: Bench) -> Finding:
     got = bench.send(request)
     if isinstance(got, Finding):
         return got
+    if bench.tolerance.conventions.is_typesafe and 400 <= got.status < 500:
+        return Finding(PASS)
     if got.status != 400:
         cause = f"an invalid request gets {got.status}"
-        return Finding(FAIL, "parsing", cause, expected="400", got=summary(got), request=request)
-    wrong = shape_difference(got)
-    return misshapen(wrong, got, request) if wrong else Finding(PASS)
+        fault = Finding(FAIL, "parsing", cause, expected="400", got=summary(got), request=request)
+    elif wrong := shape_difference(got):
+        fault = misshapen(wrong, got, request)
+    else:
+        return Finding(PASS)
+    return flagged(bench, fault) if got.status < 500 and typesafe.has_detail(got) else fault
 
 
 def _repeat(bench: Bench) -> Finding:

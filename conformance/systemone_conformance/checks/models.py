@@ -65,16 +65,24 @@ def _never_cut(bench: Bench) -> Finding:
     pairs += [] if family.fixed_question else [([1, 2], [n % 10 for n in range(3000)])]
     findings = []
     for short, long in pairs:
-        if not (control := trial(bench, request(short))).fine:
+        if not (control := trial(bench, request(short))).fine and not control.right_parts:
             return control
         got = bench.send(request(long))
         if isinstance(got, Reply) and got.status == 413:  # a stated limit on the body is no cut
             findings.append(not_applicable("states past its limit on the body", "a huge state gets 413"))
             continue
         found = judge(bench, request(long), bench.expect(request(long)), got)
-        if found.outcome == FAIL and isinstance(got, Reply) and got.status == 200:
+        if found.evidence and isinstance(got, Reply) and got.status == 200:
             detail = f"a short state is answered right, and one of length {len(long):,} is not"
-            return replace(found, stage="parsing", cause="the state is cut", detail=detail, vague=True, evidence=None)
+            return replace(
+                found,
+                stage="parsing",
+                cause="the state is cut",
+                detail=detail,
+                vague=True,
+                evidence=None,
+                also=found.also,
+            )
         findings.append(found)
     return worst([control, *findings])
 

@@ -7,13 +7,15 @@ from systemone_fixtures.cases import case
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
-from ..comparison.gaps import answer_gap
+from ..comparison.conventions import unrounded
+from ..comparison.gaps import widest_gap
 from ..comparison.replies import Difference, shape_difference, summary, tokens_in
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding
 from ..targets.llama.messages import over_any_size
 from .bench import Bench
 
 STATE = "The parcel came two days late, and the box was crushed."
+STATES = (STATE, "Thank you, all is well.", "?")
 QUESTIONS = {
     "team": case.choice({"billing": None, "shipping": "Delivery", "other": None, "sales": None}, "Which team?"),
     "urgency": case.score(["low", "middle", "high"], "How urgent is it?"),
@@ -59,8 +61,11 @@ def misshapen(wrong: Difference, got: Reply, request: str) -> Finding:
 def agreement(bench: Bench, first: Reply, second: Reply, request: str, cause: str) -> Finding:
     """Whether `second`, the reply to `request`, repeats `first` in the questions that it has."""
     before, after = first.body["answers"], second.body["answers"]
-    gap = max(answer_gap(before[name.removeprefix(RENAMED)], answer) for name, answer in after.items())
-    counted_alike = len(before) != len(after) or tokens_in(first) == tokens_in(second)
+    like = Reply(200, {"answers": {name: before[name.removeprefix(RENAMED)] for name in after}})
+    gap = widest_gap(like, unrounded(second, like, 2 * bench.tolerance.conventions.rounding))
+    counted_alike = (
+        len(before) != len(after) or bench.tolerance.conventions.is_typesafe or tokens_in(first) == tokens_in(second)
+    )
     if counted_alike and gap <= 2 * bench.tolerance.gap:  # both replies have noise
         return Finding(PASS)
     if counted_alike and gap <= 2 * bench.tolerance.doubt:

@@ -12,6 +12,7 @@ from systemone_reference.families import FAMILIES
 from ..core.checks import Setup
 from ..core.findings import PASS, Finding, not_applicable
 from ..oracle.answers import is_too_long
+from ..targets.editions import OURS
 from ..targets.survey import RevisionFound
 from .bench import Bench
 from .check import Check
@@ -36,7 +37,7 @@ def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
 
 
 def replay(record: Record, bench: Bench) -> Finding:
-    return trial(bench, record.request, record.reply)
+    return trial(bench, record.request, bench.oracle.reply_to(record, bench.setup))
 
 
 def _unsafe(bench: Bench) -> Finding:
@@ -53,7 +54,7 @@ def live_checks(family: str) -> Iterator[Check]:
 def _live(case_id: str, bench: Bench) -> Finding:
     case = next(case for case in logic_cases(bench.setup.family) if case.id == case_id)
     request = case.text(bench.model)
-    is_recorded = bench.family == FAMILIES[bench.setup.family]
+    is_recorded = bench.oracle.edition == OURS and bench.family == FAMILIES[bench.setup.family]
     expected = bulky_replies(bench.setup.family)[case_id] if is_recorded else bench.expect(request)
     got = bench.send(request)
     finding = judge(bench, request, expected, got)

@@ -1,7 +1,8 @@
-"""The first way in which a reply differs from the right one."""
+"""The ways in which a reply differs from the right one. None of them hides another."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from systemone_fixtures.schemas import violation
@@ -10,35 +11,111 @@ from systemone_reference.model import Family
 from systemone_reference.values import Json
 
 from ..core.terminal import shorten
-from .derived import derived_fault
+from .conventions import Conventions, unrounded
+from .derived import Fault, derived_faults
 from .gaps import gaps
 from .tolerance import Tolerance
 
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Literal["status", "shape", "tokens", "derived", "legend", "numbers"]
+    kind: Literal["status", "tokens", "numbers", "legend", "shape", "derived"]
     text: str
     question: str | None = None
-    cause: str = ""  # if the reply alone shows it
+    cause: str = ""  # if the reply alone shows it, which makes it a fault of its form
     blames: str = ""  # and the requirement that it then breaks
+    vague: bool = False
 
 
 def first_difference(expected: Reply, got: Reply, family: Family, tolerance: Tolerance) -> Difference | None:
+    return content_difference(expected, got, tolerance) or next(faults_of_form(expected, got, family, tolerance), None)
+
+
+def content_difference(expected: Reply, got: Reply, tolerance: Tolerance, legends: bool = True) -> Difference | None:
+    """In what the reply says, as far as that can be made out, however it is written."""
+    if expected.status != 200 or got.status != 200:
+        return _status_difference(expected, got, tolerance.conventions)
+    numbers = None
+    if has_numbers(got, expected):
+        name, gap = worst_question(expected, got, tolerance)
+        text = f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance.gap:.3g}"
+        numbers = Difference("numbers", text, name) if gap > tolerance.gap else None
+    # TypeSafe's contract does not say which tokens count. There a count only helps to explain wrong numbers.
+    counted, right = counted_in(got), tokens_in(expected)
+    if counted not in (None, right) and (numbers or not tolerance.conventions.is_typesafe):
+        return Difference("tokens", f"{counted} input tokens instead of {right}", numbers.question if numbers else None)
+    return numbers or (legend_difference(expected, got) if legends else None)
+
+
+def faults_of_form(expected: Reply, got: Reply, family: Family, tolerance: Tolerance) -> Iterator[Difference]:
+    """Those that the reply shows by itself."""
+    conventions = tolerance.conventions
+    if got.status != expected.status or (got.status != 200 and conventions.is_typesafe):
+        return
+    if wrong := shape_difference(got, expected):
+        yield wrong
+    if wrong or got.status != 200:
+        return
+    if got.body["usage"]["output_tokens"] and not conventions.is_typesafe:
+        yield Difference("derived", show(got.body["usage"]), cause="output_tokens is not 0", blames="response.usage")
+    faults = list(_derived(expected, got, family, conventions))
+    for name, fault in faults:
+        text = f"question {show(name)}: {fault.text}"
+        yield Difference("derived", text, name, fault.cause, fault.requirement, fault.vague)
+    if conventions.decimals and not conventions.is_typesafe:
+        unforgiving = replace(tolerance, conventions=Conventions())
+        strictly = list(_derived(expected, got, family, Conventions()))
+        gap, forgiven = (worst_question(expected, got, each)[1] for each in (unforgiving, tolerance))
+        if strictly != faults or gap > tolerance.gap >= forgiven:
+            yield rounding_difference(conventions.decimals)
+
+
+def rounding_difference(decimals: int) -> Difference:
+    cause = f"the numbers are rounded to {decimals} decimals"
+    return Difference("derived", "the other checks allow for that", cause=cause, blames="calibration.softmax")
+
+
+def _derived(expected: Reply, got: Reply, family: Family, conventions: Conventions) -> Iterator[tuple[str, Fault]]:
+    family = with_formulas_in_use(family, conventions)
+    for name, right in expected.body["answers"].items():
+        keys = list(right.get("probabilities", ()))
+        for fault in derived_faults(got.body["answers"][name], keys, family, conventions.rounding):
+            yield name, fault
+
+
+def with_formulas_in_use(family: Family, conventions: Conventions) -> Family:
+    """TypeSafe's contract only recommends its confidence, so there a server is held to the one that it uses."""
+    if not (conventions.is_typesafe and conventions.may_choose_confidence):
+        return family
+    choice, score = conventions.choice_confidence, conventions.score_confidence
+    return replace(
+        family, choice_confidence=choice or family.choice_confidence, score_confidence=score or family.score_confidence
+    )
+
+
+def _status_difference(expected: Reply, got: Reply, conventions: Conventions) -> Difference | None:
+    """Under TypeSafe's contract, a check of its own holds a refusal to its status and body."""
+    if conventions.is_typesafe and got.status // 100 == expected.status // 100:
+        return None
     if got.status != expected.status:
         return Difference("status", f"status {got.status} instead of {expected.status}")
-    if wrong := shape_difference(got, expected):
-        return wrong
-    if got.status != 200:
-        kind, right = got.body["error"]["type"], expected.body["error"]["type"]
-        return None if kind == right else Difference("status", f"an error of type {kind} instead of {right}")
-    if wrong := usage_difference(expected, got) or exact_difference(expected, got, family):
-        return wrong
-    name, gap = worst_question(expected, got, tolerance)
-    if gap > tolerance.gap:
-        text = f"question {show(name)} is off by {gap:.3g}; the tolerance is {tolerance.gap:.3g}"
-        return Difference("numbers", text, name)
-    return None
+    if violation("error", got.body):
+        return None
+    kind, right = got.body["error"]["type"], expected.body["error"]["type"]
+    return None if kind == right else Difference("status", f"an error of type {kind} instead of {right}")
+
+
+def has_numbers(got: Reply, like: Reply) -> bool:
+    """Whether it has a probability for each option of `like`, whatever else it lacks."""
+    try:
+        for name, right in like.body["answers"].items():
+            own = got.body["answers"][name]
+            shares = [own["probabilities"][key] for key in right.get("probabilities", ())] or [own["noul"]]
+            if own["type"] != right["type"] or not all(type(share) in (int, float) for share in shares):
+                return False
+    except (LookupError, TypeError):
+        return False
+    return True
 
 
 def shape_difference(got: Reply, like: Reply | None = None) -> Difference | None:
@@ -64,34 +141,33 @@ def tokens_in(reply: Reply) -> int:
     return int(reply.body["usage"]["input_tokens"])
 
 
-def usage_difference(expected: Reply, got: Reply) -> Difference | None:
-    usage, right = got.body["usage"], expected.body["usage"]
-    if usage["input_tokens"] != right["input_tokens"]:
-        return Difference("tokens", f"{usage['input_tokens']} input tokens instead of {right['input_tokens']}")
-    if usage["output_tokens"]:
-        return Difference("derived", show(usage), cause="output_tokens is not 0", blames="response.usage")
-    return None
+def counted_in(reply: Reply) -> int | None:
+    """The same, of a reply that may have any shape."""
+    usage = reply.body.get("usage") if isinstance(reply.body, dict) else None
+    count = usage.get("input_tokens") if isinstance(usage, dict) else None
+    return int(count) if isinstance(count, int | float) else None
 
 
-def exact_difference(expected: Reply, got: Reply, family: Family) -> Difference | None:
-    """In the values that no noise can move."""
-    for name, right in expected.body["answers"].items():
-        answer = got.body["answers"][name]
-        if fault := derived_fault(answer, list(right.get("probabilities", ())), family):
-            return Difference("derived", f"question {show(name)}: {fault.text}", name, fault.cause, fault.requirement)
-        if right["type"] == "score" and not same(answer["legend"], right["legend"]):
-            return Difference("legend", f"legend {show(answer['legend'])} instead of {show(right['legend'])}", name)
+def legend_difference(expected: Reply, got: Reply) -> Difference | None:
+    """A legend that is missing is a fault of the shape."""
+    for name, right in expected.body["answers"].items() if has_numbers(got, expected) else ():
+        legend = got.body["answers"][name].get("legend")
+        if right["type"] == "score" and isinstance(legend, dict) and not same(legend, right["legend"]):
+            return Difference("legend", f"legend {show(legend)} instead of {show(right['legend'])}", name)
     return None
 
 
 def worst_question(expected: Reply, got: Reply, tolerance: Tolerance) -> tuple[str, float]:
     """The question that is furthest off, and its gap in the tolerance's unit."""
+    got = unrounded(got, expected, tolerance.conventions.rounding)
     scaled = {name: gap * tolerance.temperatures.get(name, 1) for name, gap in gaps(expected, got).items()}
     return max(scaled.items(), key=lambda item: item[1])
 
 
 def error_message(reply: Reply) -> str:
-    error = reply.body.get("error") if isinstance(reply.body, dict) else None
+    error = reply.body.get("error", reply.body.get("detail")) if isinstance(reply.body, dict) else None
+    if isinstance(error, list) and error and isinstance(error[0], dict):
+        return str(error[0].get("msg", ""))
     return str(error.get("message", "") if isinstance(error, dict) else error or "")
 
 

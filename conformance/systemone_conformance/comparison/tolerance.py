@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from .conventions import Conventions
+
 # All in centred log-probabilities.
 BY_BACKEND = {"cpu": 0.006}
 WIDEST = 0.02  # half the weakest one-byte change; for every other backend
@@ -30,6 +32,7 @@ class Tolerance:
     why_in_doubt: str = NOISY
     # By question. With these, both limits are in scores, and each question's temperature scales them.
     temperatures: Mapping[str, float] = field(default_factory=dict)
+    conventions: Conventions = field(default_factory=Conventions)
 
     @property
     def with_doubt(self) -> "Tolerance":

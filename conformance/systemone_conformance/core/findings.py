@@ -53,12 +53,22 @@ class Finding:
     optional: bool = False  # unsupported, but nothing that the server has to offer
     operations: tuple[tuple[str, str], ...] = ()  # each device, with each operation that it was seen to run
     shared_from: str = ""  # the family that ran this check for all those that have the same code in it
-    vague: bool = False  # its cause says little, and gives way to one that a replica has located
+    vague: bool = False  # its cause says little, and gives way to one that can account for it
+    follows: bool = False  # it was given another check's cause, as one of its consequences
+    also: tuple["Finding", ...] = ()  # further faults of the same reply, each with a cause of its own
+    right_parts: tuple[str, ...] = ()  # of the verdict, that this failure showed to be right
+    flag: str = ""  # with this flag, it would be no fault
+    conventions: tuple[str, ...] = ()  # how the server was seen to write its replies, in words
     evidence: Evidence | None = None
 
     @property
     def fine(self) -> bool:
         return self.outcome in (PASS, KNOWN)
+
+    @property
+    def faults(self) -> tuple["Finding", ...]:
+        """Itself and the further ones, if it is a failure."""
+        return (self, *self.also) if self.outcome == FAIL else ()
 
 
 @dataclass(frozen=True)
@@ -76,4 +86,8 @@ def not_applicable(unchecked: str, why: str) -> Finding:
 
 def worst(findings: Iterable[Finding]) -> Finding:
     """A crash comes before any other failure, or a list of known failures could absorb it."""
-    return max(findings, key=lambda finding: (BEST_FIRST.index(finding.outcome), finding.fatal, finding.gap or 0))
+
+    def badness(finding: Finding) -> tuple[int, bool, bool, float]:
+        return BEST_FIRST.index(finding.outcome), finding.fatal, finding.evidence is not None, finding.gap or 0
+
+    return max(findings, key=badness)

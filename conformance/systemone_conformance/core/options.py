@@ -6,6 +6,7 @@ from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
 EXAMPLES = 6
+LLAMA_CPP, TYPESAFE, MAKERS = "llama.cpp", "typesafe", "makers"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Options:
     capabilities: Path | None = None
     declare: tuple[str, ...] = ()
     require_gpu: bool = False
+    format: str = "gguf"
 
     # the checks
     model: Path | None = None
@@ -37,6 +39,8 @@ class Options:
 
     # judging and running
     revision: str | None = None
+    dialect: str = LLAMA_CPP
+    rules: str = LLAMA_CPP
     strict: bool = False
     known: Path | None = None
     timeout: float | None = None

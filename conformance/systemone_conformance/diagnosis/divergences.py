@@ -4,12 +4,12 @@ A divergence must not hide another fault. So it is recognised only if a variatio
 predicts the server's whole reply, or, for an error, by both the error and its class of input.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from systemone_fixtures.records import span_of_revisions
-from systemone_reference import respond
+from systemone_reference import Model, Reply, respond
 from systemone_reference.model import Revision
 
 from ..comparison.replies import error_message
@@ -214,19 +214,30 @@ def recognise(seen: Sighting, revision: Revision) -> list[Divergence]:
     for divergence in candidates:
         if (sign := divergence.signs.get(type(seen))) and sign(seen):
             return [divergence]
-    return _predicting(seen, candidates) if isinstance(seen, WrongReply) else []
+    return _predicting(seen, revision) if isinstance(seen, WrongReply) else []
 
 
-def _predicting(seen: WrongReply, candidates: list[Divergence]) -> list[Divergence]:
+def variations_for(model: Model, request: bytes, revision: Revision) -> list[Variation]:
+    """The variations of those divergences that change the reply to this request."""
+    return [variation for _, variation, _ in _bearing(model, request, revision)]
+
+
+def _bearing(model: Model, request: bytes, revision: Revision) -> Iterator[tuple[Divergence, Variation, Reply]]:
+    right = respond(model, request)
+    for divergence in _LIST:
+        if revision in divergence.revisions and divergence.variation:
+            reply = attempt(divergence.variation, model, request)
+            if reply and reply != right:
+                yield divergence, divergence.variation, reply
+
+
+def _predicting(seen: WrongReply, revision: Revision) -> list[Divergence]:
     """One of them alone, or else all those that bear on the request together."""
-    right = respond(seen.model, seen.request)
     bearing, variations = [], []
-    for divergence in candidates:
-        reply = divergence.variation and attempt(divergence.variation, seen.model, seen.request)
-        if divergence.variation and reply and reply != right:
-            if seen.matches(reply):
-                return [divergence]
-            bearing.append(divergence)
-            variations.append(divergence.variation)
+    for divergence, variation, reply in _bearing(seen.model, seen.request, revision):
+        if seen.matches(reply):
+            return [divergence]
+        bearing.append(divergence)
+        variations.append(variation)
     together = attempt(both(*variations), seen.model, seen.request) if len(bearing) > 1 else None
     return bearing if together and seen.matches(together) else []

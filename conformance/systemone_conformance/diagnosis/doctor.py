@@ -1,32 +1,43 @@
 """Why a check failed. This runs after the checks, on servers of its own, and asks the request again."""
 
 import math
+import time
 from dataclasses import replace
 
 from systemone_fixtures.records import BASELINE, encode, golden
 from systemone_fixtures.replicas.vocabularies import tokenizer_variants
 from systemone_reference import Reply
 
-from ..comparison.replies import Difference, first_difference
+from ..comparison.replies import content_difference, has_numbers, legend_difference, worst_question
 from ..comparison.tolerance import Tolerance
 from ..core.checks import USUAL, Setup
-from ..core.findings import Evidence, Finding, Stage
+from ..core.findings import Evidence, Finding
+from ..core.parts import NUMBERS, PROMPT
 from ..oracle.answers import Oracle, prompts_of
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
-from ..targets.survey import OWN_MODEL, Survey
-from .causes import FLAKY, PROMPT_DIFFERS, TEXT_IS_RIGHT, Causes, Diagnosis
+from ..targets.survey import OWN_MODEL, PROBES, Survey
+from . import showing, steps
+from .causes import Causes
+from .diagnosis import FLAKY, Diagnosis
 from .divergences import recognise
+from .patient import Patient
+from .readback.asking import read_back
+from .refusals import wrong_status
 from .sightings import WrongReply
-from .variations import remembering
 
 SEARCHES = 12
+SECONDS_TO_SPARE = 3  # for reading back prompts that are likely to show what an earlier one has
+SYMPTOMS = 3  # in a family, that are each looked into however long it takes
+LEGEND = Diagnosis("answer", "the legend is wrong", "answer.legend")
 
 
 class Doctor:
     def __init__(self, survey: Survey, servers: Servers, oracle: Oracle) -> None:
         self._survey, self._servers, self._oracle = survey, servers, oracle
         self._causes = Causes(1 if survey.scope == OWN_MODEL else SEARCHES)  # each costs 50 passes through the model
+        self._symptoms: dict[str, set[tuple[object, ...]]] = {}
+        self._spent = {True: 0.0, False: 0.0}  # seconds, by whether the count of tokens was right
 
     def explain(self, finding: Finding, setup: Setup, tolerance: Tolerance) -> Finding:
         """The same finding, with its cause in words."""
@@ -37,34 +48,34 @@ class Doctor:
 
     def _in_replica(self, general: Diagnosis, setup: Setup, tolerance: Tolerance) -> Diagnosis:
         """This probe is the main one with another template or vocabulary. So if the main one is right, that is why."""
-        baseline = golden(setup.family, self._survey.revision.judged_by)[BASELINE]
-        stage: Stage
         if setup.variant == "template":
-            stage, what = "rendering", "Jinja that the released template uses is rendered wrongly"
-            applies = not general.cause.startswith(TEXT_IS_RIGHT)
+            found = Diagnosis(
+                "rendering", "Jinja that the released template uses is rendered wrongly", "replica.template"
+            )
+            applies = general.stage in ("rendering", "server") or general.cause in (
+                steps.UNKNOWN.cause,
+                steps.OTHER_LENGTH.cause,
+            )
         else:
-            pre_tokenizer = tokenizer_variants(setup.family)[setup.variant]
-            stage, what = "tokens", f"the {pre_tokenizer} tokenizer cuts text into other tokens than `tokenizers` does"
-            applies = True
-        unnamed = general.stage in ("unexplained", "tokens", "server") or general.cause == PROMPT_DIFFERS
-        if general.blames or not (applies and unnamed):
+            name = tokenizer_variants(setup.family)[setup.variant]
+            cause = f"the {name} tokenizer cuts text into other tokens than `tokenizers` does"
+            found, applies = Diagnosis("tokens", cause, "replica.tokenizer"), general.stage != "parsing"
+        if general.blames or not applies:
             return general
+        baseline = golden(setup.family, self._oracle.revision)[BASELINE]
         got = self._servers.send(replace(setup, variant="main"), baseline.request)
-        family = self._oracle.model(setup).family
-        if isinstance(got, Finding) or first_difference(baseline.reply, got, family, tolerance.with_doubt):
+        if isinstance(got, Finding) or content_difference(baseline.reply, got, tolerance.with_doubt):
             return general
         note = general.cause if general.stage == "server" else ""
-        blames = f"replica.{setup.variant.partition('-')[0]}"
-        return Diagnosis(stage, what, blames, note, general.diff, vague=general.stage == "unexplained")
+        return replace(
+            found, note=note, diff=general.diff, vague=general.stage in ("unexplained", "numerics", "labels")
+        )
 
     def _diagnose(self, finding: Finding, evidence: Evidence, setup: Setup, tolerance: Tolerance) -> Diagnosis | None:
-        model, request, got = self._oracle.model(setup), finding.request, evidence.got
-
-        def differs(right: Reply, reply: Reply) -> Difference | None:
-            return first_difference(right, reply, model.family, tolerance.with_doubt)
+        request, expected, got = finding.request, evidence.expected, evidence.got
 
         def is_right(reply: Reply | Finding) -> bool:
-            return isinstance(reply, Reply) and not differs(evidence.expected, reply)
+            return isinstance(reply, Reply) and not content_difference(expected, reply, tolerance.with_doubt)
 
         if evidence.circumstance:
             self._servers.close()
@@ -81,27 +92,90 @@ class Doctor:
             return None
 
         again = self._servers.send(setup, request)
-        if is_right(again) and differs(evidence.expected, got):
+        if is_right(again) and not is_right(got):
             return FLAKY
-        shown = self._shown_prompts(setup, len(prompts_of(model, encode(request))), again)
-        seen = WrongReply(
-            remembering(model), encode(request), evidence.expected, got, lambda reply: not differs(reply, got)
-        )
-        # A refusal that states a wrong length has no difference of the usual kinds.
-        difference = first_difference(evidence.expected, got, model.family, tolerance) or Difference("tokens", "")
-        found = self._causes.of(seen, difference, tolerance, shown)
-        return replace(found, vague=True) if found.diff and self._may_be_known(seen) else found
+        takes_models = self._survey.scope == PROBES
+        patient = Patient(setup, request, expected, got, tolerance, self._servers, self._oracle, takes_models)
+        if expected.status != 200 or got.status != 200:
+            return steps.OTHER_LENGTH if is_right(got) else wrong_status(patient)
+        if not patient.has_numbers:
+            return self._with_a_prompt(steps.OTHER_LENGTH, patient)
+        shown = self._shown_prompts(patient) if isinstance(again, Reply) and again.status == 200 else []
+        if patient.agree(expected, got):
+            return self._causes.of(patient, in_legend=True) or LEGEND
+        found = self._of_numbers(patient, shown)
+        if legend_difference(expected, got) and not self._is_known(patient, legend_only=True):
+            found = replace(found, also=(*found.also, self._causes.of(patient, in_legend=True) or LEGEND))
+        return found
 
-    def _may_be_known(self, seen: WrongReply) -> bool:
-        """Whether a known divergence accounts for all but the numbers, which another fault may then have changed."""
+    def _of_numbers(self, patient: Patient, shown: list[str]) -> Diagnosis:
+        diff = showing.shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), shown)
+        if not diff and self._has_right_numbers(patient):
+            return steps.COUNT
+        named = self._causes.of(patient, in_legend=False)
+        if named and (diff or named.stage not in ("rendering", "tokens")):
+            return replace(named, diff=diff, right_parts=_all_but(named))
+        if not (named or diff) and steps.is_wrong_only_together(patient):
+            return steps.TOGETHER
+
+        found, started = None, time.monotonic()
+        if self._is_worth_a_look(patient, has_a_cause=bool(named or diff)):
+            found = steps.first_wrong_step(patient, read_back(patient), bool(shown) and not diff)
+            self._spent[patient.count_is_right] += time.monotonic() - started
+        if named:
+            return self._with_a_prompt(
+                replace(named, diff=found.diff if found else "", right_parts=_all_but(named)), patient
+            )
+        if diff and not (found and found.diff):
+            found = replace(steps.PROMPT, diff=diff, vague=found is None)
+        found = found or self._with_a_prompt(steps.UNKNOWN if patient.count_is_right else steps.OTHER_LENGTH, patient)
+        return replace(found, vague=True) if found.diff and self._is_known(patient) else found
+
+    def _is_worth_a_look(self, patient: Patient, has_a_cause: bool) -> bool:
+        """The first failure with each symptom is, and others while there is time to spare."""
+        seen, setup = self._symptoms.setdefault(patient.setup.family, set()), patient.setup
+        symptom = (patient.right_answer["type"], setup.projector, len(patient.expected.body["answers"]) > 1)
+        is_a_riddle = patient.count_is_right and patient.free_numbers and not has_a_cause
+        if is_a_riddle and symptom not in seen and len(seen) < SYMPTOMS:
+            seen.add(symptom)
+            return True
+        return self._spent[patient.count_is_right] < SECONDS_TO_SPARE
+
+    def _with_a_prompt(self, found: Diagnosis, patient: Patient) -> Diagnosis:
+        """At least the reference's."""
+        asked = patient.prompts(patient.model, patient.request) if patient.has_numbers else []
+        prompts = asked or prompts_of(patient.model, encode(patient.request))
+        return found if found.diff else replace(found, diff=showing.only_the_reference(patient.model, prompts[0]))
+
+    def _has_right_numbers(self, patient: Patient) -> bool:
+        """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
+        if self._survey.scope == OWN_MODEL or not patient.free_numbers or patient.gap > patient.tolerance.gap:
+            return False
+        return bool(patient.fresh) and all(
+            each.got.status == 200
+            and has_numbers(each.got, each.right)
+            and worst_question(each.right, each.got, patient.tolerance)[1] <= patient.tolerance.with_doubt.gap
+            for each in patient.fresh
+        )
+
+    def _is_known(self, patient: Patient, legend_only: bool = False) -> bool:
+        """Whether a known divergence accounts for the legend, or for all but the numbers, which another fault may
+        then have changed.
+        """
 
         def fits(reply: Reply) -> bool:
-            return not first_difference(reply, seen.got, seen.model.family, Tolerance(math.inf))
+            if legend_only:
+                return reply.status == 200 and not legend_difference(reply, patient.got)
+            return not content_difference(reply, patient.got, Tolerance(math.inf))
 
-        return bool(recognise(replace(seen, matches=fits), self._survey.revision.judged_by))
+        seen = WrongReply(patient.model, encode(patient.request), patient.expected, patient.got, fits)
+        return bool(recognise(seen, self._oracle.revision))
 
-    def _shown_prompts(self, setup: Setup, count: int, last: Reply | Finding) -> list[str]:
-        if not (isinstance(last, Reply) and last.status == 200):
-            return []
-        server = self._servers.get(setup)
+    def _shown_prompts(self, patient: Patient) -> list[str]:
+        server, count = self._servers.get(patient.setup), len(prompts_of(patient.model, encode(patient.request)))
         return [] if isinstance(server, NotStarted) else server.shown_prompts(count)
+
+
+def _all_but(named: Diagnosis) -> tuple[str, ...]:
+    """A mistake that predicts the numbers shows that the other part is right."""
+    return (NUMBERS,) if named.stage in ("rendering", "tokens") else (PROMPT,)

@@ -1,18 +1,21 @@
 """Mistakes that ports make. One is named as a cause only if it reproduces the server's reply."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from string import ascii_uppercase
 
 import numpy as np
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, answers, inputs, labels, layouts, rules
 from systemone_reference.loading import TEMPLATE_KEY
+from systemone_reference.makers import under_makers_rules
 from systemone_reference.template import environment, tojson
 from systemone_reference.text import break_bars, map_text, sort_keys
 from systemone_reference.values import (
     MEDIA_MARKER,
+    Ask,
     Column,
     Json,
     Label,
@@ -20,6 +23,7 @@ from systemone_reference.values import (
     Pointer,
     Question,
     Request,
+    Scores,
     Spans,
     Tokens,
 )
@@ -34,6 +38,7 @@ class Mistake:
     requirement: str
     text: str
     variation: Variation
+    flag: str = ""  # with which it would be no mistake
 
 
 def _jinja(style: dict[str, Json] | None = None, **options: bool) -> Variation:
@@ -141,6 +146,26 @@ def _no_image_temperature(model: Model) -> Model:
     return replace(model, temperatures={key: value for key, value in model.temperatures.items() if key != "image"})
 
 
+def _flipped_noul(model: Model) -> Model:
+    def score(found: list[Prompt]) -> list[tuple[float, ...]]:
+        return [
+            tuple(s for ask, own in _by_ask(p, scores) for s in (own[::-1] if ask.question_id in nouls else own))
+            for p, scores in zip(found, model.engine.score(found), strict=True)
+        ]
+
+    def note(request: Request) -> Request:
+        nouls.update(question.id for question in request.questions if question.type == "noul")
+        return request
+
+    nouls: set[str] = set()
+    return with_engine(requests(note)(model), score=score)
+
+
+def _by_ask(prompt: Prompt, scores: Scores) -> Iterator[tuple[Ask, Scores]]:
+    rest = iter(scores)
+    return ((ask, tuple(islice(rest, ask.count))) for ask in prompt.asks)
+
+
 _BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
     # The narrower of two mistakes that can agree comes first.
     "calibration": [
@@ -151,6 +176,7 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
         ("layout.two-orders", "a choice is asked in one order only", row(both_orders=False)),
     ],
     "answer": [
+        ("answer.noul", "noul is the probability of false", _flipped_noul),
         ("answer.legend", "the legend is canonical text", row(legend=answers.canonical_text)),
         ("answer.legend", "the legend is left as it was sent", row(legend=answers.as_sent)),
         (
@@ -254,3 +280,6 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
     ],
 }
 MISTAKES = [Mistake(stage, *entry) for stage, entries in _BY_STAGE.items() for entry in entries]
+MISTAKES.append(
+    Mistake("rendering", "", "the server follows the makers' own Python", under_makers_rules, "--rules makers")
+)

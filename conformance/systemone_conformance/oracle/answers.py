@@ -2,40 +2,60 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
-from systemone_fixtures.records import encode
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.records import Record, encode
 from systemone_fixtures.references import reference
 from systemone_reference import Model, Prompt, Refusal, Reply, respond
 from systemone_reference.calibration import temperature_of
 from systemone_reference.families import families_in
-from systemone_reference.model import Revision
+from systemone_reference.loading import model_from
+from systemone_reference.makers import MAKERS as MAKERS_ROWS
+from systemone_reference.model import Family, Revision
 from systemone_reference.request import parse_request
 
 from ..core.checks import Setup
-from ..core.options import Options
+from ..core.options import MAKERS, Options
+from ..targets.editions import OURS, Edition
 from .opening import open_model
 
 
 class Oracle:
     """Opens a model only when it is asked about it."""
 
-    def __init__(self, options: Options, revision: Revision) -> None:
-        self._options, self._revision = options, revision
+    def __init__(self, options: Options, revision: Revision, edition: Edition = OURS) -> None:
+        self._options, self.revision, self.edition = options, revision, edition
         self._own: Model | None = None
 
+    def family(self, name: str, revision: Revision | None = None) -> Family:
+        row = families_in(revision or self.revision)[name]
+        return replace(row, **MAKERS_ROWS[name]) if self._options.rules == MAKERS else row
+
     def model(self, setup: Setup, revision: Revision | None = None) -> Model:
-        revision = revision or self._revision
-        if not self._options.model:
-            return reference(setup.family, setup.variant, setup.projector, revision)
-        self._own = self._own or open_model(self._options.model, self._options.mmproj)
-        return replace(self._own, family=families_in(revision)[setup.family])
+        if self._options.model:
+            model = self._own = self._own or open_model(self._options.model, self._options.mmproj)
+        elif self.edition == OURS and not setup.is_experiment:
+            model = reference(setup.family, setup.variant, setup.projector)
+        else:
+            model = _generated(self.edition, setup.of_the_model)
+        return replace(model, family=self.family(setup.family, revision))
 
     def answer(self, setup: Setup, request: str, revision: Revision | None = None) -> Reply:
         return respond(self.model(setup, revision), encode(request))
 
+    def reply_to(self, record: Record, setup: Setup) -> Reply:
+        """The recorded one, where that holds."""
+        return record.reply if self.edition == OURS else self.answer(setup, record.request)
+
     def close(self) -> None:
         if self._own:
             self._own.close()
+
+
+@lru_cache(maxsize=4)
+def _generated(edition: Edition, setup: Setup) -> Model:
+    return model_from(NumpyEngine(edition.model_file(setup), edition.projector_file(setup)), edition.name_of(setup))
 
 
 def prompts_of(model: Model, request: str | bytes) -> list[Prompt]:

@@ -5,6 +5,7 @@ from systemone_fixtures.replicas.files import BLANK, replica_reference
 from systemone_fixtures.replicas.recorded import Scored, record_id, recorded
 from systemone_fixtures.replicas.requests import Query
 from systemone_reference import Reply, respond
+from systemone_reference.calibration import softmax
 from systemone_reference.families import FAMILIES, families_in
 from systemone_reference.model import Revision
 
@@ -17,6 +18,16 @@ def scored(reply: Reply) -> Scored:
     answers = [answer for _, answer in sorted(reply.body["answers"].items())]
     values = (centred_logs(answer, sorted(answer.get("probabilities", ()))) for answer in answers)
     return Scored(tokens_in(reply), tuple(map(tuple, values)))
+
+
+def as_reply(right: Scored, like: Reply) -> Reply:
+    """The probabilities that `scored` would make these values of, under the ids and keys of `like`."""
+    answers = {}
+    for (name, own), values in zip(sorted(like.body["answers"].items()), right.values, strict=True):
+        shares = softmax(values, 1)
+        keys = sorted(own.get("probabilities", ()))
+        answers[name] = {"type": own["type"], "noul": shares[0], "probabilities": dict(zip(keys, shares, strict=False))}
+    return Reply(200, {"answers": answers})
 
 
 def right_answer(setup: Setup, query: Query, revision: Revision) -> Scored | None:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from systemone_fixtures.replicas.requests import Query
 
 from ..core.findings import FAIL, Finding
-from ..diagnosis.causes import FLAKY, PROMPT_IS_RIGHT, Diagnosis
+from ..core.parts import NUMBERS, PROMPT
+from ..diagnosis import steps
+from ..diagnosis.diagnosis import FLAKY, Diagnosis
 from ..targets.protocol import Build
 from . import places
 from .inquiry import Inquiry
@@ -41,9 +43,12 @@ class Locator:
         if is_about_settings and ask.fails(unrounded):  # then the settings are not why, and only add noise
             return self._locate(unrounded)
         probe = self._on_probe(trial, seen.telling[0])
-        # A fault in a norm can scale a probe's scores just as a temperature does.
-        if probe.outcome == FAIL and probe.stage in LOGIC and (probe.stage != "calibration" or seen.is_only_scaled):
-            return Diagnosis(probe.stage, probe.cause, probe.blames, diff=probe.diff, vague=probe.vague)
+        # A fault in a norm can scale a probe's scores just as a temperature does, or look like a wrong readout.
+        is_certain = not (probe.stage == "labels" and probe.vague) and (
+            probe.stage != "calibration" or seen.is_only_scaled or not probe.blames
+        )
+        if probe.outcome == FAIL and probe.stage in LOGIC and probe.right_parts != (PROMPT, NUMBERS) and is_certain:
+            return _as_diagnosis(probe)
 
         found = (
             (places.in_attention_settings(ask, trial, seen) if is_about_settings else None)
@@ -51,7 +56,7 @@ class Locator:
             or places.in_weight_type(ask, trial)
             or (places.in_media(ask, trial, seen) if trial.requirement == MEDIA else self._in_graph(trial, seen, probe))
         )
-        if found.stage == "unexplained":
+        if found.stage in ("unexplained", "labels"):
             return found
         cause = found.cause + self._where_it_ran(trial) + (f": {seen.trouble.cause}" if seen.trouble else "")
         return replace(found, cause=cause, blames=trial.requirement)
@@ -65,10 +70,16 @@ class Locator:
             seen = in_f32
         parts = places.faulty_parts(ask, trial, seen)
         # A wrong prompt fails a probe and a replica alike, and so do scores that are read at the wrong labels.
+        if (
+            probe.stage == "labels"
+            and not parts
+            and (probe.blames or not seen.resembles_the_right_answers or not ask.fails(ask.trials(trial)[BASE]))
+        ):
+            return _as_diagnosis(probe)
         if probe.stage == "unexplained":
             is_computed_wrongly = parts or seen.resembles_the_right_answers or trial.has_own_head
-            if not (probe.cause.startswith(PROMPT_IS_RIGHT) and is_computed_wrongly):
-                return Diagnosis("unexplained", probe.cause)
+            if not (probe.cause == steps.AFTER_THE_PROMPT.cause and is_computed_wrongly):
+                return _as_diagnosis(probe)
         return places.numerics("wrong", places.of_parts(trial, parts), ask.lengths(trial, seen), only_with)
 
     def _where_it_ran(self, trial: Trial) -> str:
@@ -76,3 +87,7 @@ class Locator:
             return ""
         on_cpu = replace(trial, setup=replace(trial.setup, on_cpu=True))
         return ", on the CPU too" if self._ask.fails(on_cpu) else f", on {self._build.device_id} only"
+
+
+def _as_diagnosis(probe: Finding) -> Diagnosis:
+    return Diagnosis(probe.stage, probe.cause, probe.blames, diff=probe.diff, vague=probe.vague, flag=probe.flag)

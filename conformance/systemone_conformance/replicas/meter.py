@@ -13,13 +13,14 @@ from systemone_fixtures.replicas.replica import Replica
 from systemone_fixtures.replicas.requests import Query, Writer
 from systemone_reference import Reply
 
+from ..comparison.conventions import Conventions, decimals_in, unrounded
 from ..comparison.gaps import all_pairs, noise_in
 from ..comparison.limits import limit_for
 from ..comparison.replies import error_message, shape_difference, summary
 from ..core.checks import Setup
 from ..core.findings import FAIL, Finding
 from ..core.terminal import shorten
-from ..oracle.replicas import computed, right_answer, scored
+from ..oracle.replicas import as_reply, computed, right_answer, scored
 from ..targets.protocol import Description, NotStarted
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
@@ -80,13 +81,13 @@ class Meter:
         limit = self._limit(setup, server.description, in_float32)
 
         at_once = self._servers.send_together(setup, [query.request for query in asked]) if together else None
-        answers: list[Answer] = []
+        replies: dict[Query, Reply] = {}
         for index, (query, right) in enumerate(asked.items()):
             got = at_once[index] if isinstance(at_once, list) else at_once or self._servers.send(setup, query.request)
-            if isinstance(values := _values(got, right), Finding):
-                return Measurement(tuple(answers), limit, replace(values, request=query.request), query)
-            answers.append(Answer(query, right, values))
-        return Measurement(tuple(answers), limit, operations=server.operations())
+            if isinstance(sound := _sound(got, right), Finding):
+                return Measurement(_answers(replies, asked), limit, replace(sound, request=query.request), query)
+            replies[query] = sound
+        return Measurement(_answers(replies, asked), limit, operations=server.operations())
 
     @cached_property
     def _takes_plain_settings(self) -> bool:
@@ -120,8 +121,8 @@ class Meter:
             return False
         query = Writer(ONLY_FEED_FORWARD.family).lengths(39)[0]
         right = computed(ONLY_FEED_FORWARD, query, self._survey.revision.judged_by)
-        got = _values(self._servers.send(ONLY_FEED_FORWARD, query.request), right)
-        return isinstance(got, Scored) and distance_of([Answer(query, right, got)]) < FLOAT32_NOISE
+        got = _sound(self._servers.send(ONLY_FEED_FORWARD, query.request), right)
+        return isinstance(got, Reply) and distance_of([Answer(query, right, scored(got))]) < FLOAT32_NOISE
 
     def _limit(self, setup: Setup, said: Description, in_float32: bool) -> float:
         """By the settings in force, which the user's flags can make other than those that were asked for."""
@@ -134,13 +135,24 @@ class Meter:
         )
 
 
-def _values(got: Reply | Finding, right: Scored) -> Scored | Finding:
+def _sound(got: Reply | Finding, right: Scored) -> Reply | Finding:
     if isinstance(got, Finding):
         return got
     if got.status != 200:
         return Finding(FAIL, "server", f"a valid request gets {got.status}: {shorten(error_message(got), 200)}")
     if wrong := shape_difference(got):
-        return Finding(FAIL, "answer", wrong.cause, detail=wrong.text, got=summary(got))
-    if list(map(len, (values := scored(got)).values)) != list(map(len, right.values)):
+        return Finding(FAIL, "answer", wrong.cause, wrong.blames, detail=wrong.text, got=summary(got))
+    if list(map(len, scored(got).values)) != list(map(len, right.values)):
         return Finding(FAIL, "answer", "the answers do not match the request's questions and options", got=summary(got))
-    return values
+    return got
+
+
+def _answers(replies: dict[Query, Reply], rights: dict[Query, Scored]) -> tuple[Answer, ...]:
+    """Rounding is a fault of the wire format, if it is one at all, and not of the arithmetic."""
+    rounding = Conventions(decimals=decimals_in(replies.values())).rounding
+    return tuple(
+        Answer(
+            query, rights[query], scored(unrounded(got, as_reply(rights[query], got), rounding) if rounding else got)
+        )
+        for query, got in replies.items()
+    )

@@ -11,7 +11,7 @@ from systemone_fixtures.replicas.weight_types import BLOCKS
 from systemone_fixtures.traits import traits
 
 from ..core.checks import USUAL
-from ..diagnosis.causes import Diagnosis
+from ..diagnosis.diagnosis import Diagnosis
 from . import words
 from .inquiry import Inquiry
 from .measurement import Measurement

@@ -4,7 +4,7 @@ from xml.etree import ElementTree as xml
 
 from ..core.findings import FAIL, PASS
 from ..core.terminal import visible
-from .outline import Group, about, verdict_line
+from .outline import Group, about, closing, one_by_one, verdict_line
 from .report import Report
 
 
@@ -13,7 +13,7 @@ def junit(report: Report) -> str:
     suites = {family.name: xml.SubElement(root, "testsuite", name=family.name) for family in report.families}
     for suite in suites.values():
         properties = xml.SubElement(suite, "properties")
-        for name, text in [*about(report), ("verdict", verdict_line(report))]:
+        for name, text in [*about(report), *closing(report), ("verdict", verdict_line(report))]:
             xml.SubElement(properties, "property", name=name, value=visible(text))
     for result in report.results:
         check, finding = result.id, result.finding
@@ -21,7 +21,12 @@ def junit(report: Report) -> str:
         message = visible(finding.listed or ", ".join(finding.divergences) or finding.cause)
         if finding.outcome == FAIL and check.binding:
             failure = xml.SubElement(case, "failure", message=message, type=check.requirement)
-            failure.text = visible("\n".join(f"{name}: {text}" for name, text in Group("", [result]).facts()))
+            facts = [
+                pair
+                for each in one_by_one(result)
+                for pair in [("cause", each.finding.cause), *Group("", [each]).facts()]
+            ]
+            failure.text = visible("\n".join(f"{name}: {text}" for name, text in facts))
         elif finding.outcome != PASS:
             xml.SubElement(case, "skipped", message=f"{check.level} {finding.outcome}: {message}")
     # A reader that only counts failures must not take an incomplete run, or a stale list, for a pass.

@@ -1,11 +1,11 @@
 """What every form of the report says, in the order that it says it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from systemone_fixtures.requirements import REQUIREMENTS
 
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
+from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
 from ..core.terminal import shorten
 from ..diagnosis.divergences import DIVERGENCES
 from ..targets.operations import FLASH_ATTENTION
@@ -18,6 +18,7 @@ HEADLINES = {
 }
 FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance", "replicas")
 FAILURES = "Failures"
+PART_NAMES = {"prompt": "the prompt", "numbers": "the numbers", "wire": "the wire format"}
 EXAMPLES = {divergence.example for divergence in DIVERGENCES.values()}
 
 
@@ -30,11 +31,11 @@ class Group:
 
     @property
     def example(self) -> Result:
-        def rank(result: Result) -> tuple[bool, bool, bool, int]:
+        def rank(result: Result) -> tuple[bool, bool, bool, bool, int]:
             finding = result.finding
             uncited = finding.outcome == KNOWN and str(result.id) not in EXAMPLES
             indirect = finding.blames not in ("", result.id.requirement) or bool(finding.shared_from)
-            return uncited, indirect, not finding.diff, len(finding.request)
+            return uncited, finding.follows, not _shows_both(finding), indirect, len(finding.request)
 
         return min(self.results, key=rank)
 
@@ -42,7 +43,9 @@ class Group:
     def extent(self) -> str:
         families = list(dict.fromkeys(result.id.family for result in self.results))
         where = ", ".join(families) if len(families) <= 4 else f"{len(families)} families"
-        return f"{counted(len(self.results), 'check')} in {where}"
+        following = sum(result.finding.follows for result in self.results)
+        consequences = f", {following:,} of them as a consequence" if following and self.results[1:] else ""
+        return f"{counted(len(self.results), 'check')} in {where}{consequences}"
 
     def facts(self) -> list[tuple[str, str]]:
         example, finding = self.example, self.example.finding
@@ -62,6 +65,15 @@ class Group:
             "repeat": example.repeat,
         }
         return [(name, text) for name, text in facts.items() if text]
+
+
+def _shows_both(finding: Finding) -> bool:
+    return "\nserver " in finding.diff
+
+
+def one_by_one(result: Result) -> list[Result]:
+    """A result for each fault of a failure."""
+    return [replace(result, finding=replace(fault, also=())) for fault in result.finding.faults]
 
 
 def counted(number: int, noun: str) -> str:
@@ -102,7 +114,7 @@ def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
         found["Advisory, apart from the verdict"] = _grouped(advisory, _by_account)
     found["Unsupported"] = _grouped(having(UNSUPPORTED), _by_cause)
     found["Not judged"] = _grouped(having(NOT_JUDGED), _by_cause)
-    found[FAILURES] = _grouped(having(FAIL), _by_cause)
+    found[FAILURES] = _grouped((each for result in having(FAIL) for each in one_by_one(result)), _by_cause)
     return {name: groups for name, groups in found.items() if groups}
 
 
@@ -114,7 +126,20 @@ def about(report: Report) -> list[tuple[str, str]]:
         *([("computed", _computed(report.operations))] if report.operations else []),
         ("revision", report.revision_note or named or report.revision or "not determined"),
         ("checked", report.scope_text + (f"; shard {report.shard}" if report.shard else "")),
+        *(
+            [("wire", "; ".join([f"{report.dialect}'s dialect is expected", *report.conventions]))]
+            if report.conventions
+            else []
+        ),
     ]
+
+
+def closing(report: Report) -> list[tuple[str, str]]:
+    """What stands just before the verdict."""
+    parts = "; ".join(f"{PART_NAMES[part]}: {outcome}" for part, outcome in report.parts.items())
+    flags = " ".join(report.fitting_flags)
+    hint = flags and f"every failure is a convention that another server may have: check it with {flags}"
+    return [(name, text) for name, text in (("parts", parts), ("hint", hint)) if text]
 
 
 def _computed(operations: dict[str, list[str]]) -> str:

@@ -15,7 +15,7 @@ from ..core.storage import cache_folder, replacing
 from ..core.terminal import shorten
 
 BEARING_ON_ONE_CHECK = (
-    *("server", "launch", "url", "backend", "source", "model_name", "capabilities"),
+    *("server", "launch", "url", "backend", "source", "model_name", "capabilities", "format", "dialect", "rules"),
     *("model", "mmproj", "requests", "revision", "timeout", "seed", "examples"),
 )
 
@@ -29,7 +29,12 @@ def with_repeat(options: Options, result: Result) -> Result:
         with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
             saved = _save(request)
     shown = shorten(request.decode(errors="backslashreplace"), 4000)
-    return Result(result.id, replace(finding, request=shown), _command(options, result.id), saved)
+    return Result(
+        result.id,
+        replace(finding, request=shown, also=tuple(replace(each, request=shown) for each in finding.also)),
+        _command(options, result.id),
+        saved,
+    )
 
 
 def _save(request: bytes) -> str:

@@ -7,10 +7,12 @@ from importlib.metadata import version
 
 from systemone_fixtures.records import weakest_signal
 
-from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Outcome, Result
-from ..core.options import Options, without_key
+from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
+from ..core.options import LLAMA_CPP, MAKERS, Options, without_key
+from ..core.parts import Part, verdicts_by_part
 from ..core.verdict import Verdict, unchecked_in, verdict_of
 from ..replicas.trials import REQUIREMENTS_OF_TRIALS
+from ..targets.editions import OURS
 from ..targets.protocol import Build
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
 from .repeating import with_repeat
@@ -59,6 +61,12 @@ class Report:
     settings_note: str = ""
     unchecked: list[str] | None = None
     operations: dict[str, list[str]] = field(default_factory=dict)  # by the device that was seen to run them
+    dialect: str = LLAMA_CPP
+    rules: str = LLAMA_CPP
+    model_format: str = "gguf"
+    parts: dict[Part, Outcome] = field(default_factory=dict)
+    conventions: list[str] = field(default_factory=list)  # how the server was seen to write its replies
+    fitting_flags: list[str] = field(default_factory=list)  # with these, nothing that failed would have
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
     by_family: dict[str, list[Result]] = {}
     for result in results:
         by_family.setdefault(result.id.family, []).append(result)
-    on_probes, revision = survey.scope in (PROBES, RUNNING_PROBE), survey.revision.determined
+    on_probes, revision = survey.scope in (PROBES, RUNNING_PROBE) and survey.edition == OURS, survey.revision.determined
     build = survey.description.build
     return Report(
         tool=f"systemone-conformance {version('systemone-conformance')}",
@@ -83,7 +91,7 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
         reasons=[*map(_clean, remarks.stale_entries), *([] if results else ["no check was run"])],
         target=_clean(survey.target.name),
         scope=survey.scope,
-        scope_text="; ".join(filter(None, [SCOPES[survey.scope] + _and_replicas(results), remarks.about_the_model])),
+        scope_text="; ".join(filter(None, [_scope_text(options, survey, results), remarks.about_the_model])),
         revision=revision.name if revision else None,
         revision_id=revision.id if revision else None,
         revision_note=_revision_note(survey.revision),
@@ -93,6 +101,12 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
         ),
         settings_note=_settings_note(survey),
         operations=_operations(survey, results),
+        dialect=options.dialect,
+        rules=options.rules,
+        model_format=options.format,
+        parts=verdicts_by_part(results, has_reference=survey.scope != MODEL_FREE),
+        conventions=_conventions(results),
+        fitting_flags=_fitting_flags(results),
         seed=options.seed,
         examples=options.examples,
         strict=options.strict,
@@ -105,8 +119,30 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
     )
 
 
-def _and_replicas(results: Sequence[Result]) -> str:
-    return ", and on replicas of the released models" if any(result.id.on_replica for result in results) else ""
+def _scope_text(options: Options, survey: Survey, results: Sequence[Result]) -> str:
+    more = {
+        "in the makers' format": survey.edition.folders,
+        "with the released templates, as for a server that renders in its own code": survey.edition.released
+        and not survey.edition.folders,
+        "and on replicas of the released models": any(result.id.on_replica for result in results),
+        "by the makers' rules": options.rules == MAKERS,
+    }
+    return ", ".join([SCOPES[survey.scope], *(words for words, applies in more.items() if applies)])
+
+
+def _conventions(results: Sequence[Result]) -> list[str]:
+    """Each with its families, unless all have it."""
+    families: dict[str, dict[str, None]] = {}
+    for result in results:
+        for words in result.finding.conventions:
+            families.setdefault(words, {})[result.id.family] = None
+    everyone = {name for names in families.values() for name in names}
+    return [words if names.keys() == everyone else f"{words} ({', '.join(names)})" for words, names in families.items()]
+
+
+def _fitting_flags(results: Sequence[Result]) -> list[str]:
+    flags = {fault.flag for result in results if result.id.binding for fault in result.finding.faults}
+    return [] if "" in flags else sorted(flags)
 
 
 def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySummary:
@@ -158,9 +194,12 @@ def _clean(text: str) -> str:
 
 
 def _cleaned(result: Result) -> Result:
-    finding = result.finding
-    if finding.outcome == PASS:
+    if result.finding.outcome == PASS:
         return result
+    return replace(result, finding=_clean_finding(result.finding), repeat=_clean(result.repeat))
+
+
+def _clean_finding(finding: Finding) -> Finding:
     theirs = ("cause", "detail", "expected", "got", "diff", "log", "request", "listed")
     words = {name: _clean(getattr(finding, name)) for name in theirs}
-    return replace(result, finding=replace(finding, **words), repeat=_clean(result.repeat))  # type: ignore[arg-type]
+    return replace(finding, **words, also=tuple(map(_clean_finding, finding.also)))  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ import textwrap
 
 from ..core.findings import KNOWN
 from ..core.terminal import shorten, visible
-from .outline import FAILURES, FAMILY_COLUMNS, Group, about, family_row, known_line, sections, verdict_line
+from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
 from .report import Report
 
 MOST_CAUSES = 12
@@ -64,7 +64,7 @@ def terminal(report: Report, details: bool = False) -> str:
         lines.append("")
     if known := known_line(report):
         lines += _facts([("known", known if details else f"{known}: see --details")])
-    return "\n".join([*lines, *map(_one_line, report.reasons), verdict_line(report)])
+    return "\n".join([*lines, *_facts(closing(report)), *map(_one_line, report.reasons), verdict_line(report)])
 
 
 def _fenced(lines: list[str]) -> list[str]:
@@ -79,7 +79,7 @@ def markdown(report: Report) -> str:
     lines = [
         f"## {verdict_line(report)}",
         "",
-        *_fenced([*_facts(about(report) + known), *map(_one_line, report.reasons)]),
+        *_fenced([*_facts(about(report) + known + closing(report)), *map(_one_line, report.reasons)]),
     ]
     rows = [FAMILY_COLUMNS, ["---"] * len(FAMILY_COLUMNS), *map(family_row, report.families)]
     lines += [*("| " + " | ".join(row) + " |" for row in rows), ""]

@@ -8,24 +8,28 @@ from dataclasses import replace
 from functools import cache
 
 from systemone_fixtures.records import JSON_GROUP, golden_masks, golden_under
+from systemone_fixtures.traits import traits
 from systemone_reference import Reply
-from systemone_reference.families import FAMILIES
 
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import ROUTE, shows_probabilities
+from ..checks.own_replies import STATES, about
 from ..comparison import tolerance
-from ..comparison.gaps import all_pairs, noise_in
-from ..comparison.replies import first_difference, summary
+from ..comparison.conventions import Conventions, unrounded
+from ..comparison.gaps import all_pairs, noise_in, scale_of
+from ..comparison.replies import counted_in, has_numbers, summary, tokens_in
 from ..comparison.tolerance import Tolerance
 from ..core.checks import OWN, VARIABLE_SETTINGS, Setup
 from ..core.findings import FAIL, NOT_JUDGED, PASS, UNSUPPORTED, Finding, not_applicable
-from ..core.options import Options
+from ..core.options import LLAMA_CPP, Options
 from ..oracle.answers import Oracle
 from ..replicas.meter import Meter
+from ..targets.llama.server import IMPLEMENTATION
 from ..targets.operations import FELL_BACK
 from ..targets.protocol import NotStarted, Server
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
+from .observing import conventions_in
 
 SETTING_WORDS = {
     "slots": "slot counts",
@@ -45,6 +49,7 @@ class Admission:
         # Each is asked once for a family.
         self._standing = cache(self._measure)
         self._lacks_media = cache(self._try_media)
+        self._own_tolerance = cache(self._for_own_model)
 
     def judged_setup(self, setup: Setup) -> Setup:
         """A replica can be judged through any KV cache, so it needs no twin."""
@@ -73,7 +78,9 @@ class Admission:
             return Finding(NOT_JUDGED, "server", f"--require-gpu: {problem}", unchecked=FELL_BACK)
         if absent := self._not_applied(check, server) or (setup.projector and self._lacks_media(setup.family)):
             return absent
-        return Tolerance(tolerance.EXACT_SCORES) if setup.variant == "exact" else self._with_cache(standing)
+        if setup.variant == "exact":
+            return Tolerance(tolerance.EXACT_SCORES, conventions=standing.conventions)
+        return self._with_cache(standing)
 
     def _with_cache(self, usual: Tolerance) -> Tolerance:
         cache_type = self._survey.coarse_cache
@@ -82,17 +89,25 @@ class Admission:
         why = f"the {cache_type} KV cache is too noisy to tell a small fault from its noise"
         return replace(usual, doubt=usual.gap + tolerance.for_cache(cache_type), why_in_doubt=why)
 
-    def _own_tolerance(self, setup: Setup) -> Tolerance:
+    def _for_own_model(self, setup: Setup) -> Tolerance:
+        conventions = self._conventions(setup, [])
         if not self._options.model:
-            return Tolerance(tolerance.LOW_BIT)
+            return Tolerance(tolerance.LOW_BIT, conventions=conventions)
         file_type = self._oracle.model(setup).engine.metadata.get("general.file_type", "")
-        return Tolerance(tolerance.for_file(file_type)[1])
+        return Tolerance(tolerance.for_file(file_type)[1], conventions=conventions)
+
+    def _conventions(self, setup: Setup, replies: list[Reply | Finding]) -> Conventions:
+        """llama-server's are known, so it is asked nothing more."""
+        is_llama = self._survey.implementation == IMPLEMENTATION and self._options.dialect == LLAMA_CPP
+        asks_more = not (is_llama or traits(setup.family).fixed_question)
+        more = [self._servers.send(setup, about(state)) for state in (STATES[:2] if asks_more else ())]
+        return conventions_in([*replies, *more], self._options)
 
     def _measure(self, family: str) -> Tolerance | Finding:
         """Start the family's probe, and measure the server's noise on its plainest cases."""
         if family == JSON_GROUP:
             return self._try_completion()
-        setup, pairs = self.judged_setup(plain_setup(family)), []
+        setup, exchanges = self.judged_setup(plain_setup(family)), list[tuple[Reply, Reply]]()
         if isinstance(failure := self._servers.get(setup), NotStarted):
             return self._lacks(family, failure)
         for record in golden_under("layout.readout", family):
@@ -104,12 +119,21 @@ class Admission:
                 if family in self._survey.promised:
                     return Finding(FAIL, "server", why, "model.loads", got=summary(got), request=record.request)
                 return Finding(UNSUPPORTED, "server", why, unchecked="families that it lacks")
-            difference = first_difference(record.reply, got, FAMILIES[family], Tolerance(0))
-            if not difference or difference.kind == "numbers":
-                pairs += all_pairs(record.reply, got)
+            exchanges.append((self._oracle.reply_to(record, setup), got))
+        conventions = self._conventions(setup, [got for _, got in exchanges])
+        pairs = [
+            pair
+            for right, got in exchanges
+            if right.status == 200 and has_numbers(got, right) and counted_in(got) == tokens_in(right)
+            for pair in all_pairs(right, unrounded(got, right, conventions.rounding))
+        ]
         description = self._survey.description
         cache_is_hidden = bool(description.implementation) and self._survey.cache_type is None
-        return tolerance.for_backend(description.build.backend, noise_in(pairs), cache_is_hidden)
+        # Rounding that is undone towards answers of another scale would look like noise.
+        noise = 0.0 if conventions.decimals and abs(scale_of(pairs) - 1) > 0.01 else noise_in(pairs)
+        return replace(
+            tolerance.for_backend(description.build.backend, noise, cache_is_hidden), conventions=conventions
+        )
 
     def _lacks(self, family: str, failure: NotStarted) -> Finding:
         """To lack a family is not wrong, unless it was promised. To crash on it, or call its probe invalid, is."""

@@ -10,13 +10,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from dataclasses import replace
 from itertools import count, groupby
 from pathlib import Path
 
 from ..checks.check import Check
+from ..core.checks import CheckId
 from ..core.findings import NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import cores
+from ..diagnosis.causes import would_fail
+from ..oracle.answers import Oracle
 from ..targets.survey import PROBES, Survey
 from .folding import folded
 from .sharing import Findings, run_sharing
@@ -32,7 +36,15 @@ def execute(
     checks: Sequence[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None]
 ) -> list[Finding]:
     """In the order of `checks`. `update` is told how many are done."""
-    found = folded(run_sharing(checks, lambda some: _execute(some, options, survey, folder, update, len(checks))))
+    found = run_sharing(checks, lambda some: _execute(some, options, survey, folder, update, len(checks)))
+    setups = {check.id: replace(check.setup, replica=None) for check in checks}
+    with closing(Oracle(options, survey.revision.judged_by, survey.edition)) as oracle:
+
+        def fails_for(cause: str, check: CheckId, request: str) -> bool:
+            setup = setups[check]
+            return setup.projector in (None, "both", "vision") and would_fail(cause, oracle.model(setup), request)
+
+        found = folded(found, fails_for)
     return [found[check.id] for check in checks]
 
 

@@ -1,47 +1,132 @@
-"""A fault that a replica has located often fails probes too, which cannot tell why. They are given its cause."""
+"""One mistake fails many checks, and most of them cannot tell why. They are given the cause that accounts for them."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
+from ..comparison.derived import INSTEAD
 from ..core.checks import CheckId
-from ..core.findings import FAIL, Finding
+from ..core.findings import Finding
+from ..core.parts import NUMBERS, PROMPT, WIRE, part_of
+from ..diagnosis import steps
+from ..diagnosis.causes import MATCHES
 
 # A fault in the arithmetic can fail any check, and one in the template's engine hardly any but its own.
 WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
+FORMULAS = ("answer.score", "answer.confidence", "answer.choice")
+
+WouldFail = Callable[[str, CheckId, str], bool]  # whether the mistake with this cause changes a check's request's reply
 
 
-def folded(found: dict[CheckId, Finding]) -> dict[CheckId, Finding]:
-    failures: dict[str, dict[CheckId, Finding]] = {}
+@dataclass(frozen=True)
+class Cause:
+    stage: str
+    cause: str
+    blames: str
+    flag: str
+
+    @classmethod
+    def of(cls, fault: Finding) -> "Cause":
+        return cls(fault.stage, fault.cause, fault.blames, fault.flag)
+
+
+def folded(found: dict[CheckId, Finding], would_fail: WouldFail) -> dict[CheckId, Finding]:
+    faults: dict[str, list[Finding]] = {}
     for check, finding in found.items():
-        if finding.outcome == FAIL:
-            failures.setdefault(check.family, {})[check] = finding
-    return found | {check: finding for own in failures.values() for check, finding in _in_family(own).items()}
+        faults.setdefault(check.family, []).extend(finding.faults if check.binding else ())
+    families = {family: _Family(own, would_fail) for family, own in faults.items()}
+
+    def fold(check: CheckId, finding: Finding) -> Finding:
+        first, *others = (families[check.family].fold(check, fault) for fault in finding.faults)
+        return replace(first, also=tuple(others))
+
+    return {check: fold(check, each) if each.faults and check.binding else each for check, each in found.items()}
 
 
-def _in_family(failures: dict[CheckId, Finding]) -> dict[CheckId, Finding]:
-    located = Counter((f.stage, f.cause, f.blames) for f in failures.values() if _is_located(f))
-    if not located:
-        return {}
-    stage, cause, blames = min(located, key=lambda each: (WIDEST_FIRST.index(each[0]), -located[each]))
-    # Once the fault is seen to reach the probes, it also accounts for the few numbers that fit some other
-    # mistake by chance, and for the prompts that differ only by a known divergence.
-    reaches_probes = stage in ("numerics", "server") and any(_is_vague(f) and not f.diff for f in failures.values())
+class _Family:
+    def __init__(self, faults: list[Finding], would_fail: WouldFail) -> None:
+        self._faults, self._would_fail = faults, would_fail
+        located = self._causes(_is_located)
+        self._located = min(located, key=lambda each: WIDEST_FIRST.index(each.stage), default=None)
+        self._named = self._causes(lambda fault: fault.cause.startswith(MATCHES))
+        # Once a located fault is seen to reach the probes, it accounts for whatever their numbers seem to say.
+        is_arithmetic = self._located is not None and self._located.stage in ("numerics", "server")
+        self._reaches_probes = is_arithmetic and any(_is_vague(f) and part_of(f) == NUMBERS for f in faults)
 
-    def gives_way(finding: Finding) -> bool:
-        if finding.diff:
-            return finding.vague and reaches_probes and stage == "numerics"
-        return _is_vague(finding) or (reaches_probes and finding.gap is not None and not _is_located(finding))
+    def fold(self, check: CheckId, fault: Finding) -> Finding:
+        cause = self._of_formula(fault) if fault.blames in FORMULAS else self._account_for(check, fault)
+        if cause is None or cause == Cause.of(fault):
+            return fault
+        diff = fault.diff if cause.stage in ("rendering", "tokens") else ""
+        return replace(fault, **vars(cause), follows=True, diff=diff)
 
-    return {
-        check: replace(finding, stage=stage, cause=cause, blames=blames, diff="")
-        for check, finding in failures.items()
-        if gives_way(finding)
-    }
+    def _account_for(self, check: CheckId, fault: Finding) -> Cause | None:
+        is_named, is_of_form = fault.cause.startswith(MATCHES), part_of(fault) == WIRE and bool(fault.blames)
+        if not is_named and not (is_of_form and not fault.vague) and not _is_arithmetic(fault):
+            for cause in self._named:
+                if fault.request and self._would_fail(cause.cause, check, fault.request):
+                    return cause
+        if self._located and self._gives_way_to_located(fault) and self._located.blames != "replica.template":
+            return self._located
+        if fault.blames == "replica.template":  # a wrong prompt on the main probe too shows that Jinja may not be why
+            return self._commonest(lambda other: other.cause == steps.PROMPT.cause and not other.vague)
+        if not _is_vague(fault):
+            return None
+        return self._commonest(lambda other: not _is_vague(other) and _can_follow(fault, other)) or self._commonest(
+            lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other)
+        )
+
+    def _gives_way_to_located(self, fault: Finding) -> bool:
+        assert self._located
+        if _is_located(fault) or (part_of(fault) == WIRE and not fault.vague):
+            return False
+        if fault.cause == steps.TOKENS.cause:
+            return self._located.stage == "tokens"
+        if part_of(fault) == PROMPT and fault.cause != steps.OTHER_LENGTH.cause and fault.stage != "media":
+            return fault.vague and (self._reaches_probes or self._located.stage == "tokens")
+        return _is_vague(fault) or (self._reaches_probes and fault.gap is not None)
+
+    def _of_formula(self, fault: Finding) -> Cause | None:
+        """A formula is named only if no answer in the family contradicts it."""
+        kin = self._causes(lambda other: other.blames == fault.blames and not other.vague)
+        unnamed = [cause for cause in kin if INSTEAD not in cause.cause]
+        return next(iter(unnamed or (kin if fault.vague else [])), None)
+
+    def _causes(self, chosen: Callable[[Finding], bool]) -> list[Cause]:
+        """The commonest first."""
+        return [cause for cause, _ in Counter(map(Cause.of, filter(chosen, self._faults))).most_common()]
+
+    def _commonest(self, chosen: Callable[[Finding], bool]) -> Cause | None:
+        return next(iter(self._causes(chosen)), None)
 
 
-def _is_vague(finding: Finding) -> bool:
-    return finding.vague or finding.stage == "unexplained"
+STEPS_THAT_WERE_SEEN = {
+    each.cause for each in (steps.PROMPT, steps.READOUT, steps.FORWARD, steps.MEDIA, steps.TOGETHER)
+}
 
 
-def _is_located(finding: Finding) -> bool:
-    return finding.blames.startswith("replica.") and finding.stage in WIDEST_FIRST
+def _can_follow(consequence: Finding, fault: Finding) -> bool:
+    """A wrong prompt can have any consequence. Wrong numbers never change a count or a status."""
+    if consequence.cause in STEPS_THAT_WERE_SEEN - {steps.PROMPT.cause}:
+        return part_of(fault) == NUMBERS and (fault.stage == consequence.stage or fault.cause in STEPS_THAT_WERE_SEEN)
+    return (
+        part_of(fault) == PROMPT
+        or part_of(fault) == part_of(consequence) == NUMBERS
+        or (
+            part_of(consequence) == WIRE
+            and fault.stage == consequence.stage == "parsing"
+            and consequence.flag == fault.flag
+        )
+    )
+
+
+def _is_vague(fault: Finding) -> bool:
+    return fault.vague or fault.stage == "unexplained"
+
+
+def _is_located(fault: Finding) -> bool:
+    return fault.blames.startswith("replica.") and fault.stage in WIDEST_FIRST
+
+
+def _is_arithmetic(fault: Finding) -> bool:
+    return _is_located(fault) and fault.stage in ("numerics", "server", "media")

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from systemone_fixtures.probes.catalogue import PROBES as PROBES_OF
 from systemone_fixtures.records import JSON_GROUP
 
 from ..checks.advisory import advisory_checks
 from ..checks.check import Check, plain_setup
 from ..checks.circumstances import circumstance_checks
 from ..checks.constrained import json_checks
+from ..checks.dialects import typesafe_checks
 from ..checks.invariants import invariant_checks
 from ..checks.model_free import model_free_checks
 from ..checks.models import model_checks
@@ -18,8 +20,9 @@ from ..checks.replay import golden_checks, live_checks
 from ..checks.replicas import replica_checks
 from ..core.checks import OWN, USUAL, Setup
 from ..core.errors import CannotRun
-from ..core.options import Options
+from ..core.options import TYPESAFE, Options
 from ..core.spool import Spool
+from ..targets.editions import OURS, Edition
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
 
 BEYOND_THE_LOGIC = "the released models' kernels, tokenizers, templates and projectors"
@@ -45,25 +48,32 @@ def chosen_checks(options: Options, survey: Survey, requests: Spool) -> list[Che
 
 
 def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequence[str]) -> list[Check]:
-    if survey.scope == OWN_MODEL:
-        return list(parity_checks(survey.families[0], options.mmproj is not None, requests))
-    if survey.scope == MODEL_FREE:
-        return list(model_free_checks(Setup(survey.families[0], OWN)))
+    if survey.scope in (OWN_MODEL, MODEL_FREE):
+        setup = Setup(survey.families[0], OWN)
+        own = (
+            parity_checks(setup.family, options.mmproj is not None, requests)
+            if options.model
+            else model_free_checks(setup)
+        )
+        return [*own, *(typesafe_checks(setup) if options.dialect == TYPESAFE else ())]
     by_setup: dict[Setup, list[Check]] = {}
     for family in families:
         for check in _for_family(family, options, survey):
-            if survey.scope != RUNNING_PROBE or _possible_on_running_server(check, survey):
+            is_possible = survey.scope != RUNNING_PROBE or _possible_on_running_server(check, survey)
+            if is_possible and (survey.edition == OURS or _possible_in(survey.edition, check)):
                 by_setup.setdefault(check.setup, []).append(check)
     return [check for checks in by_setup.values() for check in checks]
 
 
 def left_out(options: Options, survey: Survey) -> list[str]:
     """What the user's own choice of checks leaves unchecked."""
+    has_replicas = survey.scope == PROBES and survey.edition == OURS
     narrowings = {
         "the other families": options.families and set(survey.families) - set(options.families),
         "all but the chosen checks": options.cases or options.golden_only,
-        f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and survey.scope == PROBES,
+        f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and has_replicas,
         BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
+        "a model's own template, and the replicas, which need one": survey.edition != OURS,
         "the other shards": options.shard and options.shard[1] > 1,
     }
     return [words for words, applies in narrowings.items() if applies]
@@ -79,6 +89,7 @@ def _for_family(family: str, options: Options, survey: Survey) -> Iterator[Check
     yield from property_checks(family)
     yield from invariant_checks(plain_setup(family))
     yield from circumstance_checks(family, survey.revision.judged_by)
+    yield from typesafe_checks(plain_setup(family)) if options.dialect == TYPESAFE else ()
     yield from advisory_checks(family)
     yield from replica_checks(family, options, survey.description.build)
 
@@ -92,6 +103,16 @@ def _possible_on_running_server(check: Check, survey: Survey) -> bool:
     return not (
         (has_projector or survey.description.sees) and check.requirement in ("media.unsupported", "media.speech")
     )
+
+
+def _possible_in(edition: Edition, check: Check) -> bool:
+    """The others need a template of ours, or its short prompts."""
+    setup = check.setup
+    if setup.family == JSON_GROUP:
+        return not edition.folders
+    if setup.replica or not check.id.binding or setup.variant not in edition.probes(setup.family):
+        return False
+    return setup.settings == USUAL or not (edition.folders or PROBES_OF[setup.family].one_batch)
 
 
 def _matches(check: Check, pattern: str) -> bool:

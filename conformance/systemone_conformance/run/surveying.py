@@ -14,14 +14,16 @@ from ..comparison.tolerance import FINE_CACHES
 from ..core.checks import OWN, UNKNOWN_FAMILY, USUAL, Setup
 from ..core.errors import CannotRun
 from ..core.findings import Finding
-from ..core.options import Options
+from ..core.options import LLAMA_CPP, MAKERS, Options
 from ..oracle.answers import Oracle
 from ..targets.choosing import choose_target, unchecked_parts
+from ..targets.editions import OURS, RELEASED, Edition
 from ..targets.operations import FELL_BACK, fallen_back
 from ..targets.protocol import Description, NotStarted, Server, Target
 from ..targets.servers import Servers
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Survey
 from ..targets.url import require_access
+from .editions import edition_asked_for, ignores_templates, narrowed, possible_families
 from .identifying import probes_served
 from .revisions import WITNESSES, Testimony, Witness, conclude, testimony
 
@@ -31,11 +33,12 @@ WITH_A_CACHE = "openjev"  # some probes have no KV cache, so their log does not 
 def survey(options: Options, folder: Path, own_family: str | None = None, target: Target | None = None) -> Survey:
     """`own_family` is that of the user's file, if there is one."""
     target = target or choose_target(options)
-    with closing(Servers(target, options, folder)) as servers:
+    edition = edition_asked_for(options, target)
+    with closing(Servers(target, options, folder, edition)) as servers:
         if own_family:
             found = _on_own_model(options, target, servers, own_family)
         elif target.capabilities.restarts:
-            found = _on_probes(options, target, servers)
+            found = _on_probes(options, target, servers, edition)
         else:
             found = _running(options, target, servers)
         if found.description.build.on_device:
@@ -76,21 +79,37 @@ def _with_families(options: Options, found: Survey) -> Survey:
         else ()
     )
     undeclared = ("the families that are not declared",) if lacking and declared is not None else ()
+    families = tuple(name for name in found.families if name not in lacking)
+    possible = narrowed(options, families)
+    flags = " and ".join(possible_families(options))
+    impossible = (
+        (f"the families that {flags} cannot do",)
+        if set(families) - {*possible, JSON_GROUP} and not options.families
+        else ()
+    )
     return replace(
         found,
-        families=tuple(name for name in found.families if name not in lacking),
+        families=possible,
         promised=tuple(declared or known),
-        unchecked=(*found.unchecked, *undeclared),
+        unchecked=(*found.unchecked, *undeclared, *impossible),
     )
 
 
-def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
+def _on_probes(options: Options, target: Target, servers: Servers, edition: Edition) -> Survey:
     setup, server = _first_to_start(options, target, servers)
     require_access(server.client, encode(golden(setup.family)[BASELINE].request))
     description = server.description
     target = target.knowing(description)
+    may_ignore = edition == OURS and target.capabilities.templates is None and not description.implementation
+    if may_ignore and ignores_templates(setup.family, servers):
+        edition = RELEASED
 
-    if description.implementation and description.cache_type is None and setup.family != WITH_A_CACHE:
+    if (
+        description.implementation
+        and description.cache_type is None
+        and not edition.folders
+        and setup.family != WITH_A_CACHE
+    ):
         other = servers.get(plain_setup(WITH_A_CACHE), verbose=True)
         if not isinstance(other, NotStarted):
             setup, description = plain_setup(WITH_A_CACHE), other.description
@@ -101,7 +120,8 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
         has_fine_twin = not isinstance(twin, NotStarted) and twin.description.cache_type in FINE_CACHES
 
     testimonies, age = [], description.age
-    for witness in _one_for_each_rule(target.capabilities.families or FAMILIES) if not options.revision else ():
+    is_settled = options.revision or edition != OURS  # the witnesses' replies are recorded for our own templates
+    for witness in () if is_settled else _one_for_each_rule(target.capabilities.families or FAMILIES):
         record = golden(witness.family)[witness.case]
         asked = Setup(witness.family, projector=record.projector, fine_cache=has_fine_twin)
         if record.projector and target.capabilities.media is False:
@@ -115,7 +135,7 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
             and witness.family in families_in(REVISIONS[0])
         ):
             age = age or "older"
-    testimonies += [] if options.revision else _newer_families(servers, target, has_fine_twin)
+    testimonies += [] if is_settled else _newer_families(servers, target, has_fine_twin)
     return Survey(
         target,
         PROBES,
@@ -124,6 +144,7 @@ def _on_probes(options: Options, target: Target, servers: Servers) -> Survey:
         conclude(testimonies, age, assume_latest=True),
         has_fine_twin=has_fine_twin,
         sizes_are_ours=_has_our_sizes(description),
+        edition=edition,
     )
 
 
@@ -150,7 +171,7 @@ def _first_to_start(options: Options, target: Target, servers: Servers) -> tuple
 
 def _setups_to_try(options: Options, target: Target) -> Iterator[Setup]:
     """The first witness comes first, which saves a start. Its probe also has a KV cache to describe."""
-    offered = target.capabilities.families or tuple(FAMILIES)
+    offered = narrowed(options, target.capabilities.families or tuple(FAMILIES))
     if WITNESSES[0].family in offered and target.capabilities.media is not False:
         yield Setup(WITNESSES[0].family, projector="both")
     chosen = [name for name in options.families if name in offered]
@@ -190,7 +211,7 @@ def _on_own_model(options: Options, target: Target, servers: Servers, family: st
     if isinstance(server, NotStarted):
         raise CannotRun(f"the server does not load {options.model}: {server.problem} ({server.last_words})")
     require_access(server.client)
-    with closing(Oracle(options, LATEST)) as oracle:
+    with closing(Oracle(replace(options, rules=LLAMA_CPP), LATEST)) as oracle:
 
         def expect(request: str) -> dict[str, Reply]:
             return {each.id: oracle.answer(setup, request, each) for each in REVISIONS if family in families_in(each)}
@@ -218,6 +239,8 @@ def _running(options: Options, target: Target, servers: Servers) -> Survey:
             target, MODEL_FREE, description, options.families or (UNKNOWN_FAMILY,), revision, unchecked=unchecked
         )
 
+    if options.rules == MAKERS:
+        raise CannotRun("the makers' rules need the released template, which this probe lacks: use --launch or --model")
     family = (options.families or candidates)[0]
     if family not in candidates:
         raise CannotRun(f"the server has the probe model of {candidates[0]}: leave out --family")

@@ -18,27 +18,30 @@ from ..comparison.tolerance import for_cache
 from ..core.checks import Setup
 from ..core.errors import CannotRun
 from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
-from ..core.options import Options
+from ..core.options import LLAMA_CPP, Options
 from ..diagnosis.doctor import Doctor
 from ..oracle.answers import Oracle
 from ..replicas.inquiry import Inquiry
 from ..replicas.locator import Locator
 from ..replicas.meter import Meter
 from ..replicas.trials import MEDIA, Trial
+from ..targets.llama.server import IMPLEMENTATION
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
 from ..targets.survey import Survey
 from .admission import Admission
+from .observing import in_words
 
 
 class Worker:
     def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
         self._options, self._survey = options, survey
-        self._oracle = Oracle(options, survey.revision.judged_by)
-        self._servers = Servers(survey.target, options, folder)
+        self._names_conventions = options.dialect != LLAMA_CPP or survey.implementation != IMPLEMENTATION
+        self._oracle = Oracle(options, survey.revision.judged_by, survey.edition)
+        self._servers = Servers(survey.target, options, folder, survey.edition)
         self._meter = Meter(survey, self._servers)
         self._admission = Admission(options, survey, self._servers, self._oracle, self._meter)
-        self._doctors_servers = Servers(survey.target, options, folder)
+        self._doctors_servers = Servers(survey.target, options, folder, survey.edition)
         self._doctor = Doctor(survey, self._doctors_servers, self._oracle)
         self._locator = Locator(Inquiry(options, self._meter), survey.description.build, self._on_probe)
 
@@ -54,7 +57,9 @@ class Worker:
         failed = any(finding.outcome == FAIL and (finding.evidence or checks[0].trial) for finding, _ in judged)
         if diagnose and failed:
             self._servers.close()  # two copies of a real model may not fit in memory
-            judged = [(self._explain(check, *each), each[1]) for check, each in zip(checks, judged, strict=True)]
+            # The shortest requests first, since only some failures are looked into in depth.
+            for at in sorted(range(len(checks)), key=lambda at: len(judged[at][0].request)):
+                judged[at] = self._explain(checks[at], *judged[at]), None
             self._doctors_servers.close()
         return [replace(finding, evidence=None) if finding.evidence else finding for finding, _ in judged]
 
@@ -76,6 +81,8 @@ class Worker:
             tools = self._options, self._survey, self._servers, self._oracle, self._meter
             bench = Bench(*tools, setup, admitted, notes, coarse)
             finding = check.run(bench)
+            if self._names_conventions:
+                finding = replace(finding, conventions=in_words(admitted.conventions))
             if (fault := worst([finding, *bench.cache_faults])) is not finding:
                 return fault, None
             return replace(finding, unchecked=finding.unchecked or unchecked) if unchecked else finding, bench

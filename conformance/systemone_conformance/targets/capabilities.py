@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 from systemone_reference.families import FAMILIES
 
+from ..comparison import typesafe
 from ..core.checks import VARIABLE_SETTINGS
 from ..core.errors import CannotRun
-from ..core.options import Options
+from ..core.options import TYPESAFE, Options
 from ..core.text import numbered_lines
 
 FORMAT = 1
 TEXTS = ("implementation", "model_name", "ready", "cache_type")
-TRUTHS = ("media", "constrained")
+TRUTHS = ("media", "constrained", "templates")
 LISTS = {"families": tuple(FAMILIES), "settings": VARIABLE_SETTINGS}
 
 
@@ -24,6 +25,7 @@ class Capabilities:
     families: tuple[str, ...] | None = None
     media: bool | None = None
     constrained: bool | None = None  # llama.cpp's POST /completion, with json_schema
+    templates: bool | None = None  # it renders the template in the model's file, and not one in its own code
     settings: tuple[str, ...] | None = None  # those that can be varied
     model_name: str | None = None  # sent as "model"
     ready: str | None = None  # the route that gives 200 once the model is loaded, if it is not /health
@@ -54,6 +56,10 @@ def declared(options: Options) -> Capabilities:
         if not equals:
             raise CannotRun(f"--declare {pair}: write it as KEY=VALUE, as in media=false")
         values |= dict([_checked(key.strip(), text.strip(), "--declare")])
+    if options.dialect == TYPESAFE:
+        values.setdefault("model_name", typesafe.MODEL)
+    if options.format == "hf":  # a folder has no template, and these have no projector
+        values |= {"templates": False, "media": False, "constrained": False}
     if options.model_name is not None:
         values["model_name"] = options.model_name
     return Capabilities(**values)  # type: ignore[arg-type]

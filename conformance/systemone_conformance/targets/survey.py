@@ -7,6 +7,7 @@ from systemone_reference.families import LATEST
 from systemone_reference.model import Revision
 
 from ..comparison.tolerance import FINE_CACHES
+from .editions import OURS, Edition
 from .operations import Operations
 from .protocol import Description, Target
 
@@ -41,6 +42,7 @@ class Survey:
     sizes_are_ours: bool = False  # it runs with the context and batch that the suite chose
     unchecked: tuple[str, ...] = ()
     operations: Operations = ()  # of one request, if it runs on a device
+    edition: Edition = OURS
 
     @property
     def implementation(self) -> str:

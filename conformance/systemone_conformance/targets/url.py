@@ -107,7 +107,9 @@ def require_access(client: Client, request: bytes = GREETING, got: Reply | Troub
         raise CannotRun(f"the server does not take that --model-name ({got.status}: {reason})")
     # Many refusals mention the model. Only one that a name changes is about the name.
     if not client.model_name and "model" in reason.lower() and replace(client, model_name="any").ask(request) != got:
-        raise CannotRun(f"the server wants the name of a model ({got.status}: {reason}): give --model-name")
+        raise CannotRun(
+            f"the server wants the name of a model ({got.status}: {reason}): give --model-name, or --dialect typesafe"
+        )
 
 
 def _reason(got: Reply | Trouble) -> str:

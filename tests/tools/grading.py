@@ -1,0 +1,118 @@
+"""Whether a report on a mutant is true. The server dumps its tokens and scores, with the mutant on and off."""
+
+import json
+from contextlib import closing
+from dataclasses import dataclass
+from unittest.mock import patch
+
+import numpy as np
+from systemone_conformance.comparison.gaps import widest_gap
+from systemone_conformance.comparison.replies import has_numbers
+from systemone_conformance.core.checks import USUAL
+from systemone_conformance.core.processes import USER_ENVIRONMENT
+from systemone_conformance.diagnosis import steps
+from systemone_conformance.diagnosis.causes import MATCHES
+from systemone_conformance.diagnosis.mistakes import MISTAKES
+from systemone_conformance.diagnosis.temperatures import SCALED
+from systemone_conformance.oracle.answers import Oracle, prompts_of
+from systemone_conformance.targets.servers import Servers
+from systemone_fixtures.records import encode
+from systemone_reference import Reply
+
+GRADES = NAMED, PLACED, UNPLACED, MISNAMED = "named rightly", "placed rightly", "not placed", "misnamed"
+ONLY_A_STEP = {each.cause for each in [*vars(steps).values(), SCALED] if isinstance(each, steps.Diagnosis)}
+ONLY_A_STEP -= {steps.COUNT.cause}
+# The steps that each stage stands for. No mutant here is in the forward pass, so `numerics` is never true.
+STEPS_OF = {
+    "parsing": {"status"},
+    "server": {"status", "readout", "none"},
+    "rendering": {"prompt"},
+    "tokens": {"prompt"},
+    "media": {"readout"},
+    "labels": {"readout"},
+    "calibration": {"calibration", "calibration or answer"},
+    "answer": {"answer", "calibration or answer"},
+}
+NOISE = 0.004
+
+
+@dataclass(frozen=True)
+class Inside:
+    options: object
+    survey: object
+    folder: object
+    mutant: int
+
+    def look(self, setup, request, is_on):
+        """The reply, and the tokens and the scores of each prompt."""
+        file = self.folder / "dump"
+        file.write_text("")
+        variables = {"MUTANT": str(self.mutant if is_on else -1), "MUTANT_DUMP": str(file)}
+        with (
+            patch.dict(USER_ENVIRONMENT, variables),
+            closing(Servers(self.survey.target, self.options, self.folder)) as servers,
+        ):
+            reply = servers.send(setup, request)
+        rows = sorted(map(json.loads, file.read_text().splitlines()))
+        return (
+            reply,
+            [list(map(int, row[1].split())) for row in rows],
+            [np.array(row[2].split(), float) for row in rows],
+        )
+
+    def first_wrong_step(self, setup, request):
+        (right, tokens, scores), (got, own_tokens, own_scores) = (self.look(setup, request, on) for on in (False, True))
+        if not (isinstance(got, Reply) and isinstance(right, Reply)) or got.status != right.status:
+            return "status"
+        if got.status != 200:
+            return "status" if got != right else "none"
+        if tokens != own_tokens:
+            return "prompt"
+        if not all(
+            a.shape == b.shape and np.allclose(a, b, atol=NOISE) for a, b in zip(scores, own_scores, strict=True)
+        ):
+            return "readout"
+        if not has_numbers(got, right) or widest_gap(right, got) <= 1e-5:
+            return "answer" if got != right else "none"
+        is_noul = any(answer["type"] == "noul" for answer in right.body["answers"].values())
+        return "calibration or answer" if is_noul else "calibration"
+
+    def has_the_prompts_of(self, cause, setup, request):
+        """A named mistake must give the very tokens that the server had."""
+        (mistake,) = (each for each in MISTAKES if MATCHES + each.text == cause)
+        model = mistake.variation(Oracle(self.options, self.survey.revision.judged_by).model(setup))
+        predicted = [[max(token, -1) for token in prompt.tokens] for prompt in prompts_of(model, encode(request))]
+        return predicted == self.look(setup, request, True)[1]
+
+
+def graded(results, inside):
+    """The worst grade among the report's causes, and a line for each. A cause is tried on its shortest request."""
+    witnesses = {}
+    for check, finding in results:
+        for fault in finding.faults if check.id.binding else ():
+            witnesses.setdefault((fault.stage, fault.cause), []).append((check, fault))
+    grades, lines = [], []
+    for (stage, cause), own in witnesses.items():
+        check, fault = min(
+            own, key=lambda each: (each[1].follows, each[0].setup.settings != USUAL, len(each[1].request))
+        )
+        grade, truth = _grade(check.setup, fault, inside)
+        grades.append(grade)
+        lines.append(f"{grade} ({truth}): {stage}: {cause[:110]} [{len(own)}, as {check.id}]")
+    worst = next((grade for grade in (MISNAMED, NAMED, PLACED) if grade in grades), UNPLACED)
+    return worst, lines
+
+
+def _grade(setup, fault, inside):
+    if fault.stage == "unexplained":
+        return UNPLACED, "not tried"
+    if not fault.request:  # the model did not load
+        return NAMED, "status"
+    truth = inside.first_wrong_step(setup, fault.request)
+    if fault.cause.startswith(MATCHES) and truth != "status":
+        return NAMED if inside.has_the_prompts_of(fault.cause, setup, fault.request) else MISNAMED, truth
+    # A refusal that states another length shows a prompt, and a fault of form is there to see whatever caused it.
+    is_true = truth in STEPS_OF.get(fault.stage, ()) or (truth == "status" and fault.cause == steps.OTHER_LENGTH.cause)
+    if not (is_true or fault.blames == "response.shape"):
+        return MISNAMED, truth
+    return PLACED if fault.cause in ONLY_A_STEP else NAMED, truth
