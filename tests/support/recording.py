@@ -3,18 +3,11 @@
 from itertools import groupby
 
 from snapshots import close
+from systemone_fixtures.recording import heading, stages
 from systemone_fixtures.records import encode
 from systemone_fixtures.references import reference
-from systemone_fixtures.stages import describe
-from systemone_reference import Refusal, decide, respond
+from systemone_reference import respond
 from systemone_reference.families import LATEST, REVISIONS, families_in
-
-
-def stages(model, request):
-    try:
-        return describe(decide(model, encode(request)))
-    except Refusal as refusal:
-        return {"status": refusal.status, "response": refusal.reply.body}
 
 
 def reply_record(family, case):
@@ -42,11 +35,8 @@ def records_of(family, case):
         if is_specified(found, family, revision):
             answers.append((revision, found))
 
-    head = {"id": case.id, "requirement": case.requirement}
-    head |= {"variant": case.variant} if case.variant != "main" else {}
-    head |= {"projector": case.projector} if case.projector else {}
     for found, run in groupby(answers, lambda pair: pair[1]):
         revisions = [revision for revision, _ in run]
         span = {"since": revisions[-1].id} if revisions[-1] != having[-1] else {}
         span |= {"until": revisions[0].id} if revisions[0] != LATEST else {}
-        yield {**head, **span, "request": request, **found}
+        yield {**heading(case), **span, "request": request, **found}

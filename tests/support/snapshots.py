@@ -7,20 +7,10 @@ from pathlib import Path
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from systemone_conformance.comparison.limits import PROJECTOR
 from systemone_fixtures import records
+from systemone_fixtures.recording import rounded
 from systemone_fixtures.replicas import recorded
 
 DRIFT = 2e-5  # relative; another processor can round the sixth digit the other way
-
-
-def rounded(value, key=None):
-    """Six digits, except for a noul, where 1 - p needs them too. A legend is exact."""
-    if isinstance(value, dict):
-        return {k: v if k == "legend" else rounded(v, k) for k, v in value.items()}
-    if isinstance(value, list):
-        return [rounded(item) for item in value]
-    if isinstance(value, float):
-        return 1 - float(f"{1 - value:.6g}") if key == "noul" and value > 0.99 else float(f"{value:.6g}")
-    return value
 
 
 def close(a, b, key=None):

@@ -30,11 +30,23 @@ def gpt2_tokenizer():
 def convert(model, tokenizer, folder):
     model.save_pretrained(folder / "saved")
     tokenizer.save_pretrained(folder / "saved")
-    path = folder / "model.gguf"
-    script = [sys.executable, "-B", pinned_source() / "convert_hf_to_gguf.py"]  # -B: write nothing into the tree
-    options = ["--outtype", "f32", "--outfile", path]
-    if isinstance(model, transformers.Qwen3_5ForCausalLM):
-        options.append("--no-nextn")  # released checkpoints have a block that drafts tokens; Transformers builds none
-    done = subprocess.run([*script, folder / "saved", *options], capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()[-2000:]
+    # Released checkpoints have a block that drafts tokens; Transformers builds none.
+    options = ["--no-nextn"] if isinstance(model, transformers.Qwen3_5ForCausalLM) else []
+    return convert_folder(folder / "saved", folder / "model.gguf", *options)
+
+
+def run_converter(folder, path, *options, before=None):
+    """`before` is Python that runs first, in the converter's process."""
+    script = pinned_source() / "convert_hf_to_gguf.py"
+    program = (
+        ["-c", f"{before}\nimport runpy\nrunpy.run_path({str(script)!r}, run_name='__main__')"] if before else [script]
+    )
+    # -B: write nothing into the tree
+    command = [sys.executable, "-B", *program, folder, "--outtype", "f32", "--outfile", path, *options]
+    return subprocess.run(command, capture_output=True, text=True, cwd=script.parent)
+
+
+def convert_folder(folder, path, *options, before=None):
+    done = run_converter(folder, path, *options, before=before)
+    assert done.returncode == 0, done.stderr[-2000:]
     return path

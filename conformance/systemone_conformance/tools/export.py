@@ -4,13 +4,17 @@ import hashlib
 import json
 import shutil
 import tempfile
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from systemone_fixtures import records, schemas
+from systemone_fixtures import folders, records, schemas
+from systemone_fixtures.folders.golden import folder_name, golden_cases
 from systemone_fixtures.probes.catalogue import (
     PROBES,
+    assemble,
     unservable,
     variants,
     with_replicas,
@@ -19,13 +23,16 @@ from systemone_fixtures.probes.catalogue import (
 )
 from systemone_fixtures.probes.scripted import write_scripted
 from systemone_fixtures.requirements import REQUIREMENTS
-from systemone_reference.families import REVISIONS
+from systemone_reference.families import LATEST, REVISIONS
+from systemone_reference.model import Revision
 from systemone_reference.values import Json
 
 from ..comparison import derived, tolerance
 from ..core.errors import CannotRun
 from ..core.terminal import say
 from ..targets.llama.pin import COMMIT
+from ..targets.llama.source import pinned_source
+from ..targets.llama.templates import released_templates
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -37,9 +44,10 @@ def export(folder: Path, format: str = "gguf") -> int:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as name:
         scratch = Path(name)
-        files = _write(scratch)
+        files = _write(scratch, format)
+        _remove_earlier(folder, kept=files)
         for path in [*files, MANIFEST]:  # the manifest last, so that it never lists what is not there
-            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (scratch / path).replace(folder / path)
     say(f"Wrote {len(files)} files to {folder}; {MANIFEST} lists them")
     return 0
@@ -50,6 +58,25 @@ def _is_export(folder: Path) -> bool:
         return str(json.loads((folder / MANIFEST).read_bytes())["tool"]).startswith("systemone-conformance")
     except (OSError, ValueError, LookupError, TypeError):
         return False
+
+
+def _remove_earlier(folder: Path, kept: Collection[str]) -> None:
+    """What an earlier export wrote and this one does not, unless it has been changed since."""
+    try:
+        listed = dict(json.loads((folder / MANIFEST).read_bytes())["sha256"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    for path in list(folder.glob("[!.]*/**/*")):  # not the manifest's own paths, which could lead anywhere
+        name = path.relative_to(folder).as_posix()
+        if name in listed and name not in kept and path.is_file() and _digest(path) == listed[name]:
+            path.unlink()
+            with suppress(OSError):  # the first folder that is not empty
+                for parent in Path(name).parents[:-1]:
+                    (folder / parent).rmdir()
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def exported_golden(name: str) -> dict[str, Json]:
@@ -63,15 +90,36 @@ def exported_golden(name: str) -> dict[str, Json]:
     return {**stored, "llama.cpp": COMMIT, "cases": [exported(case) for case in stored["cases"]]}
 
 
-def _write(root: Path) -> dict[str, str]:
+def _write(root: Path, format: str) -> dict[str, str]:
+    """Returns the SHA-256 of each file, by its path."""
+    shutil.copytree(schemas.FOLDER, root / "schemas", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
+    (root / "golden").mkdir()
+    (root / "models").mkdir()
+    write_models, revisions = FORMATS[format]
+    manifest = {
+        "format": FORMAT,
+        "tool": f"systemone-conformance {version('systemone-conformance')}",
+        "llama.cpp": COMMIT,
+        "revisions": [{"id": revision.id, "name": revision.name} for revision in revisions],
+        "tolerance": {"cpu": tolerance.BY_BACKEND["cpu"], "other": tolerance.WIDEST, "derived": derived.EXACT},
+        **write_models(root),
+        "requirements": [asdict(requirement) for requirement in REQUIREMENTS.values()],
+    }
+    files = {path.relative_to(root).as_posix(): _digest(path) for path in sorted(root.rglob("*")) if path.is_file()}
+    (root / MANIFEST).write_text(json.dumps({**manifest, "sha256": files}, indent=1) + "\n")
+    return files
+
+
+# Each of these writes the models and golden files of one format, and returns what the manifest says of them.
+
+
+def _write_ggufs(root: Path) -> dict[str, Json]:
     def relative(path: Path) -> str:
         return path.relative_to(root).as_posix()
 
-    shutil.copytree(schemas.FOLDER, root / "schemas", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
-    (root / "golden").mkdir()
     for name in (*PROBES, records.JSON_GROUP):
         (root / f"golden/{name}.json").write_text(records.dump(exported_golden(name)))
-    (models := root / "models").mkdir()
+    models = root / "models"
     families = {
         family: {
             "golden": f"golden/{family}.json",
@@ -83,17 +131,29 @@ def _write(root: Path) -> dict[str, str]:
         }
         for family in PROBES
     }
-    manifest = {
-        "format": FORMAT,
-        "tool": f"systemone-conformance {version('systemone-conformance')}",
-        "llama.cpp": COMMIT,
-        "revisions": [{"id": revision.id, "name": revision.name} for revision in REVISIONS],
-        "tolerance": {"cpu": tolerance.BY_BACKEND["cpu"], "other": tolerance.WIDEST, "derived": derived.EXACT},
+    return {
         "families": families,
         "projectors": {senses: relative(write_projector(models, senses)) for senses in ("both", "vision")},
         "json": {"golden": "golden/json.json", "model": relative(write_scripted(models))},
-        "requirements": [asdict(requirement) for requirement in REQUIREMENTS.values()],
     }
-    files = {relative(path): hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(root.glob("*/*"))}
-    (root / MANIFEST).write_text(json.dumps({**manifest, "sha256": files}, indent=1) + "\n")
-    return files
+
+
+def _write_folders(root: Path) -> dict[str, Json]:
+    families = {}
+    for family in folders.FAMILIES:
+        probes = folders.folder_probes(family, released_templates()[family], pinned_source() / "models")
+        files = {variant: assemble(probe) for variant, probe in probes.items()}
+        models = {variant: f"models/{folder_name(family, variant)}" for variant in files}
+        for variant, file in files.items():
+            folders.write_folder(file, root / models[variant])
+        golden = {"format": records.FORMAT, "family": family, "llama.cpp": COMMIT, "cases": golden_cases(family, files)}
+        (root / f"golden/{family}.json").write_text(records.dump(golden))
+        families[family] = {"golden": f"golden/{family}.json", "models": models, "invalid_models": {}}
+    return {"model_format": "hf", "families": families}
+
+
+# With the revisions that the format's golden files hold for.
+FORMATS: dict[str, tuple[Callable[[Path], dict[str, Json]], Iterable[Revision]]] = {
+    "gguf": (_write_ggufs, REVISIONS),
+    "hf": (_write_folders, [LATEST]),
+}
