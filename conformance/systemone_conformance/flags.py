@@ -4,13 +4,14 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from .core.errors import CannotRun
-from .core.options import EXAMPLES, KEY_VARIABLE, LLAMA_CPP, MAKERS, TYPESAFE, Options
+from .core.options import EXAMPLES, KEY_VARIABLE, LLAMA_CPP, MAKERS, TYPESAFE, Fields, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 BACKEND = click.Choice(["cpu", "cuda", "vulkan", "metal"])
@@ -75,6 +76,25 @@ def _text(name: str, metavar: str, text: str, *names: str, **more: Any) -> Calla
     return click.option(name, *names, metavar=metavar, help=text, callback=not_empty, **more)
 
 
+def field_options(command: F) -> F:
+    """--request, --state and --questions. The command gets them as one argument, `fields`."""
+
+    def gather(context: click.Context, option: click.Parameter, value: str | None) -> None:
+        given = {option.opts[0].removeprefix("--"): not_empty(context, option, value)}
+        context.params["fields"] = replace(context.params.get("fields", Fields()), **given)
+
+    for name, metavar, text in (
+        ("questions", "FILE", "The questions, for rows that have none."),
+        ("state", "FIELD", "The column, or dotted path, that holds each row's state."),
+        ("request", "FIELD", "The column, or dotted path, that holds each row's whole request."),
+    ):
+        option = click.option(
+            f"--{name}", f"given_{name}", metavar=metavar, help=text, callback=gather, expose_value=False
+        )
+        command = option(command)
+    return command
+
+
 def check_flags(command: F) -> F:
     flags: list[Callable[[F], F]] = [
         _text("--server", "PATH", "A llama-server to check. Its flags follow --."),
@@ -96,6 +116,7 @@ def check_flags(command: F) -> F:
         file_option("--model", "Check on this GGUF instead of the probe models."),
         file_option("--mmproj", "Its projector."),
         _text("--requests", "FILE", "Your own requests, for --model. - is standard input."),
+        field_options,
         revision_option("Judge by this revision instead of the one found."),
         click.option(
             "--dialect",
@@ -141,6 +162,8 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun(f"unexpected {flags[0]!r}: only llama-server's flags may follow, with --server and after --")
     if (values["mmproj"] or values["requests"]) and not values["model"]:
         raise CannotRun("--mmproj and --requests need --model FILE")
+    if values["fields"] != Fields() and not values["requests"]:
+        raise CannotRun("--request, --state and --questions describe the rows of --requests FILE, so they need it")
     if values["format"] == "hf" and (not values["launch"] or values["model"]):
         raise CannotRun("--format hf needs --launch, with {model} for the folder, and no --model")
     if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"] or values["model"]):

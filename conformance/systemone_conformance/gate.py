@@ -78,12 +78,13 @@ class Gate:
 def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
     """Raises CannotRun. Whatever is quick to refuse is looked at before a server is built or started."""
     inputs = [options.model, options.mmproj, options.requests, options.known, options.server, options.capabilities]
-    require_writable([path for path, _ in _outputs(options)], inputs)
+    require_writable([path for path, _ in _outputs(options)], [*inputs, options.fields.questions])
     entries = known.read_known(options.known) if options.known else []
     with tempfile.TemporaryDirectory(prefix="systemone-") as name:
         folder, family, inspection = Path(name), None, Inspection()
         requests = Spool(folder)
-        requests.fill(written.text for written in (read_requests(options.requests) if options.requests else ()))
+        if options.requests:
+            requests.fill(written.text for written in read_requests(options.requests, options.fields))
         if options.model:
             with open_model(options.model, options.mmproj) as model:
                 family, inspection = model.family.name, inspect_model(model, requests)

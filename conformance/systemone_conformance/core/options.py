@@ -1,12 +1,21 @@
 """What the user asked `check` to do."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
 EXAMPLES = 6
 LLAMA_CPP, TYPESAFE, MAKERS = "llama.cpp", "typesafe", "makers"
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Where the rows of a user's file keep their requests. What is not given is found by its usual name."""
+
+    request: str | None = None  # a dotted path or a column's name, as is `state`
+    state: str | None = None
+    questions: str | None = None  # a file, for rows that have no questions of their own
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Options:
     model: Path | None = None
     mmproj: Path | None = None
     requests: str | None = None
+    fields: Fields = field(default_factory=Fields)
     families: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     golden_only: bool = False

@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from systemone_fixtures.records import encode
 
@@ -49,6 +49,8 @@ def _command(options: Options, check: CheckId) -> str:
     for name in BEARING_ON_ONE_CHECK:
         if (value := getattr(options, name)) != getattr(usual, name):
             words += [f"--{name.replace('_', '-')}", str(value)]
+    for name, given in asdict(options.fields).items():
+        words += [f"--{name}", given] if given else []
     for pair in options.declare:
         words += ["--declare", pair]
     if options.strict:

@@ -9,6 +9,7 @@ from typing import TextIO
 from systemone_reference.values import Json
 
 from ...core.errors import CannotRun
+from ...core.options import Fields
 from ...core.text import MAX_ROW, TOO_LONG, open_text, place, require_decoded
 
 CHUNK = 2**16
@@ -22,7 +23,7 @@ class Written:
     value: Json
 
 
-def read_requests(source: str) -> Iterator[Written]:
+def read_requests(source: str, fields: Fields | None = None) -> Iterator[Written]:
     count = 0
     with open_text(source) as file:
         stream = _Stream(file, source)
