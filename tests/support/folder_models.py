@@ -47,7 +47,7 @@ def oracle(file):
 
 def served(path, family):
     mmproj = write_projector(path.parent) if traits(family).fixed_question else None
-    return started(path, mmproj, settings=replace(USUAL, slots=1, batch=CONTEXT))
+    return started(path, mmproj, "-b", str(CONTEXT), settings=replace(USUAL, slots=1, batch=CONTEXT))
 
 
 def read_back(family):
