@@ -82,7 +82,7 @@ class Inside:
         (mistake,) = (each for each in MISTAKES if MATCHES + each.text == cause)
         model = mistake.variation(Oracle(self.options, self.survey.revision.judged_by).model(setup))
         predicted = [[max(token, -1) for token in prompt.tokens] for prompt in prompts_of(model, encode(request))]
-        return predicted == self.look(setup, request, True)[1]
+        return sorted(predicted) == sorted(self.look(setup, request, True)[1])  # no reply shows their order
 
 
 def graded(results, inside):

@@ -1,6 +1,7 @@
 """How many mistakes below server-decision.cpp `check --family` catches, and whether it names their layer.
 
     layer_mutation.py FOLDER [GLOB...]      with GLOBs, only the mistakes whose name, stage or layer matches one
+    layer_mutation.py FOLDER N              every N-th
 
 FOLDER keeps the build, and in results/ each mistake's report and output. Without GLOBs, a second run tries only
 the mistakes that are not yet caught with exactly the right stage, or whose entry has changed. It exits 1 unless
@@ -112,6 +113,8 @@ def main() -> int:
         sys.exit(__doc__)
     folder, globs = Path(sys.argv[1]).absolute(), sys.argv[2:]
     chosen = [mistake for mistake in mistakes() if not globs or matches(mistake, globs)]
+    if globs and globs[0].isdecimal():
+        chosen = list(mistakes())[:: int(globs[0])]
     if not chosen:
         sys.exit(f"no mistake matches {' or '.join(globs)}")
     (folder / "results").mkdir(parents=True, exist_ok=True)

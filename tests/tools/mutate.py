@@ -3,6 +3,7 @@
 mutate.py FOLDER                   all of both
 mutate.py FOLDER N                 every N-th mistake in the endpoint's logic (mutation.py)
 mutate.py FOLDER layers [GLOB...]  those in the layers below it (layer_mutation.py)
+mutate.py FOLDER layers N          every N-th of those
 """
 
 import subprocess

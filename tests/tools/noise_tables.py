@@ -1,4 +1,4 @@
-"""The tables of noise in docs/method.md, from reports of `check`.
+"""The tables of noise in docs/replicas.md and docs/method.md, from reports of `check`.
 
 noise_tables.py COLUMN=REPORT...      reports with the same COLUMN, such as those of several seeds, are merged
 """

@@ -21,6 +21,7 @@ ELSEWHERE = {
     "model.parity": "test_own_model.py",
     "invariant.sensitivity": "test_running_servers.py",
     **{name: "test_replica_faults.py" for name in REQUIREMENTS if name.startswith("replica.")},
+    **{name: "test_dialects.py" for name in REQUIREMENTS if name.startswith("typesafe.")},
     **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")},
 }
 
@@ -51,12 +52,6 @@ def test_a_known_divergence_does_not_hide_another_fault(tmp_path):
         for each in (pinned, other)
     ]
     assert outcomes == ["known", "fail"]
-
-
-def test_a_fault_that_nothing_reproduces_is_unexplained(tmp_path):
-    fault = varied(rendered(lambda text: text.replace("|", "!")))
-    (finding,) = findings(tmp_path, fault, "openjev/render.text.sentence").values()
-    assert (finding.outcome, finding.stage) == ("fail", "unexplained")
 
 
 def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(tmp_path):

@@ -51,7 +51,9 @@ def _invalid(request: str, bench: Bench) -> Finding:
     if got.status == 200:
         return Finding(FAIL, "parsing", "answers an invalid request", got=summary(got), request=request, vague=True)
     expected = '422, {"detail": [{"loc": [...], "msg": "...", "type": "..."}]}'
-    return Finding(FAIL, "parsing", cause, expected=expected, got=summary(got), request=request)
+    return Finding(
+        FAIL, "parsing", cause, expected=expected, got=summary(got), request=request, vague=got.status >= 500
+    )
 
 
 def _answered(request: str, bench: Bench) -> Finding:

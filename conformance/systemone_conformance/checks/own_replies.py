@@ -47,7 +47,7 @@ def unanswered(requests: Sequence[str], replies: Sequence[Reply]) -> Finding | N
         if got.status != 200:
             cause = f"a plain request gets {got.status}"
             if got.status >= 500 and not over_any_size(got):
-                return Finding(FAIL, "server", cause, got=summary(got), request=request)
+                return Finding(FAIL, "server", cause, got=summary(got), request=request, vague=True)
             return Finding(NOT_JUDGED, "server", cause, got=summary(got), request=request)
         if wrong := shape_difference(got, _outline(request)):
             return misshapen(wrong, got, request)

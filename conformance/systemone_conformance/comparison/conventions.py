@@ -1,4 +1,4 @@
-"""How a server writes its replies, where that can differ between right ones. docs/dialects.md specifies it."""
+"""How a server writes its replies, where that can differ between right ones. docs/servers.md specifies it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

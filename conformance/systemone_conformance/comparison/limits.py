@@ -1,4 +1,4 @@
-"""How far a right server may be from a replica's answers. docs/method.md has the noise that these are set from.
+"""How far a right server may be from a replica's answers. docs/replicas.md has the noise that these are set from.
 
 A *distance* is the root mean square of the errors in centred log-probabilities.
 """

@@ -167,7 +167,7 @@ def worst_question(expected: Reply, got: Reply, tolerance: Tolerance) -> tuple[s
 def error_message(reply: Reply) -> str:
     error = reply.body.get("error", reply.body.get("detail")) if isinstance(reply.body, dict) else None
     if isinstance(error, list) and error and isinstance(error[0], dict):
-        return str(error[0].get("msg", ""))
+        return f"{error[0].get('msg')}, at {show([each.get('loc') for each in error if isinstance(each, dict)])}"
     return str(error.get("message", "") if isinstance(error, dict) else error or "")
 
 

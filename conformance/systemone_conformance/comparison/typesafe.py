@@ -1,4 +1,4 @@
-"""What TypeSafe's published contract says of requests and errors. docs/dialects.md names its sources."""
+"""What TypeSafe's published contract says of requests and errors. docs/servers.md names its sources."""
 
 import json
 

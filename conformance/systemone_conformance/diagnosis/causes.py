@@ -61,7 +61,7 @@ class Causes:
         if in_legend:  # text does not fit by chance
             reply = attempt(variation, patient.model, encode(patient.request))
             return reply is not None and reply.status == 200 and not legend_difference(reply, patient.got)
-        if not patient.fits(variation, patient.exchange):
+        if not (patient.free_numbers and patient.fits(variation, patient.exchange)):
             return False
         return mistake in self._found or patient.is_predicted_by(variation)
 

@@ -9,7 +9,7 @@ from systemone_fixtures.replicas.vocabularies import tokenizer_variants
 from systemone_reference import Reply
 
 from ..comparison.replies import content_difference, has_numbers, legend_difference, worst_question
-from ..comparison.tolerance import Tolerance
+from ..comparison.tolerance import WIDEST, Tolerance
 from ..core.checks import USUAL, Setup
 from ..core.findings import Evidence, Finding
 from ..core.parts import NUMBERS, PROMPT
@@ -95,13 +95,15 @@ class Doctor:
         if is_right(again) and not is_right(got):
             return FLAKY
         takes_models = self._survey.scope == PROBES
-        patient = Patient(setup, request, expected, got, tolerance, self._servers, self._oracle, takes_models)
+        # The exact probe has no noise, but the other models of a diagnosis do.
+        with_noise = replace(tolerance, doubt=WIDEST) if setup.variant == "exact" else tolerance
+        patient = Patient(setup, request, expected, got, with_noise, self._servers, self._oracle, takes_models)
         if expected.status != 200 or got.status != 200:
             return steps.OTHER_LENGTH if is_right(got) else wrong_status(patient)
         if not patient.has_numbers:
             return self._with_a_prompt(steps.OTHER_LENGTH, patient)
         shown = self._shown_prompts(patient) if isinstance(again, Reply) and again.status == 200 else []
-        if patient.agree(expected, got):
+        if not content_difference(expected, got, tolerance.with_doubt, legends=False):
             return self._causes.of(patient, in_legend=True) or LEGEND
         found = self._of_numbers(patient, shown)
         if legend_difference(expected, got) and not self._is_known(patient, legend_only=True):
@@ -129,7 +131,8 @@ class Doctor:
         if diff and not (found and found.diff):
             found = replace(steps.PROMPT, diff=diff, vague=found is None)
         found = found or self._with_a_prompt(steps.UNKNOWN if patient.count_is_right else steps.OTHER_LENGTH, patient)
-        return replace(found, vague=True) if found.diff and self._is_known(patient) else found
+        is_known = found.stage in ("rendering", "tokens") and self._is_known(patient)
+        return replace(steps.BESIDE_A_DIVERGENCE, diff=found.diff) if is_known else found
 
     def _is_worth_a_look(self, patient: Patient, has_a_cause: bool) -> bool:
         """The first failure with each symptom is, and others while there is time to spare."""

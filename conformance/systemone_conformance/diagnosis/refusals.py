@@ -33,13 +33,15 @@ def _refused(expected: Reply, got: Reply, vague: bool = False) -> Diagnosis:
         return Diagnosis("parsing" if got.status < 500 else "server", cause, vague=vague)
     if got.status == expected.status:
         return Diagnosis("parsing", f"refuses for another reason: {_reason(got)}", note=_reason(expected), vague=True)
-    return Diagnosis("parsing", f"refuses with {got.status} instead of {expected.status}", note=_reason(expected))
+    cause = f"refuses with {got.status} instead of {expected.status}"
+    return Diagnosis("parsing", cause, note=_reason(expected), vague=500 in (got.status, expected.status))
 
 
 def _reason(reply: Reply) -> str:
     """Without what differs from one request to the next."""
     words = re.sub(r"^question(s\.| ').*?: ", "", error_message(reply))
-    return shorten(re.sub(r" \(\d+ tokens\)", "", words), 200)
+    words = re.sub(r"\S+ is not a finite number", "a number is not finite", words)
+    return shorten(re.sub(r" \(\d+( tokens)?\)|: line \d+ column \d+ \(char \d+\)", "", words), 200)
 
 
 def _cut(patient: Patient) -> Diagnosis | None:

@@ -46,6 +46,7 @@ COUNT = Diagnosis(
 # Where the experiments cannot be made, or settle nothing.
 OTHER_LENGTH = Diagnosis("tokens", "the prompts differ: the server's has another number of tokens", vague=True)
 AFTER_THE_PROMPT = Diagnosis("unexplained", "unexplained: the prompt is right, but the probabilities are not")
+BESIDE_A_DIVERGENCE = Diagnosis("unexplained", "unexplained: a known divergence changes this prompt, and more is wrong")
 UNKNOWN = Diagnosis("unexplained", "unexplained: the prompt's length is right, but the probabilities are not")
 
 

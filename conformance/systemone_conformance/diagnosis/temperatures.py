@@ -17,6 +17,7 @@ from .diagnosis import Diagnosis
 from .patient import Exchange, Patient
 from .variations import Variation
 
+MOST_FACTOR = 32  # beyond it, answers are all but certain or flat, which fits too much
 WRONG_TEMPERATURE = Diagnosis(
     "calibration", "scores are right, but the temperature is wrong", "calibration.temperature"
 )
@@ -35,7 +36,7 @@ def wrong_temperature(patient: Patient, variation: Variation = lambda model: mod
         return None
     factor, gap = _best_fit(patient, fresh if is_exact else first + fresh)
     right = fresh[0][1].temperature
-    if gap > patient.tolerance.with_doubt.gap or abs(factor - 1) < 1e-3:
+    if gap > patient.tolerance.with_doubt.gap or abs(factor - 1) < 1e-3 or not 1 / MOST_FACTOR < factor < MOST_FACTOR:
         return None
     wrong = float(f"{right * factor:.3g}")
     note = f"scores are right, temperature is {wrong} instead of {float(f'{right:.3g}')}"
@@ -78,7 +79,7 @@ def _best_fit(patient: Patient, seen: Sequence[tuple[Model, Reading, Reply]]) ->
         replies = [(_with_factor(model, reading, factor), got) for model, reading, got in seen]
         return max(worst_question(reply, got, patient.tolerance)[1] for reply, got in replies)
 
-    low, high = 1 / 64, 64.0
+    low, high = 1 / (2 * MOST_FACTOR), 2.0 * MOST_FACTOR
     for _ in range(7):
         factors = np.geomspace(low, high, 9)
         gaps = list(map(gap, factors))

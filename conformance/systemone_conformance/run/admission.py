@@ -13,7 +13,6 @@ from systemone_reference import Reply
 
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import ROUTE, shows_probabilities
-from ..checks.own_replies import STATES, about
 from ..comparison import tolerance
 from ..comparison.conventions import Conventions, unrounded
 from ..comparison.gaps import all_pairs, noise_in, scale_of
@@ -29,7 +28,7 @@ from ..targets.operations import FELL_BACK
 from ..targets.protocol import NotStarted, Server
 from ..targets.servers import Servers, not_loaded
 from ..targets.survey import Survey
-from .observing import conventions_in
+from .observing import TELLING, conventions_in
 
 SETTING_WORDS = {
     "slots": "slot counts",
@@ -100,7 +99,7 @@ class Admission:
         """llama-server's are known, so it is asked nothing more."""
         is_llama = self._survey.implementation == IMPLEMENTATION and self._options.dialect == LLAMA_CPP
         asks_more = not (is_llama or traits(setup.family).fixed_question)
-        more = [self._servers.send(setup, about(state)) for state in (STATES[:2] if asks_more else ())]
+        more = [self._servers.send(setup, request) for request in (TELLING if asks_more else ())]
         return conventions_in([*replies, *more], self._options)
 
     def _measure(self, family: str) -> Tolerance | Finding:

@@ -109,15 +109,11 @@ def _can_follow(consequence: Finding, fault: Finding) -> bool:
     """A wrong prompt can have any consequence. Wrong numbers never change a count or a status."""
     if consequence.cause in STEPS_THAT_WERE_SEEN - {steps.PROMPT.cause}:
         return part_of(fault) == NUMBERS and (fault.stage == consequence.stage or fault.cause in STEPS_THAT_WERE_SEEN)
-    return (
-        part_of(fault) == PROMPT
-        or part_of(fault) == part_of(consequence) == NUMBERS
-        or (
-            part_of(consequence) == WIRE
-            and fault.stage == consequence.stage == "parsing"
-            and consequence.flag == fault.flag
-        )
-    )
+    if fault.cause == steps.COUNT.cause:
+        return consequence.cause == steps.OTHER_LENGTH.cause
+    if part_of(consequence) == WIRE and not (consequence.blames or fault.blames) and part_of(fault) == WIRE:
+        return consequence.flag == fault.flag  # both are wrong statuses
+    return part_of(fault) == PROMPT or part_of(fault) == part_of(consequence) == NUMBERS
 
 
 def _is_vague(fault: Finding) -> bool:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 
+from systemone_fixtures.cases import case
 from systemone_reference import Reply
 
+from ..checks.own_replies import STATES, TEAM, about
 from ..comparison.conventions import FLOAT32, Conventions, decimals_in
 from ..comparison.derived import CONFIDENCES, confidence_in_use
 from ..comparison.replies import shape_difference
 from ..core.findings import Finding
 from ..core.options import MAKERS, Options
+
+# With fewer levels, several formulas give the same confidence.
+TELLING = [about(state, {**TEAM, "level": case.score(list("abcdef"))}) for state in STATES[:2]]
 
 
 def conventions_in(replies: Sequence[Reply | Finding], options: Options) -> Conventions:

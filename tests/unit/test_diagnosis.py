@@ -1,0 +1,155 @@
+"""A cause is true, there is one for each mistake, and where no known mistake fits it is the first wrong step."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from faults import answering, reading, replying, varied
+from serving import findings
+from systemone_conformance.diagnosis import steps
+from systemone_conformance.diagnosis.variations import both, floats, prompts, rendered, with_engine
+from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.probes.catalogue import probe_file
+from systemone_reference import Reply, respond
+
+NOUL, CHOICE, SCORE = "answer.noul.plain-0", "layout.readout.plain-0", "calibration.bias.levels-3"
+ANOTHER_PROMPT = rendered(lambda text: text.replace("?", "!"))
+
+
+def only(folder, fault, check, **options):
+    (finding,) = findings(folder, fault, check, **options).values()
+    assert finding.outcome == "fail"
+    return finding
+
+
+def causes(found):
+    return {fault.cause for finding in found.values() for fault in finding.faults}
+
+
+def hotter(model):
+    return replace(model, temperatures={key: 1.37 * value for key, value in model.temperatures.items()})
+
+
+def rounded(decimals, variation=lambda model: model):
+    def cut(value):
+        if isinstance(value, dict):
+            return {key: cut(each) for key, each in value.items()}
+        return round(value, decimals) if isinstance(value, float) else value
+
+    def answer(model, body):
+        reply = respond(model, body)
+        return Reply(reply.status, cut(reply.body))
+
+    return lambda load, setup: lambda body, model=variation(load()): answer(model, body)
+
+
+def scores(change):
+    return lambda model: with_engine(model, score=lambda ps: [tuple(change(s)) for s in model.engine.score(ps)])
+
+
+@pytest.mark.parametrize("case", [f"openjev/{NOUL}", f"kev/{SCORE}"])
+def test_a_prompt_is_read_back_from_replies_of_two_decimals(case, tmp_path):
+    finding = only(tmp_path, rounded(2, ANOTHER_PROMPT), case)
+    _, right, got = finding.diff.split("\n")
+    assert (
+        finding.cause == steps.PROMPT.cause and got.split()[1] == right.split()[1].replace("?", "!") != right.split()[1]
+    )
+
+
+def test_a_prompt_is_read_back_through_noise(tmp_path):
+    chance = random.Random(0)
+    noisy = scores(lambda row: [each + chance.uniform(-0.12, 0.12) for each in row])
+    finding = only(tmp_path, varied(both(rendered(lambda text: text + "x"), noisy)), f"openjev/{NOUL}", reads_back=True)
+    assert finding.diff.endswith(">x'")
+
+
+def test_a_wrong_prompt_does_not_hide_a_wrong_temperature(tmp_path):
+    finding = only(tmp_path, varied(both(ANOTHER_PROMPT, hotter)), f"openjev/{NOUL}")
+    assert [fault.stage for fault in finding.faults] == ["rendering", "calibration"]
+
+
+def test_rounding_and_a_wrong_temperature_are_two_causes(tmp_path):
+    found = findings(tmp_path, rounded(4, hotter), "openjev/calibration.temperature.choice-[25]", f"openjev/{SCORE}")
+    assert causes(found) == {"the numbers are rounded to 4 decimals", "scores are right, but the temperature is wrong"}
+
+
+def test_a_missing_field_does_not_hide_wrong_numbers(tmp_path):
+    def fault(load, setup):
+        return replying(lambda body: body.pop("model") and None)(lambda: hotter(load()), setup)
+
+    assert [each.blames for each in only(tmp_path, fault, f"openjev/{CHOICE}").faults] == [
+        "calibration.temperature",
+        "response.shape",
+    ]
+
+
+def without_rope_scaling(load, setup):
+    model = load()
+    if setup.is_experiment and setup.reader:
+        return lambda body: respond(model, body)  # it has none
+    file = probe_file.__wrapped__(setup.family, setup.variant)
+    file.set({"rope.scaling.type": "none"})
+    return lambda body: respond(replace(model, engine=NumpyEngine(file)), body)
+
+
+def other_labels(prompt):
+    labels = tuple(replace(label, tokens=(label.tokens[0] + 32,)) for label in prompt.readout.labels)
+    return replace(prompt, readout=replace(prompt.readout, labels=labels))
+
+
+def shifted_biases(model):
+    return replace(model, score_bias={(n, (level + 1) % n): bias for (n, level), bias in model.score_bias.items()})
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "step"),
+    [
+        (without_rope_scaling, f"openjev/{NOUL}", steps.FORWARD),
+        (varied(prompts(other_labels)), f"openjev/{NOUL}", steps.READOUT),
+        (varied(shifted_biases), f"openjev/{SCORE}", steps.CALIBRATION),
+        (answering("noul", lambda answer: answer["noul"] ** 2), f"openjev/{NOUL}", steps.ANSWER),
+        (
+            reading(lambda text: text.replace('"type":"noul"', '"type":"noul","criteria":{"true":"x"}')),
+            f"openjev/{NOUL}",
+            steps.PROMPT,
+        ),
+    ],
+    ids=["forward pass", "readout", "calibration", "answer", "prompt"],
+)
+def test_one_free_number_is_placed_at_its_step_and_not_taken_for_a_temperature(fault, check, step, tmp_path):
+    finding = only(tmp_path, fault, check, reads_back=True)
+    assert [(each.stage, each.cause) for each in finding.faults] == [(step.stage, step.cause)]
+
+
+def test_the_same_text_in_other_tokens_is_told_from_another_text(tmp_path):
+    def unmerged(model):
+        def tokenize(text, special=True):
+            pieces = [(token, model.engine.spell([token])) for token in model.engine.tokenize(text, special)]
+            return tuple(each for token, piece in pieces for each in (piece if piece.isdigit() else [token]))
+
+        return with_engine(model, tokenize=tokenize)
+
+    finding = only(tmp_path, varied(unmerged), "openjev/render.integers.past-float", reads_back=True)
+    assert finding.cause == steps.TOKENS.cause and "'90'" in finding.diff.split("\n")[1]
+
+
+def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(tmp_path):
+    fault = varied(both(floats("{:g}".format), rendered(lambda text: text.replace("noul?", "noul!"))))
+    cases = ("render.floats.[pw]*", "invariant.json-text.*", NOUL)
+    found = findings(tmp_path, fault, *(f"openjev/{case}" for case in cases))
+    assert causes(found) == {"matches if floats keep 6 digits", steps.PROMPT.cause}
+    assert found["openjev/invariant.json-text.generated"].follows
+
+
+def test_a_formula_that_one_answer_contradicts_is_not_named(tmp_path):
+    def confidence(answer):
+        return max(answer["probabilities"].values()) if answer["type"] == "score" else 0.5
+
+    found = findings(tmp_path, answering("confidence", confidence), f"openjev/{SCORE}", f"openjev/{CHOICE}")
+    assert causes(found) == {"confidence is not the family's formula"}
+
+
+def test_where_the_prompt_cannot_be_read_the_right_one_is_printed(tmp_path):
+    fault = varied(rendered(lambda text: text + "x"))
+    finding = only(tmp_path, fault, "openjev/request.criteria.choice-one", reads_back=True)
+    assert finding.diff.startswith("the server's prompt was not read\nreference 's|choice?q;")
