@@ -3,7 +3,9 @@
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,25 @@ import click
 
 from .core import processes  # noqa: F401 (it notes the user's environment before main() adds to it)
 from .core.errors import CannotRun
-from .core.options import without_key
-from .core.terminal import note, say
+from .core.options import Options, without_key
+from .core.terminal import note, say, shorten
 from .flags import (
     BACKEND,
     F,
     Number,
     check_flags,
     family_name,
+    field_options,
     file_option,
     format_option,
     not_empty,
     options_from,
+    report_options,
     revision_option,
     rules_option,
 )
+
+TRACEBACK_VARIABLE = "SYSTEMONE_TRACEBACK"
 
 
 def one_family(text: str) -> Callable[[F], F]:
@@ -44,6 +50,19 @@ def model_options(command: F) -> F:
         file_option("--mmproj", "The model's projector, for images and audio.", envvar="LLAMA_ARG_MMPROJ"),
         one_family("Use this family's probe model."),
         file_option("--model", "A decision model's GGUF."),
+    ):
+        command = option(command)
+    return command
+
+
+def side_options(command: F) -> F:
+    for option in (
+        file_option("--mmproj", "The projector of the GGUFs."),
+        file_option("--model", "The GGUF behind a URL or a folder, for its noise floor and template.", metavar="GGUF"),
+        field_options,
+        click.option(
+            "--requests", metavar="FILE", required=True, help="JSON, JSON Lines, CSV or Parquet. - is standard input."
+        ),
     ):
         command = option(command)
     return command
@@ -74,12 +93,27 @@ def check(**values: Any) -> int:
 
 
 @cli.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@file_option(
+    "--against", "List what has changed since this report. Once for each of its shards.", metavar="OLD", multiple=True
+)
+@file_option("--known", "Accept the failures that this file lists, in place of the list that the run had.")
+@report_options
+def report(files: tuple[Path, ...], against: tuple[Path, ...], **options: Any) -> int:
+    """Merge saved reports, such as shards, into one verdict, and draw it in any form."""
+    from .tools.redraw import redraw
+
+    return redraw(files, against, Options(**options))
+
+
+@cli.command()
 @model_options
 @rules_option
+@field_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, a line for each request.")
 @click.argument("request")
 def explain(**options: Any) -> int:
-    """Show every stage of the right answer to REQUEST: a file, - or the JSON itself."""
+    """Show every stage of the right answer to REQUEST: a file, -, the JSON itself, or a check's id."""
     from .tools.explain import explain
 
     return explain(**options)
@@ -120,10 +154,7 @@ def export(folder: Path, format: str) -> int:
 @cli.command()
 @click.argument("a")
 @click.argument("b")
-@click.option(
-    "--requests", metavar="FILE", required=True, help="JSON, a JSON array or JSON Lines. - is standard input."
-)
-@file_option("--mmproj", "The projector of the sides that are files.")
+@side_options
 @click.option(
     "--model-name",
     "model_names",
@@ -142,11 +173,21 @@ def export(folder: Path, format: str) -> int:
     metavar="N",
     help="Fail if more questions cross --threshold.",
 )
+@click.option("--within-noise", is_flag=True, help="Fail if the sides differ by more than the noise floor explains.")
+@click.option(
+    "--noise-floor",
+    type=Number(0, 1000),
+    metavar="SCORE",
+    help="Take this instead of measuring it. 0 counts every flip.",
+)
 @file_option("--json", "Write the result as JSON.", "json_file")
 @file_option("--plot", "Draw the drift, as .png, .svg or .pdf.", callback=picture)
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 def compare(**options: Any) -> int:
-    """Measure the drift between A and B, each a URL or a GGUF."""
+    """Measure the drift between A and B, and tell it from noise.
+
+    Each is a URL, a GGUF, a snapshot, or the Hugging Face folder that a GGUF was converted from.
+    """
     limits = {name: options.pop(name) for name in ("drift", "mean_drift", "flips", "crossings")}
     if limits["crossings"] is not None and options["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
@@ -158,13 +199,36 @@ def compare(**options: Any) -> int:
 
 
 @cli.command()
+@click.argument("side")
+@side_options
+@click.option("--model-name", metavar="NAME", callback=not_empty, help='Sent to a URL as "model".')
+@file_option("--output", "The snapshot to write, or to update.", required=True)
+@click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
+def snapshot(**options: Any) -> int:
+    """Record the answers of SIDE, a URL, a GGUF or a folder, for `compare`."""
+    from .tools.snapshot import snapshot
+
+    return snapshot(**options)
+
+
+@cli.command()
 @click.argument("data")
 @file_option("--model", "The GGUF to measure and fit.")
 @file_option("--mmproj", "Its projector.")
 @click.option("--url", metavar="URL", help="Measure a running server instead.")
 @click.option("--model-name", metavar="NAME", callback=not_empty, help='Sent to that server as "model".')
 @one_family("The family of the server's model, for its buckets and confidence.")
-@click.option("--questions", metavar="FILE", help="The questions, if DATA is a CSV.")
+@field_options
+@click.option(
+    "--label",
+    "labels",
+    metavar="[QUESTION=]FIELD",
+    multiple=True,
+    help="The column, or dotted path, that holds the labels, or one question's. Repeatable.",
+)
+@click.option("--first-id", type=click.IntRange(0, 1), metavar="0|1", help="The number of the first option or level.")
+@click.option("--split", metavar="FIELD", callback=not_empty, help="The field that says train or test.")
+@click.option("--test", metavar="FILE", callback=not_empty, help="Hold out these rows, and fit on all of DATA.")
 @click.option(
     "--min-rows",
     type=click.IntRange(2),
@@ -173,12 +237,13 @@ def compare(**options: Any) -> int:
     show_default=True,
     help="The fewest to fit a bucket on.",
 )
+@click.option("--text-only", is_flag=True, help="The model is never given images, so their answers may change.")
 @file_option("--output", "Write a copy of the model with the fitted values.", metavar="GGUF")
 @file_option("--json", "Write the result as JSON.", "json_file")
 @file_option("--plot", "Draw reliability and coverage, as .png, .svg or .pdf.", callback=picture)
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 def calibrate(**options: Any) -> int:
-    """Measure calibration on labelled DATA (JSON Lines or CSV), and fit temperatures."""
+    """Measure calibration on labelled DATA (JSON, CSV or Parquet), and fit temperatures."""
     from .tools.calibrate import calibrate
 
     return calibrate(**options)
@@ -208,14 +273,34 @@ def main() -> None:
     try:
         sys.exit(cli.main(prog_name="systemone-conformance", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
-        note(error.format_message())
+        error.show()
     except click.ClickException as error:
-        note(f"error: {error.format_message()} See --help.")
-    except CannotRun as error:
-        note(f"error: {without_key(str(error))}")
-    except OSError as error:  # such as a full disk
-        note(f"error: {error}")
+        note(without_key(f"error: {error.format_message()} See --help."))
     except (KeyboardInterrupt, click.Abort):
         note("interrupted")
         sys.exit(130)
+    except SystemExit as ending:
+        if isinstance(ending.__context__, BrokenPipeError):  # click exits with 1 for it, which is a verdict here
+            sys.exit(2)
+        raise
+    except Exception as error:
+        with suppress(OSError):  # even if the error cannot be shown
+            _show_error(error)
     sys.exit(2)
+
+
+def _show_error(error: Exception) -> None:
+    from systemone_reference import BadModel
+
+    if os.environ.get(TRACEBACK_VARIABLE):
+        for line in "".join(traceback.format_exception(error)).splitlines():
+            note(without_key(line))
+    if isinstance(error, CannotRun | OSError):  # such as a full disk
+        words = str(error)
+    elif isinstance(error, BadModel):  # found only in use, as a template that never ends is
+        words = f"the model cannot be used: {error}"
+    elif isinstance(error, MemoryError):
+        words = "there is not enough memory"
+    else:
+        words = f"unexpected {type(error).__name__} ({shorten(str(error))}): set {TRACEBACK_VARIABLE}=1 to see where"
+    note(f"error: {without_key(words)}")

@@ -95,10 +95,24 @@ def field_options(command: F) -> F:
     return command
 
 
+def report_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        click.option("--details", is_flag=True, help="Also print each known divergence, advisory and skipped check."),
+        file_option("--json", "Write the report as JSON."),
+        file_option("--junit", "Write it as JUnit XML."),
+        file_option("--markdown", "Write it as Markdown, for a job summary."),
+        file_option("--html", "Write it as one web page."),
+        file_option("--write-known", "Write its failures as a first --known file."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def check_flags(command: F) -> F:
     flags: list[Callable[[F], F]] = [
         _text("--server", "PATH", "A llama-server to check. Its flags follow --."),
-        _text("--launch", "CMD", "Any server's command, with {model}, {port} and perhaps {mmproj}."),
+        _text("--launch", "CMD", "Any server's command, with {model}, {port} and perhaps {mmproj} or {settings}."),
         _text("--url", "URL", f"A running server. Its key comes from {KEY_VARIABLE}."),
         click.option("--backend", type=BACKEND, default="cpu", help="Build the server for this backend, and check it."),
         file_option("--source", "Build the server from this llama.cpp tree, and check it.", metavar="DIR"),
@@ -106,6 +120,8 @@ def check_flags(command: F) -> F:
         _text("--declare", "KEY=VALUE", "What the server offers, such as media=false. Repeatable.", multiple=True),
         file_option("--capabilities", "The same declarations, as TOML."),
         format_option("What {model} is: a GGUF file, or a folder in the makers' format."),
+        file_option("--folder", "Write the models under this folder, which a container can mount.", metavar="DIR"),
+        _text("--folder-as", "PATH", "The path under which the server sees that folder."),
         _text("--family", "NAME", "Only this family, or `json`. Repeatable.", "families", multiple=True),
         _text("--case", "GLOB", "Only the checks with such an id. Repeatable.", "cases", multiple=True),
         click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families."),
@@ -138,12 +154,8 @@ def check_flags(command: F) -> F:
         ),
         _whole("--jobs", "Servers to check at once; one for each core."),
         _text("--shard", "I/N", "Run the I-th of N parts, from 1."),
-        click.option("--details", is_flag=True, help="Also print each known divergence, advisory and skipped check."),
-        file_option("--json", "Write the report as JSON."),
-        file_option("--junit", "Write it as JUnit XML."),
-        file_option("--markdown", "Write it as Markdown, for a job summary."),
-        file_option("--html", "Write it as one web page."),
-        file_option("--write-known", "Write this run's failures as a first --known file."),
+        report_options,
+        file_option("--bundle", "Write a folder for each cause, which shows it without this tool.", metavar="DIR"),
         click.argument("flags", nargs=-1, metavar="[-- FLAGS]"),
     ]
     for flag in reversed(flags):
@@ -164,6 +176,8 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun("--mmproj and --requests need --model FILE")
     if values["fields"] != Fields() and not values["requests"]:
         raise CannotRun("--request, --state and --questions describe the rows of --requests FILE, so they need it")
+    if values["folder_as"] and not (values["folder"] and values["launch"]):
+        raise CannotRun("--folder-as needs --folder and --launch")
     if values["format"] == "hf" and (not values["launch"] or values["model"]):
         raise CannotRun("--format hf needs --launch, with {model} for the folder, and no --model")
     if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"] or values["model"]):

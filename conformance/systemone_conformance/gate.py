@@ -2,29 +2,28 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from .checks.check import Check
 from .core import known
+from .core.errors import CannotRun
 from .core.findings import Result
 from .core.options import Options
 from .core.spool import Spool
 from .core.storage import require_writable, write_text
 from .core.terminal import note, progress
 from .oracle.opening import open_model
-from .reports.html import html
-from .reports.junit import junit
+from .reports.forms import outputs_of
 from .reports.report import Remarks, Report, report_of
-from .reports.stored import as_json
-from .reports.text import markdown
 from .run.executor import execute
 from .run.plan import all_checks, chosen_checks, left_out
 from .run.surveying import survey
 from .targets.protocol import Target
 from .targets.survey import Survey
+from .tools.bundling import require_room, write_bundle
 from .tools.inspection import Inspection, inspect_model
 from .tools.reading.requests import read_requests
 
@@ -52,17 +51,21 @@ class Gate:
             results = list(map(known.strictly, results))
 
         every_check = all_checks(options, self.survey, self.requests, self.survey.families) if self.entries else []
+        every_id = [str(check.id) for check in every_check]
         deselected = ["all but the chosen checks"] if len(checks) < len(self.checks) else []
         remarks = Remarks(
-            stale_entries=known.stale(results, self.entries, [str(check.id) for check in every_check]),
+            stale_entries=known.stale(results, self.entries, every_id),
+            known_entries=known.counted(self.entries, every_id),
             left_out=[*left_out(options, self.survey), *deselected],
             about_the_model=self.inspection.note,
             warnings=[*self._other_file(), *self.inspection.warnings],
         )
         results = known.accepting(results, self.entries)
         report = report_of(options, self.survey, results, remarks, time.monotonic() - started)
-        for path, form in _outputs(options):
+        for path, form in outputs_of(options):
             write_text(path, form(report))
+        if options.bundle:
+            write_bundle(options.bundle, report, results, options, self.survey)
         return report
 
     def _other_file(self) -> list[str]:
@@ -78,10 +81,18 @@ class Gate:
 def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
     """Raises CannotRun. Whatever is quick to refuse is looked at before a server is built or started."""
     inputs = [options.model, options.mmproj, options.requests, options.known, options.server, options.capabilities]
-    require_writable([path for path, _ in _outputs(options)], [*inputs, options.fields.questions])
+    require_writable([path for path, _ in outputs_of(options)], [*inputs, options.fields.questions])
     entries = known.read_known(options.known) if options.known else []
-    with tempfile.TemporaryDirectory(prefix="systemone-") as name:
-        folder, family, inspection = Path(name), None, Inspection()
+    if options.bundle:
+        require_room(options.bundle)
+    if options.folder and not options.folder.is_dir():
+        raise CannotRun(f"--folder {options.folder} is no folder: make it first")
+    with tempfile.TemporaryDirectory(prefix="systemone-", dir=options.folder) as name:
+        folder, family, inspection = Path(name).absolute(), None, Inspection()
+        if (
+            options.folder and not options.requests
+        ):  # the server may run as another user; the user's requests stay private
+            folder.chmod(0o755)
         requests = Spool(folder)
         if options.requests:
             requests.fill(written.text for written in read_requests(options.requests, options.fields))
@@ -90,14 +101,3 @@ def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
                 family, inspection = model.family.name, inspect_model(model, requests)
         found = survey(options, folder, family, target)
         yield Gate(options, found, chosen_checks(options, found, requests), entries, requests, inspection, folder)
-
-
-def _outputs(options: Options) -> list[tuple[Path, Callable[[Report], str]]]:
-    forms: list[tuple[Path | None, Callable[[Report], str]]] = [
-        (options.json, as_json),
-        (options.junit, junit),
-        (options.markdown, markdown),
-        (options.html, html),
-        (options.write_known, lambda report: known.first_list(report.results)),
-    ]
-    return [(path, form) for path, form in forms if path]

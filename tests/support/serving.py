@@ -85,6 +85,9 @@ class Planted:
         keys = (setup.settings.cache_types or ["f16"])[0]
         return Served(answer, replace(self.description, settings=setup.settings, cache_type=keys))
 
+    def command_for(self, launch, port):
+        return ["reference", str(launch.model)], {}
+
     def knowing(self, description):
         return self
 

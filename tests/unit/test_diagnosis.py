@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from faults import answering, reading, replying, varied
@@ -40,7 +41,7 @@ def rounded(decimals, variation=lambda model: model):
         reply = respond(model, body)
         return Reply(reply.status, cut(reply.body))
 
-    return lambda load, setup: lambda body, model=variation(load()): answer(model, body)
+    return lambda load, setup: partial(answer, variation(load()))
 
 
 def scores(change):

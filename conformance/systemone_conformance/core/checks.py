@@ -71,6 +71,17 @@ FOR_REAL_MODELS = Settings(batch=2048, context=8192)
 
 
 @dataclass(frozen=True)
+class Invocation:
+    """How a server was started, as a report says it."""
+
+    model: str
+    mmproj: str
+    command: tuple[str, ...]
+    variables: tuple[str, ...]  # NAME=VALUE, for those that the suite sets
+    settings: str
+
+
+@dataclass(frozen=True)
 class Setup:
     """A model and settings. Checks with the same setup share one server."""
 

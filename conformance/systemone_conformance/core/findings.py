@@ -6,7 +6,7 @@ from typing import Final, Literal, TypeAlias
 
 from systemone_reference import Reply
 
-from .checks import CheckId
+from .checks import CheckId, Invocation, Setup
 
 Outcome: TypeAlias = Literal["pass", "fail", "known", "unsupported", "not-judged"]
 PASS: Final = "pass"
@@ -60,6 +60,7 @@ class Finding:
     flag: str = ""  # with this flag, it would be no fault
     conventions: tuple[str, ...] = ()  # how the server was seen to write its replies, in words
     evidence: Evidence | None = None
+    setup: Setup | None = None  # of the server that it was found on
 
     @property
     def fine(self) -> bool:
@@ -77,6 +78,7 @@ class Result:
     finding: Finding
     repeat: str = ""  # the command that runs this check again
     request_file: str = ""
+    server: Invocation | None = None
 
 
 def not_applicable(unchecked: str, why: str) -> Finding:

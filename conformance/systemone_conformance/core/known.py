@@ -20,6 +20,7 @@ class Entry:
     glob: str
     reason: str
     where: str
+    checks: int = 0  # that it matches, those that the run left out among them
 
 
 def read_known(path: Path) -> list[Entry]:
@@ -55,6 +56,16 @@ def accepting(results: Sequence[Result], entries: Sequence[Entry]) -> list[Resul
         else result
         for result in results
     ]
+
+
+def unlisted(result: Result) -> Result:
+    """As it was before any list accepted it."""
+    finding = result.finding
+    return replace(result, finding=replace(finding, outcome=FAIL, listed="")) if finding.listed else result
+
+
+def counted(entries: Sequence[Entry], every_id: Sequence[str]) -> list[Entry]:
+    return [replace(entry, checks=len(matching(every_id, entry.glob))) for entry in entries]
 
 
 def stale(results: Sequence[Result], entries: Sequence[Entry], every_id: Sequence[str]) -> list[str]:

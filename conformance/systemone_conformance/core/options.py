@@ -1,7 +1,9 @@
 """What the user asked `check` to do."""
 
 import os
+import re
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
@@ -32,6 +34,8 @@ class Options:
     declare: tuple[str, ...] = ()
     require_gpu: bool = False
     format: str = "gguf"
+    folder: Path | None = None  # for the generated models
+    folder_as: str | None = None  # its path as the server sees it
 
     # the checks
     model: Path | None = None
@@ -63,6 +67,7 @@ class Options:
     markdown: Path | None = None
     html: Path | None = None
     write_known: Path | None = None
+    bundle: Path | None = None
 
     @property
     def seconds_for_a_reply(self) -> float:
@@ -70,7 +75,33 @@ class Options:
         return self.timeout or (600 if self.model or self.url else 60)
 
 
+def given_key() -> str:
+    return os.environ.get(KEY_VARIABLE, "").strip()
+
+
 def without_key(text: str) -> str:
-    """A command line can hold the API key, and a server can echo it."""
-    key = os.environ.get(KEY_VARIABLE, "").strip()
-    return text.replace(key, f"${KEY_VARIABLE}") if key else text
+    """A command line can hold the API key, and a server can echo it. Call this before cutting the text."""
+    key = given_key()
+    return _spellings(key).sub(f"${KEY_VARIABLE}", text) if key else text
+
+
+@cache
+def _spellings(key: str) -> re.Pattern[str]:
+    """The key, with each of its signs as it is or escaped in any usual way."""
+
+    named = {"&": ["&amp;"], "<": ["&lt;"], ">": ["&gt;"], '"': ["&quot;"], "'": ["&apos;", "'\"'\"'"], " ": [r"\+"]}
+
+    def spellings_of(sign: str) -> str:
+        code = ord(sign)
+        ways = [
+            rf"\\{{0,7}}{re.escape(sign)}",  # JSON and repr, up to three times over
+            rf"\\{{1,4}}(?:u00|x){code:02x}",
+            rf"%(?:25)?{code:02x}",  # a URL, or one inside another
+            rf"&#x0*{code:x};|&#0*{code};",
+            *named.get(sign, ()),  # HTML, a shell and a form
+        ]
+        return f"(?i:{'|'.join(reversed(ways))})"
+
+    pattern = "".join(each if each.isalnum() else spellings_of(each) for each in key)
+    # What stands for the key is matched too, so that a key such as "KEY" is not found in it the next time.
+    return re.compile(rf"\${KEY_VARIABLE}|{pattern}")

@@ -96,7 +96,7 @@ class Doctor:
             return FLAKY
         takes_models = self._survey.scope == PROBES
         # The exact probe has no noise, but the other models of a diagnosis do.
-        with_noise = replace(tolerance, doubt=WIDEST) if setup.variant == "exact" else tolerance
+        with_noise = replace(tolerance, gap=WIDEST) if setup.variant == "exact" else tolerance
         patient = Patient(setup, request, expected, got, with_noise, self._servers, self._oracle, takes_models)
         if expected.status != 200 or got.status != 200:
             return steps.OTHER_LENGTH if is_right(got) else wrong_status(patient)
@@ -157,7 +157,7 @@ class Doctor:
         return bool(patient.fresh) and all(
             each.got.status == 200
             and has_numbers(each.got, each.right)
-            and worst_question(each.right, each.got, patient.tolerance)[1] <= patient.tolerance.with_doubt.gap
+            and worst_question(each.right, each.got, patient.tolerance)[1] <= patient.allowed
             for each in patient.fresh
         )
 

@@ -114,7 +114,7 @@ def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
     def raw_del(value: Json, **style: Json) -> str:
         return tojson(value, **style).replace(json.dumps("\x7f")[1:-1], "\x7f")
 
-    jinja = environment()
+    jinja = environment(limited=True)
     if quirk == "print":
         jinja.finalize = printed
     if quirk == "del":

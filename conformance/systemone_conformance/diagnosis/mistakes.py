@@ -43,7 +43,7 @@ class Mistake:
 
 def _jinja(style: dict[str, Json] | None = None, **options: bool) -> Variation:
     def vary(model: Model) -> Model:
-        jinja = environment().overlay(**options)  # type: ignore[arg-type]
+        jinja = environment(limited=True).overlay(**options)  # type: ignore[arg-type]
         jinja.filters["tojson"] = lambda value, **own: tojson(value, **{**own, **(style or {})})
         return replace(model, template=jinja.from_string(model.engine.metadata[TEMPLATE_KEY]).render)
 

@@ -69,6 +69,11 @@ class Patient:
     def gap(self) -> float:
         return worst_question(self.expected, self.got, self.tolerance)[1]
 
+    @cached_property
+    def allowed(self) -> float:
+        """How far a prediction may be off. However noisy the server seems, it must be far nearer than the right reply."""
+        return max(self.tolerance.gap, min(self.tolerance.doubt, self.gap / 4))
+
     @property
     def right_answer(self) -> dict[str, object]:
         return dict(self.expected.body["answers"][self.question])
@@ -96,7 +101,7 @@ class Patient:
     def agree(self, reply: Reply, got: Reply) -> bool:
         """Whether `got` says what `reply` does, within the server's noise and however it is written."""
         readable = got.status != 200 or reply.status != 200 or has_numbers(got, reply)
-        return readable and not content_difference(reply, got, self.tolerance.with_doubt, legends=False)
+        return readable and not content_difference(reply, got, replace(self.tolerance, gap=self.allowed), legends=False)
 
     def is_right(self, exchange: Exchange | None) -> bool:
         return exchange is not None and self.agree(exchange.right, exchange.got)
@@ -144,7 +149,7 @@ class Patient:
         if reply is None or reply.status != 200:
             return False
         own = Reply(200, {"answers": {self.question: reply.body["answers"][self.question]}})
-        return worst_question(own, self.got, self.tolerance)[1] <= self.tolerance.with_doubt.gap
+        return worst_question(own, self.got, self.tolerance)[1] <= self.allowed
 
     def is_predicted_by(self, variation: Variation) -> bool:
         """One number fits many a cause by chance. So the cause must also predict replies that it has not seen."""

@@ -132,7 +132,7 @@ def _after_the_prompt(patient: Patient, reading: Reading | None) -> Diagnosis:
     uncalibrated = replace(setup, uncalibrated=True)
     gaps = [_gap(patient, patient.ask(request, uncalibrated)) for request in [patient.request, *patient.fresh_requests]]
     # A temperature below 1 also enlarges a slight fault in the scores.
-    if max(gaps) <= patient.tolerance.with_doubt.gap and gaps[0] < patient.gap / 4:
+    if max(gaps) <= patient.allowed and gaps[0] < patient.gap / 4:
         return CALIBRATION
     if "exact" in probes:
         flat = patient.ask(patient.request, replace(uncalibrated, variant="exact"))
@@ -158,7 +158,7 @@ def _gap(patient: Patient, exchange: Exchange | None) -> float:
 
 def _is_read_rightly(patient: Patient, constant: Exchange) -> bool:
     """A read-back model's attention is all or nothing, so a fault in the forward pass can at most scale its scores."""
-    if (gap := _gap(patient, constant)) <= (allowed := 2 * patient.tolerance.with_doubt.gap):
+    if (gap := _gap(patient, constant)) <= (allowed := 2 * patient.allowed):
         return True
     if gap == float("inf") or patient.free_numbers < 3:
         return False

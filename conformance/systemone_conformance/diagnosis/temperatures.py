@@ -28,7 +28,7 @@ def wrong_temperature(patient: Patient, variation: Variation = lambda model: mod
     """`variation` gives the model whose scores the server is taken to have."""
     if not patient.free_numbers or not (first := _readings(patient, [patient.exchange], variation)):
         return None
-    if _best_fit(patient, first)[1] > patient.tolerance.with_doubt.gap:
+    if _best_fit(patient, first)[1] > patient.allowed:
         return None
     # With two options some temperature always fits. The fresh requests leave it no such freedom.
     is_exact = patient.setup.variant == "exact"  # and then those are on another model
@@ -36,7 +36,7 @@ def wrong_temperature(patient: Patient, variation: Variation = lambda model: mod
         return None
     factor, gap = _best_fit(patient, fresh if is_exact else first + fresh)
     right = fresh[0][1].temperature
-    if gap > patient.tolerance.with_doubt.gap or abs(factor - 1) < 1e-3 or not 1 / MOST_FACTOR < factor < MOST_FACTOR:
+    if gap > patient.allowed or abs(factor - 1) < 1e-3 or not 1 / MOST_FACTOR < factor < MOST_FACTOR:
         return None
     wrong = float(f"{right * factor:.3g}")
     note = f"scores are right, temperature is {wrong} instead of {float(f'{right:.3g}')}"

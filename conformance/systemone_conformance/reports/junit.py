@@ -13,7 +13,12 @@ def junit(report: Report) -> str:
     suites = {family.name: xml.SubElement(root, "testsuite", name=family.name) for family in report.families}
     for suite in suites.values():
         properties = xml.SubElement(suite, "properties")
-        for name, text in [*about(report), *closing(report), ("verdict", verdict_line(report))]:
+        for name, text in [
+            *about(report),
+            *closing(report),
+            *((name, "; ".join(own)) for name, own in report.changes.items()),
+            ("verdict", verdict_line(report)),
+        ]:
             xml.SubElement(properties, "property", name=name, value=visible(text))
     for result in report.results:
         check, finding = result.id, result.finding

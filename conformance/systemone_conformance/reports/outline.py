@@ -1,5 +1,6 @@
 """What every form of the report says, in the order that it says it."""
 
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,7 @@ from systemone_fixtures.requirements import REQUIREMENTS
 
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
 from ..core.terminal import shorten
+from ..core.verdict import INCOMPLETE
 from ..diagnosis.divergences import DIVERGENCES
 from ..targets.operations import FLASH_ATTENTION
 from .report import FamilySummary, Report
@@ -61,6 +63,8 @@ class Group:
             "diff": finding.diff,
             "log": finding.log,
             "request": finding.request,
+            "model": ", with ".join(filter(None, [server.model, server.mmproj])) if (server := example.server) else "",
+            "started": shlex.join([*server.variables, *server.command]) if server else "",
             "saved as": example.request_file,
             "repeat": example.repeat,
         }
@@ -122,6 +126,7 @@ def about(report: Report) -> list[tuple[str, str]]:
     named = f"{report.revision_id} ({report.revision})" if report.revision_id not in (None, report.revision) else None
     return [
         ("target", report.target),
+        *([("date", f"{report.date}, by {report.tool}")] if report.date else []),
         ("runs on", "; ".join(filter(None, [str(report.build), report.settings_note]))),
         *([("computed", _computed(report.operations))] if report.operations else []),
         ("revision", report.revision_note or named or report.revision or "not determined"),
@@ -182,6 +187,8 @@ def verdict_line(report: Report) -> str:
     headline = HEADLINES[report.verdict]
     if report.verdict == FAIL and not total[FAIL]:
         headline = "the list of known failures is out of date"
+    if report.verdict == INCOMPLETE and any(reason.endswith("is missing") for reason in report.reasons):
+        headline = "nothing failed, but a shard is missing"
     if report.verdict == PASS and report.scope == "model-free":
         headline += ", as far as the model-free checks can see"
     line = f"{report.verdict.upper()}: {headline} ({counts}; {report.seconds:.0f} s)"

@@ -10,13 +10,13 @@ from systemone_fixtures.records import encode
 from ..core.checks import UNKNOWN_FAMILY, CheckId
 from ..core.errors import CannotRun
 from ..core.findings import FAIL, PASS, UNSUPPORTED, Result
-from ..core.options import Options
+from ..core.options import KEY_VARIABLE, Options, given_key
 from ..core.storage import cache_folder, replacing
 from ..core.terminal import shorten
 
 BEARING_ON_ONE_CHECK = (
     *("server", "launch", "url", "backend", "source", "model_name", "capabilities", "format", "dialect", "rules"),
-    *("model", "mmproj", "requests", "revision", "timeout", "seed", "examples"),
+    *("model", "mmproj", "requests", "revision", "timeout", "seed", "examples", "folder", "folder_as"),
 )
 
 
@@ -60,4 +60,12 @@ def _command(options: Options, check: CheckId) -> str:
     if check.family != UNKNOWN_FAMILY:
         words += ["--family", check.family]
     words += ["--case", check.case]
-    return shlex.join([*words, "--", *options.flags] if options.flags else words)
+    return " ".join(map(_quoted, [*words, "--", *options.flags] if options.flags else words))
+
+
+def _quoted(word: str) -> str:
+    """For a shell, with the API key as its variable. That expands only outside single quotes."""
+    key = given_key()
+    if not key or key not in word:
+        return shlex.quote(word)
+    return f'"${KEY_VARIABLE}"'.join(part and shlex.quote(part) for part in word.split(key))

@@ -1,13 +1,16 @@
 """The report of one run. Every form of it is drawn from this one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache, partial
 from importlib.metadata import version
 
 from systemone_fixtures.records import weakest_signal
 
 from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
+from ..core.known import Entry
 from ..core.options import LLAMA_CPP, MAKERS, Options, without_key
 from ..core.parts import Part, verdicts_by_part
 from ..core.verdict import Verdict, unchecked_in, verdict_of
@@ -15,6 +18,7 @@ from ..replicas.trials import REQUIREMENTS_OF_TRIALS
 from ..targets.editions import OURS
 from ..targets.protocol import Build
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
+from .invocations import invocation_of
 from .repeating import with_repeat
 
 SCOPES: dict[Scope, str] = {
@@ -67,6 +71,10 @@ class Report:
     parts: dict[Part, Outcome] = field(default_factory=dict)
     conventions: list[str] = field(default_factory=list)  # how the server was seen to write its replies
     fitting_flags: list[str] = field(default_factory=list)  # with these, nothing that failed would have
+    date: str = ""  # when the run ended, in UTC
+    left_out: list[str] = field(default_factory=list)  # what the user's choice of checks leaves unchecked
+    known_entries: list[Entry] = field(default_factory=list)
+    changes: dict[str, list[str]] = field(default_factory=dict)  # from an older report: lines by their heading
 
 
 @dataclass(frozen=True)
@@ -77,12 +85,11 @@ class Remarks:
     left_out: Sequence[str] = ()
     about_the_model: str = ""
     warnings: Sequence[str] = ()
+    known_entries: Sequence[Entry] = ()
 
 
 def report_of(options: Options, survey: Survey, results: Sequence[Result], remarks: Remarks, seconds: float) -> Report:
-    by_family: dict[str, list[Result]] = {}
-    for result in results:
-        by_family.setdefault(result.id.family, []).append(result)
+    started = cache(partial(invocation_of, options, survey))
     on_probes, revision = survey.scope in (PROBES, RUNNING_PROBE) and survey.edition == OURS, survey.revision.determined
     build = survey.description.build
     return Report(
@@ -106,7 +113,10 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
         model_format=options.format,
         parts=verdicts_by_part(results, has_reference=survey.scope != MODEL_FREE),
         conventions=_conventions(results),
-        fitting_flags=_fitting_flags(results),
+        fitting_flags=fitting_flags(results),
+        date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        left_out=list(dict.fromkeys(remarks.left_out)),
+        known_entries=list(remarks.known_entries),
         seed=options.seed,
         examples=options.examples,
         strict=options.strict,
@@ -114,8 +124,10 @@ def report_of(options: Options, survey: Survey, results: Sequence[Result], remar
         seconds=round(seconds, 1),
         warnings=list(map(_clean, remarks.warnings)),
         unchecked=list(dict.fromkeys([*unchecked_in(results), *survey.unchecked, *remarks.left_out])),
-        families=[_summary(name, own, on_probes) for name, own in by_family.items()],
-        results=[_cleaned(with_repeat(options, result)) for result in results],
+        families=summaries(results, weakest_signal if on_probes else lambda family: None),
+        results=[
+            replace(_cleaned(with_repeat(options, result)), server=started(result.finding.setup)) for result in results
+        ],
     )
 
 
@@ -140,12 +152,19 @@ def _conventions(results: Sequence[Result]) -> list[str]:
     return [words if names.keys() == everyone else f"{words} ({', '.join(names)})" for words, names in families.items()]
 
 
-def _fitting_flags(results: Sequence[Result]) -> list[str]:
+def fitting_flags(results: Sequence[Result]) -> list[str]:
     flags = {fault.flag for result in results if result.id.binding for fault in result.finding.faults}
     return [] if "" in flags else sorted(flags)
 
 
-def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySummary:
+def summaries(results: Sequence[Result], signal_of: Callable[[str], float | None]) -> list[FamilySummary]:
+    by_family: dict[str, list[Result]] = {}
+    for result in results:
+        by_family.setdefault(result.id.family, []).append(result)
+    return [_summary(name, own, signal_of(name)) for name, own in by_family.items()]
+
+
+def _summary(name: str, results: Sequence[Result], signal: float | None) -> FamilySummary:
     counts = Counter(result.finding.outcome for result in results if result.id.binding)
     measured = [r for r in results if r.finding.outcome == PASS and r.finding.gap is not None]
     trials = [r.finding for r in measured if r.id.requirement in REQUIREMENTS_OF_TRIALS]
@@ -154,7 +173,7 @@ def _summary(name: str, results: Sequence[Result], on_probes: bool) -> FamilySum
         name=name,
         verdict=UNSUPPORTED if set(counts) == {UNSUPPORTED} else verdict_of(results),
         counts={outcome: counts[outcome] for outcome in OUTCOMES},
-        signal=weakest_signal(name) if on_probes else None,
+        signal=signal,
         noise=max((finding.gap or 0 for finding in passed), default=None),
         tolerance=max((finding.tolerance or 0 for finding in passed), default=None),
         replicas=max((round((finding.gap or 0) / (finding.tolerance or 1), 3) for finding in trials), default=None),

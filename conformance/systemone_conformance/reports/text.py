@@ -4,6 +4,7 @@ import re
 import textwrap
 
 from ..core.findings import KNOWN
+from ..core.tables import table
 from ..core.terminal import shorten, visible
 from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
 from .report import Report
@@ -43,8 +44,7 @@ def _rest(groups: list[Group]) -> list[str]:
 def terminal(report: Report, details: bool = False) -> str:
     """Without `details`, a passing run takes one screen."""
     lines = _facts(about(report))
-    for row in [FAMILY_COLUMNS, *map(family_row, report.families)]:
-        lines.append(f"{row[0]:<24}{row[1]:<11}" + "".join(f"{cell:>10}" for cell in row[2:]))
+    lines.append(table(FAMILY_COLUMNS, map(family_row, report.families), left=(0, 1)))
     shown = sections(report, details)
     if report.warnings:
         lines += ["", "Warnings about the file", *(f"- {_one_line(text)}" for text in report.warnings)]
@@ -60,14 +60,16 @@ def terminal(report: Report, details: bool = False) -> str:
                 textwrap.indent("\n".join(_facts(group.facts())), "   "),
             ]
         lines += _rest(groups)
-    if shown or report.warnings:
+    for heading, changed in report.changes.items():
+        lines += ["", _one_line(heading), *(f"- {_one_line(line)}" for line in changed)]
+    if shown or report.warnings or report.changes:
         lines.append("")
     if known := known_line(report):
         lines += _facts([("known", known if details else f"{known}: see --details")])
     return "\n".join([*lines, *_facts(closing(report)), *map(_one_line, report.reasons), verdict_line(report)])
 
 
-def _fenced(lines: list[str]) -> list[str]:
+def fenced(lines: list[str]) -> list[str]:
     """Inside a fence longer than any in the text, nothing is markup."""
     text = visible("\n".join(lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
@@ -79,18 +81,23 @@ def markdown(report: Report) -> str:
     lines = [
         f"## {verdict_line(report)}",
         "",
-        *_fenced([*_facts(about(report) + known + closing(report)), *map(_one_line, report.reasons)]),
+        *fenced([*_facts(about(report) + known + closing(report)), *map(_one_line, report.reasons)]),
     ]
     rows = [FAMILY_COLUMNS, ["---"] * len(FAMILY_COLUMNS), *map(family_row, report.families)]
     lines += [*("| " + " | ".join(row) + " |" for row in rows), ""]
     if report.warnings:
-        lines += ["### Warnings about the file", "", *_fenced(report.warnings)]
+        lines += ["### Warnings about the file", "", *fenced(report.warnings)]
+    if report.changes:
+        changed = (
+            line for heading, own in report.changes.items() for line in [heading, *(f"- {each}" for each in own)]
+        )
+        lines += ["### Changes", "", *fenced(list(map(_one_line, changed)))]
     for name, groups in reversed(sections(report).items()):
         lines += [f"### {name}", ""]
         if name != FAILURES:
-            lines += _fenced([line for group in groups for line in _brief(group)])
+            lines += fenced([line for group in groups for line in _brief(group)])
             continue
         for group in groups[:MOST_CAUSES]:
-            lines += _fenced([_one_line(group.title), "", *_facts(group.facts())])
+            lines += fenced([_one_line(group.title), "", *_facts(group.facts())])
         lines += [*_rest(groups), ""]
     return "\n".join(lines)

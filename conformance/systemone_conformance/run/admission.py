@@ -16,12 +16,15 @@ from ..checks.constrained import ROUTE, shows_probabilities
 from ..comparison import tolerance
 from ..comparison.conventions import Conventions, unrounded
 from ..comparison.gaps import all_pairs, noise_in, scale_of
+from ..comparison.noise import FLOORS
 from ..comparison.replies import counted_in, has_numbers, summary, tokens_in
 from ..comparison.tolerance import Tolerance
 from ..core.checks import OWN, VARIABLE_SETTINGS, Setup
 from ..core.findings import FAIL, NOT_JUDGED, PASS, UNSUPPORTED, Finding, not_applicable
 from ..core.options import LLAMA_CPP, Options
+from ..core.terminal import tail
 from ..oracle.answers import Oracle
+from ..oracle.noise import floor_for
 from ..replicas.meter import Meter
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.operations import FELL_BACK
@@ -91,9 +94,9 @@ class Admission:
     def _for_own_model(self, setup: Setup) -> Tolerance:
         conventions = self._conventions(setup, [])
         if not self._options.model:
-            return Tolerance(tolerance.LOW_BIT, conventions=conventions)
-        file_type = self._oracle.model(setup).engine.metadata.get("general.file_type", "")
-        return Tolerance(tolerance.for_file(file_type)[1], conventions=conventions)
+            return Tolerance(tolerance.UNKNOWN_FILE, conventions=conventions)
+        floor = floor_for(self._survey, self._oracle.model(setup))
+        return Tolerance(FLOORS * floor, conventions=conventions)
 
     def _conventions(self, setup: Setup, replies: list[Reply | Finding]) -> Conventions:
         """llama-server's are known, so it is asked nothing more."""
@@ -148,7 +151,7 @@ class Admission:
         """The family's main probe has loaded by now, so the server has the family."""
         if check.may_not_load and failure.kind == "crashed":
             cause = f"a faulty model crashes the server: {failure.problem}"
-            return Finding(FAIL, "server", cause, log=failure.log[-1500:], fatal=True)
+            return Finding(FAIL, "server", cause, log=tail(failure.log, 1500), fatal=True)
         # One that listens first may refuse an invalid model by never becoming ready.
         if check.may_not_load and (failure.kind != "hung" or check.requirement == "model.invalid"):
             return Finding(PASS)

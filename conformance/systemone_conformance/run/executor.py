@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -122,7 +123,9 @@ def _start_worker(options: Options, survey: Survey, folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles it
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    _worker = Worker(options, survey, Path(tempfile.mkdtemp(dir=folder)))
+    own = Path(tempfile.mkdtemp(dir=folder))
+    shutil.copymode(folder, own)  # a server in a container may run as another user
+    _worker = Worker(options, survey, own)
 
 
 def _run_in_worker(batch: Batch) -> list[Finding]:

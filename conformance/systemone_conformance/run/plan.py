@@ -25,6 +25,7 @@ from ..core.spool import Spool
 from ..targets.editions import OURS, Edition
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
 
+OTHER_FAMILIES, OTHER_SHARDS = "the other families", "the other shards"
 BEYOND_THE_LOGIC = "the released models' kernels, tokenizers, templates and projectors"
 
 
@@ -69,12 +70,12 @@ def left_out(options: Options, survey: Survey) -> list[str]:
     """What the user's own choice of checks leaves unchecked."""
     has_replicas = survey.scope == PROBES and survey.edition == OURS
     narrowings = {
-        "the other families": options.families and set(survey.families) - set(options.families),
+        OTHER_FAMILIES: options.families and set(survey.families) - set(options.families),
         "all but the chosen checks": options.cases or options.golden_only,
         f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and has_replicas,
         BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
         "a model's own template, and the replicas, which need one": survey.edition != OURS,
-        "the other shards": options.shard and options.shard[1] > 1,
+        OTHER_SHARDS: options.shard and options.shard[1] > 1,
     }
     return [words for words, applies in narrowings.items() if applies]
 

@@ -19,6 +19,7 @@ from ..core.checks import Setup
 from ..core.errors import CannotRun
 from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
 from ..core.options import LLAMA_CPP, Options
+from ..core.terminal import tail
 from ..diagnosis.doctor import Doctor
 from ..oracle.answers import Oracle
 from ..replicas.inquiry import Inquiry
@@ -52,7 +53,8 @@ class Worker:
         notes: dict[str, Any] = {}
         judged = []
         for check in checks:
-            judged.append(self._judge(check, notes))
+            finding, bench = self._judge(check, notes)
+            judged.append((replace(finding, setup=bench.setup if bench else check.setup), bench))
             tick()
         failed = any(finding.outcome == FAIL and (finding.evidence or checks[0].trial) for finding, _ in judged)
         if diagnose and failed:
@@ -90,7 +92,7 @@ class Worker:
             return Finding(NOT_JUDGED, cause=str(error)), None
         except Exception:  # the suite's own fault, which says nothing of the server
             cause = "an error in the suite itself; please report it"
-            return Finding(NOT_JUDGED, cause=cause, log=traceback.format_exc()[-3000:]), None
+            return Finding(NOT_JUDGED, cause=cause, log=tail(traceback.format_exc(), 3000)), None
 
     def _coarse_twin(self, check: Check) -> tuple[Setup | None, str]:
         """The server with the user's own cache, and what cannot be checked of it."""
@@ -118,4 +120,4 @@ class Worker:
             return self._doctor.explain(finding, bench.setup, bench.tolerance_for(finding.request))
         except Exception:  # the failure stands all the same
             cause = finding.cause or "unexplained: the diagnosis met an error in the suite; please report it"
-            return replace(finding, stage="unexplained", cause=cause, log=traceback.format_exc()[-3000:])
+            return replace(finding, stage="unexplained", cause=cause, log=tail(traceback.format_exc(), 3000))

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from ..core.errors import CannotRun
 from ..core.options import Options
 from .capabilities import declared
 from .command import command_target
+from .llama.placeholders import SETTINGS
 from .llama.server import IMPLEMENTATION
 from .llama.target import LlamaTarget, RunningLlamaTarget, binary_target, idle_router
 from .protocol import Target
@@ -19,6 +21,8 @@ def choose_target(options: Options) -> Target:
         kind = RunningLlamaTarget if may_be_llama else UrlTarget
         return kind(options.url, connect(options.url, timeout, offers.model_name), replace(offers, restarts=False))
     if options.launch:
+        if SETTINGS in options.launch and not may_be_llama:
+            raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")
         command = command_target(options.launch, timeout, offers)
         return LlamaTarget(command, is_binary=False) if may_be_llama else command
     return binary_target(options, offers)

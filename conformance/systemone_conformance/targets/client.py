@@ -4,7 +4,6 @@ import http.client
 import io
 import json
 import math
-import os
 import socket
 import time
 from contextlib import closing
@@ -16,7 +15,7 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..core.errors import CannotRun
-from ..core.options import KEY_VARIABLE, without_key
+from ..core.options import KEY_VARIABLE, given_key
 from ..core.terminal import shorten
 
 ENDPOINT = "/v1/systemone"
@@ -107,7 +106,7 @@ class _UntilDeadline(io.RawIOBase):
 
 def _read(response: http.client.HTTPResponse, data: bytes) -> Reply | Trouble:
     def garbage(problem: str) -> Trouble:
-        return Trouble("garbage", problem, shorten(without_key(data[:4000].decode(errors="replace"))), response.status)
+        return Trouble("garbage", problem, shorten(data.decode(errors="replace")), response.status)
 
     def finite(text: str) -> float:
         if not math.isfinite(number := float(text)):
@@ -115,7 +114,7 @@ def _read(response: http.client.HTTPResponse, data: bytes) -> Reply | Trouble:
         return number
 
     if 300 <= response.status < 400:  # never followed: the key would go along
-        where = shorten(without_key(response.getheader("Location", "nowhere")))
+        where = shorten(response.getheader("Location", "nowhere"))
         return Trouble("redirect", f"the server redirects ({response.status}) to {where}", status=response.status)
     if len(data) > MAX_REPLY:
         return garbage(f"the reply is larger than {MAX_REPLY >> 20} MiB")
@@ -144,7 +143,7 @@ def with_model(body: bytes, name: str) -> bytes:
 
 
 def api_key() -> str:
-    key = os.environ.get(KEY_VARIABLE, "").strip()
+    key = given_key()
     if not (key.isascii() and key.isprintable()):
         raise CannotRun(f"{KEY_VARIABLE} has characters that a header cannot carry: set it to the key alone")
     return key

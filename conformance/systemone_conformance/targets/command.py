@@ -32,6 +32,9 @@ class CommandTarget:
             lambda port: filled(self.words, launch, port), self.environment, client, self.capabilities.ready
         )
 
+    def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
+        return filled(self.words, launch, port), {}
+
     def knowing(self, description: Description) -> "CommandTarget":
         return self
 
@@ -45,7 +48,9 @@ def command_target(command: str, timeout: float, declared: Capabilities) -> Comm
     if "{model}" not in command or "{port}" not in command:
         raise CannotRun("--launch needs {model} and {port}, as in 'my-server -m {model} --port {port}'")
     settings = tuple(name for name in SETTING_PLACEHOLDERS if "{" + name + "}" in command)
-    implied = Capabilities(settings=settings or None, media="{mmproj}" in command or None, restarts=True)
+    implied = Capabilities(
+        settings=settings or None, media="{mmproj}" in command or "{settings}" in command or None, restarts=True
+    )
     return CommandTarget(command, tuple(words), timeout, declared.or_else(implied))
 
 

@@ -6,15 +6,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from systemone_fixtures import folders
-from systemone_fixtures.probes import catalogue
+from systemone_fixtures.probes import catalogue, scripted
 from systemone_fixtures.probes.catalogue import Probe
 from systemone_fixtures.probes.file import ModelFile
 from systemone_fixtures.probes.projector import projector
 from systemone_fixtures.probes.released import released_probes
-from systemone_fixtures.probes.scripted import write_scripted
 from systemone_fixtures.readback.heads import read_back_file, silent_projector
 from systemone_fixtures.records import JSON_GROUP
-from systemone_fixtures.replicas.files import write_replica, write_replica_projector
+from systemone_fixtures.replicas import files as replicas
 
 from ..core.checks import Setup
 from .llama.source import pinned_source
@@ -44,18 +43,30 @@ class Edition:
         """The model, and its projector if it has one. What is there already is not written again."""
         family, replica = setup.family, setup.replica
         if replica:
-            mmproj = write_replica_projector(folder, family, replica, setup.projector) if setup.projector else None
-            return write_replica(folder, family, replica), mmproj
+            mmproj = (
+                replicas.write_replica_projector(folder, family, replica, setup.projector) if setup.projector else None
+            )
+            return replicas.write_replica(folder, family, replica), mmproj
         if family == JSON_GROUP:
-            return write_scripted(folder), None
+            return scripted.write_scripted(folder), None
         path = folder / self.name_of(setup)
         if not path.exists():
             write = folders.write_folder if self.folders else ModelFile.write
             write(self.model_file(setup), path)
         if not (seeing := self.projector_file(setup)):
             return path, None
-        mmproj = folder / f"mmproj-{setup.projector}{'-silent' if setup.reader else ''}.gguf"
+        mmproj = folder / self.names(setup)[1]
         return path, mmproj if mmproj.exists() else seeing.write(mmproj)
+
+    def names(self, setup: Setup) -> tuple[str, str]:
+        """Of the model and of its projector. The second is empty if it has none."""
+        family, replica, senses = setup.family, setup.replica, setup.projector
+        if replica:
+            return replicas.file_name(family, replica), replicas.projector_name(
+                family, replica, senses
+            ) if senses else ""
+        model = scripted.FILE_NAME if family == JSON_GROUP else self.name_of(setup)
+        return model, f"mmproj-{senses}{'-silent' if setup.reader else ''}.gguf" if senses else ""
 
     def name_of(self, setup: Setup) -> str:
         parts = [

@@ -10,12 +10,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..core.errors import CannotRun
+from ..core.options import given_key, without_key
 from ..core.processes import Child, ending, signal_in
+from ..core.terminal import head
 from .client import Client
 from .protocol import NotStarted
 from .url import Running
 
 LINE = 300  # bytes that a line of the log is taken to have at most
+LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
 BUSY = (500, 502, 503, 504)
 
 
@@ -30,9 +33,13 @@ class Process(Running):
             raise CannotRun(f"cannot run {command[0]} ({error.strerror}): check the path") from None
 
     def log(self, lines: int = 12) -> str:
-        size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), LINE * lines, max(0, size - LINE * lines))
-        return "\n".join(tail.decode(errors="replace").splitlines()[-lines:])
+        margin = LONGEST_ESCAPE * len(given_key())
+        length = LINE * lines + margin
+        start = max(0, os.fstat(self._log.fileno()).st_size - length)
+        found = os.pread(self._log.fileno(), length, start).decode(errors="replace").splitlines()
+        if start and found:  # the first line is cut, perhaps in the middle of the API key
+            found[0] = without_key(found[0])[margin:]
+        return "\n".join(found[-lines:])
 
     def exit_status(self) -> int | None:
         try:  # a crash drops the connection a moment before the process ends
@@ -99,4 +106,4 @@ def _wait(server: Process, port: int, route: str | None) -> NotStarted | None:
 def last_words(log: str) -> str:
     lines = log.splitlines()
     errors = [line for line in lines if re.search(r"\berror\b|failed to", line, re.I)]
-    return (errors or lines[-1:] or ["it printed nothing"])[0].strip()[:200]
+    return head((errors or lines[-1:] or ["it printed nothing"])[0].strip(), 200)

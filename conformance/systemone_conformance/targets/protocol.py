@@ -112,5 +112,8 @@ class Target(Protocol):
     def start(self, launch: Launch) -> Server | NotStarted:
         """A target that cannot restart gives the server that it has."""
 
+    def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
+        """The command that `start` runs, and the variables that it sets. Both are empty if it runs none."""
+
     def knowing(self, description: Description) -> "Target":
         """The same target, once one of its servers has described itself."""

@@ -16,6 +16,7 @@ from ..core.checks import FOR_REAL_MODELS, USUAL, Setup
 from ..core.findings import FAIL, NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import ending
+from ..core.terminal import tail
 from .client import ENDPOINT, Trouble
 from .editions import OURS, Edition
 from .process import seconds_to_load
@@ -43,7 +44,7 @@ class Servers:
                 self.stop(other)
             launch = self._launch(setup, verbose)
             self._keep_only(launch)
-            started = self._target.start(launch)
+            started = self._target.start(_as_the_server_sees_it(launch, self._options))
             if isinstance(started, NotStarted):
                 self._failed[setup] = started
                 return started
@@ -89,13 +90,9 @@ class Servers:
             self.stop(setup)
 
     def _launch(self, setup: Setup, verbose: bool) -> Launch:
-        options = self._options
-        verbose = verbose or options.require_gpu or setup.settings != USUAL or bool(setup.replica)
-        twin = setup.on_cpu, setup.fine_cache
-        if options.model or not self._target.capabilities.restarts:
-            settings = replace(FOR_REAL_MODELS, traced=setup.settings.traced)
-            return Launch(options.model or Path(), options.mmproj, settings, *twin, verbose)
-        return Launch(*self._edition.write(self._folder, setup), setup.settings, *twin, verbose, setup)
+        has_own = self._options.model or not self._target.capabilities.restarts
+        model, mmproj = (None, None) if has_own else self._edition.write(self._folder, setup)
+        return launch_for(self._options, setup, model, mmproj, verbose)
 
     def _keep_only(self, launch: Launch) -> None:
         """All the replicas together would take a gigabyte, and so would the folders."""
@@ -143,11 +140,36 @@ class Servers:
         return Finding(FAIL, "server", cause, detail=str(got), log=log, request=request, fatal=True)
 
 
+def launch_for(
+    options: Options, setup: Setup, model: Path | None, mmproj: Path | None, verbose: bool = False
+) -> Launch:
+    """`model` and `mmproj` are the generated files. Without them, the server has the user's own."""
+    verbose = verbose or options.require_gpu or setup.settings != USUAL or bool(setup.replica)
+    twin = setup.on_cpu, setup.fine_cache
+    if model is None:
+        settings = replace(FOR_REAL_MODELS, traced=setup.settings.traced)
+        return Launch(options.model or Path(), options.mmproj, settings, *twin, verbose)
+    return Launch(model, mmproj, setup.settings, *twin, verbose, setup)
+
+
+def _as_the_server_sees_it(launch: Launch, options: Options) -> Launch:
+    def mapped(path: Path) -> Path:
+        assert options.folder and options.folder_as
+        inside = path.absolute().is_relative_to(options.folder.absolute())
+        return options.folder_as / path.absolute().relative_to(options.folder.absolute()) if inside else path
+
+    return (
+        replace(launch, model=mapped(launch.model), mmproj=launch.mmproj and mapped(launch.mmproj))
+        if options.folder_as
+        else launch
+    )
+
+
 def not_loaded(failure: NotStarted) -> Finding:
     """For a model that the server has to load."""
     fatal = failure.kind in ("crashed", "hung")
     cause = f"a valid model is not loaded: {failure.problem if fatal else failure.last_words}"
-    return Finding(FAIL, "server", cause, "model.loads", log=failure.log[-1500:], fatal=fatal)
+    return Finding(FAIL, "server", cause, "model.loads", log=tail(failure.log, 1500), fatal=fatal)
 
 
 def _are_twins(a: Setup, b: Setup) -> bool:

@@ -9,7 +9,7 @@ from systemone_reference import Reply
 
 from ..comparison.replies import error_message
 from ..core.errors import CannotRun
-from ..core.options import KEY_VARIABLE, without_key
+from ..core.options import KEY_VARIABLE
 from ..core.terminal import shorten
 from .capabilities import Capabilities
 from .client import ENDPOINT, Client, Trouble, api_key
@@ -51,6 +51,9 @@ class UrlTarget:
 
     def start(self, launch: Launch) -> Server:
         return Running(self.client)
+
+    def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
+        return [], {}
 
     def knowing(self, description: Description) -> "UrlTarget":
         return self
@@ -114,4 +117,4 @@ def require_access(client: Client, request: bytes = GREETING, got: Reply | Troub
 
 def _reason(got: Reply | Trouble) -> str:
     text = got.detail if isinstance(got, Trouble) else error_message(got) or json.dumps(got.body)
-    return " ".join(shorten(without_key(text)).split())
+    return " ".join(shorten(text).split())

@@ -15,7 +15,7 @@ from systemone_reference.engine import find_libraries
 
 from ...core.errors import CannotRun
 from ...core.processes import Child, cores
-from ...core.storage import cache_folder, exclusive, replacing
+from ...core.storage import cache_folder, exclusive, renaming_to
 from ...core.terminal import note, progress, shorten
 from .cuda import cuda_defines
 from .pin import COMMIT
@@ -71,7 +71,7 @@ def use_libraries() -> None:
 def _offer_libraries(binaries: Path) -> None:
     link = cache_folder() / "libraries"
     if link.resolve() != binaries.resolve():
-        with replacing(link) as scratch:
+        with renaming_to(link) as scratch:
             scratch.symlink_to(binaries)
 
 

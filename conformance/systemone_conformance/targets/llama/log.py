@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ...comparison.tolerance import FINE_CACHES, for_cache
 from ...core.checks import Settings
+from ...core.terminal import head
 from ..operations import ARITHMETIC, Operations
 from ..protocol import Build, NotStarted
 
@@ -90,7 +91,7 @@ def coarsest(cache_types: list[str]) -> str:
 
 def with_its_reason(failure: NotStarted) -> NotStarted:
     errors = [line for line in failure.log.splitlines() if re.match(r"[\d.]+ E ", line)]
-    failure = replace(failure, last_words=STAMP.sub("", errors[0] if errors else failure.last_words)[:200])
+    failure = replace(failure, last_words=head(STAMP.sub("", errors[0] if errors else failure.last_words), 200))
     if failure.kind != "exited":
         return failure
     if re.search("unsupported decision model type|unknown model architecture", failure.log):
@@ -98,5 +99,5 @@ def with_its_reason(failure: NotStarted) -> NotStarted:
     if re.search(r"cache type \w+ with block size \d+ does not divide|requires flash.att", failure.log, re.I):
         return replace(failure, kind="cache-type")
     if rejected := re.search(r"failed to init decision model: (.*)", failure.log):
-        return replace(failure, kind="rejected", last_words=rejected[1][:200])
+        return replace(failure, kind="rejected", last_words=head(rejected[1], 200))
     return failure

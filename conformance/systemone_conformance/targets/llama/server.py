@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from systemone_reference.values import MEDIA_MARKER, Json
 
+from ...core.terminal import head, one_line
 from ..operations import Operations
 from ..protocol import Description, Launch, Server
 from . import log
@@ -43,7 +44,7 @@ class MaybeLlamaServer:
         return replace(
             said,
             implementation=IMPLEMENTATION,
-            build=log.build_in(text, version and version[:100]),
+            build=log.build_in(text, version and one_line(head(version, 100))),
             age=age_of(version or ""),
             settings=replace(log.settings_in(text), slots=slots, context=context),
             cache_type=log.coarsest(cache_types) if cache_types else None,

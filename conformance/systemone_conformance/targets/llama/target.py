@@ -17,11 +17,12 @@ from ...core.errors import CannotRun
 from ...core.options import Options
 from ..capabilities import Capabilities
 from ..client import api_key
-from ..command import USUAL_SLOTS, CommandTarget
+from ..command import USUAL_SLOTS, CommandTarget, filled
 from ..protocol import Description, Launch, NotStarted, Server
 from ..url import UrlTarget
 from . import log
 from .build import build
+from .placeholders import SETTINGS, spelt_out
 from .server import IMPLEMENTATION, MaybeLlamaServer
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
@@ -46,17 +47,19 @@ class LlamaTarget:
         return self.inner.capabilities
 
     def start(self, launch: Launch) -> Server | NotStarted:
-        words = self.inner.words
-        words += ON_CPU if launch.on_cpu and self.is_binary else ()
-        words += FINE_CACHE if launch.fine_cache else ()
-        words += ("--no-warmup",) if launch.setup and self.is_binary else ()  # it is most of a projector's start
-        words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and self.is_binary else ()
-        started = replace(self.inner, words=words, environment=self._environment(launch)).start(launch)
+        words, own = self._words(launch), self._variables(launch)
+        unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
+        environment = {name: value for name, value in self.inner.environment.items() if name not in unwanted} | own
+        started = replace(self.inner, words=words, environment=environment).start(launch)
         if isinstance(started, NotStarted):
             return log.with_its_reason(started)
         if launch.fine_cache:
             return MaybeLlamaServer(started, launch, ["f16"] if self.is_binary else [])
         return MaybeLlamaServer(started, launch, CACHE_FLAG.findall(" ".join(words)))
+
+    def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
+        is_llama = self.is_binary or self.capabilities.implementation == IMPLEMENTATION
+        return filled(self._words(launch), launch, port), self._variables(launch) if is_llama else {}
 
     def knowing(self, description: Description) -> "LlamaTarget":
         if description.implementation != IMPLEMENTATION:
@@ -70,7 +73,16 @@ class LlamaTarget:
         inner = replace(self.inner, capabilities=self.capabilities.or_else(seen))
         return replace(self, inner=inner, slots=None if untouched else said.slots)
 
-    def _environment(self, launch: Launch) -> dict[str, str]:
+    def _words(self, launch: Launch) -> tuple[str, ...]:
+        words = self.inner.words
+        takes_flags = self.is_binary or any(SETTINGS in word for word in words)
+        words += ON_CPU if launch.on_cpu and takes_flags else ()
+        words += FINE_CACHE if launch.fine_cache else ()
+        words += ("--no-warmup",) if launch.setup and takes_flags else ()  # it is most of a projector's start
+        words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
+        return spelt_out(words, self._variables(launch))
+
+    def _variables(self, launch: Launch) -> dict[str, str]:
         settings = launch.settings
         assert settings.batch and settings.context
         on_a_probe = replace(settings, traced=False) != FOR_REAL_MODELS
@@ -94,9 +106,7 @@ class LlamaTarget:
         flash_attention = {True: "on", False: "off", None: None}[settings.flash_attention]
         for name, value in {"FLASH_ATTN": flash_attention, "CACHE_TYPE_K": keys, "CACHE_TYPE_V": values}.items():
             arguments[name] = self.inner.environment.get(f"LLAMA_ARG_{name}", value)
-        unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
         return {
-            **{name: value for name, value in self.inner.environment.items() if name not in unwanted},
             **{f"LLAMA_ARG_{name}": str(value) for name, value in arguments.items() if value is not None},
             "LLAMA_MEDIA_MARKER": MEDIA_MARKER,
             "LLAMA_SERVER_SLOTS_DEBUG": "1",
