@@ -152,7 +152,10 @@ class Doctor:
 
     def _has_right_numbers(self, patient: Patient) -> bool:
         """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
-        if self._survey.scope == OWN_MODEL or not patient.free_numbers or patient.gap > patient.tolerance.gap:
+        has_one_option = any(
+            len(each.get("probabilities", ())) == 1 for each in patient.expected.body["answers"].values()
+        )
+        if self._survey.scope == OWN_MODEL or has_one_option or patient.gap > patient.tolerance.gap:
             return False
         return bool(patient.fresh) and all(
             each.got.status == 200

@@ -71,7 +71,7 @@ class Patient:
 
     @cached_property
     def allowed(self) -> float:
-        """How far a prediction may be off. However noisy the server seems, it must be far nearer than the right reply."""
+        """How far a prediction may be off. On a noisy server too, it must be far nearer than the right reply."""
         return max(self.tolerance.gap, min(self.tolerance.doubt, self.gap / 4))
 
     @property

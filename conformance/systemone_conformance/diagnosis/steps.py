@@ -63,7 +63,7 @@ def first_wrong_step(patient: Patient, readings: Sequence[Reading], is_shown_rig
     if readings and readings[-1].got != readings[-1].right:
         return _in_the_prompt(patient, readings[-1])
     is_read_right = bool(readings) and all(each.is_whole and each.aim.is_exact for each in readings)
-    if not (is_read_right or (is_shown_right and patient.count_is_right)):
+    if patient.gap <= patient.allowed or not (is_read_right or (is_shown_right and patient.count_is_right)):
         return None
     found = replace(_after_the_prompt(patient, readings[0] if readings else None), right_parts=(parts.PROMPT,))
     return found if patient.count_is_right else replace(found, also=(COUNT,))
