@@ -7,10 +7,12 @@ from systemone_reference import Model, respond
 
 from ..comparison.replies import content_difference, legend_difference
 from ..comparison.tolerance import BY_BACKEND, Tolerance
+from ..oracle.answers import prompts_of
 from .diagnosis import Diagnosis
 from .divergences import variations_for
 from .mistakes import MISTAKES, Mistake
 from .patient import Patient
+from .showing import shown_diff
 from .temperatures import SCALED, is_scaled_before_calibration, wrong_temperature
 from .variations import Variation, attempt, both, remembering
 
@@ -34,7 +36,8 @@ class Causes:
         family = patient.setup.family
         if found := self._first_of(self._found, patient, in_legend):
             return found
-        if not in_legend and (scaled := wrong_temperature(patient)):
+        is_shown_wrong = shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), patient.shown)
+        if not (in_legend or is_shown_wrong) and (scaled := wrong_temperature(patient)):
             narrower = [mistake for mistake in MISTAKES if mistake.requirement == "media.temperature"]
             if family not in self._is_scaled:
                 self._is_scaled[family] = is_scaled_before_calibration(patient)
@@ -63,6 +66,10 @@ class Causes:
             return reply is not None and reply.status == 200 and not legend_difference(reply, patient.got)
         if not (patient.free_numbers and patient.fits(variation, patient.exchange)):
             return False
+        if patient.shown:
+            model = variation(patient.model)
+            if shown_diff(model, prompts_of(model, encode(patient.request)), patient.shown):
+                return False
         return mistake in self._found or patient.is_predicted_by(variation)
 
 

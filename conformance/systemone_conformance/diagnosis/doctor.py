@@ -102,16 +102,17 @@ class Doctor:
             return steps.OTHER_LENGTH if is_right(got) else wrong_status(patient)
         if not patient.has_numbers:
             return self._with_a_prompt(steps.OTHER_LENGTH, patient)
-        shown = self._shown_prompts(patient) if isinstance(again, Reply) and again.status == 200 else []
+        if isinstance(again, Reply) and again.status == 200:
+            patient = replace(patient, shown=tuple(self._shown_prompts(patient)))
         if not content_difference(expected, got, tolerance.with_doubt, legends=False):
             return self._causes.of(patient, in_legend=True) or LEGEND
-        found = self._of_numbers(patient, shown)
+        found = self._of_numbers(patient)
         if legend_difference(expected, got) and not self._is_known(patient, legend_only=True):
             found = replace(found, also=(*found.also, self._causes.of(patient, in_legend=True) or LEGEND))
         return found
 
-    def _of_numbers(self, patient: Patient, shown: list[str]) -> Diagnosis:
-        diff = showing.shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), shown)
+    def _of_numbers(self, patient: Patient) -> Diagnosis:
+        diff = showing.shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), patient.shown)
         if not diff and self._has_right_numbers(patient):
             return steps.COUNT
         named = self._causes.of(patient, in_legend=False)
@@ -122,7 +123,7 @@ class Doctor:
 
         found, started = None, time.monotonic()
         if self._is_worth_a_look(patient, has_a_cause=bool(named or diff)):
-            found = steps.first_wrong_step(patient, read_back(patient), bool(shown) and not diff)
+            found = steps.first_wrong_step(patient, read_back(patient), bool(patient.shown) and not diff)
             self._spent[patient.count_is_right] += time.monotonic() - started
         if named:
             return self._with_a_prompt(

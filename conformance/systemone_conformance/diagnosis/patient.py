@@ -9,6 +9,7 @@ from itertools import islice
 from systemone_fixtures.records import encode
 from systemone_reference import Model, Prompt, Reply, respond
 
+from ..comparison.conventions import shares_of
 from ..comparison.replies import content_difference, counted_in, has_numbers, tokens_in, worst_question
 from ..comparison.tolerance import Tolerance
 from ..core.checks import Setup
@@ -46,6 +47,7 @@ class Patient:
     servers: Servers
     oracle: Oracle
     takes_models: bool  # the server can be started on models that the diagnosis makes
+    shown: tuple[str, ...] = ()  # the server's own prompts, if it shows them
     spot: Spot | None = None  # where its fresh requests differ from it, if that is chosen
 
     @cached_property
@@ -153,4 +155,15 @@ class Patient:
 
     def is_predicted_by(self, variation: Variation) -> bool:
         """One number fits many a cause by chance. So the cause must also predict replies that it has not seen."""
-        return bool(self.fresh) and all(self.fits(variation, exchange) for exchange in self.fresh)
+        return self._fresh_ones_tell and all(self.fits(variation, exchange) for exchange in self.fresh)
+
+    @cached_property
+    def _fresh_ones_tell(self) -> bool:
+        """Replies that are all but the same, such as an even split every time, are one reply and not several."""
+        if not (
+            self.fresh and all(each.got.status == 200 and has_numbers(each.got, each.right) for each in self.fresh)
+        ):
+            return False
+        numbers = [shares_of(each.got.body["answers"][self.question]) for each in self.fresh]
+        distinct = {round(math.log(max(share, 1e-9)) / (5 * self.allowed)) for shares in numbers for share in shares}
+        return len(distinct) >= 4
