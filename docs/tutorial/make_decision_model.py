@@ -1,4 +1,4 @@
-"""Copies a chat model's GGUF, adding what makes it a decision model: make_decision_model.py IN OUT"""
+"""Copies a chat model's GGUF, adding what makes it a decision model for reviews: make_decision_model.py IN OUT"""
 
 import sys
 
@@ -6,15 +6,10 @@ import gguf
 
 TEMPLATE = """\
 <|im_start|>user
-Message: {{ state if state is string else state | tojson }}
-
-{{ instructions if instructions is string else instructions | tojson }}
-{% for o in options %}
-{{ o.label }}. {{ o.description if o.description is string else o.key }}
-{% endfor %}
-Answer with one letter.<|im_end|>
+Review: {{ state }}
+{{ instructions }}<|im_end|>
 <|im_start|>assistant
-The answer is (
+This review is
 """
 
 reader = gguf.GGUFReader(sys.argv[1])
@@ -24,8 +19,9 @@ for name, field in reader.fields.items():
     if not name.startswith("GGUF.") and name != "general.architecture":
         writer.add_key_value(name, field.contents(), field.types[0], field.types[-1] if field.types[1:] else None)
 
-# This family reads the logits of A, B, C, ... and needs nothing else from the file.
-writer.add_string(f"{architecture}.decision.type", "pplx-decider")
+# This family reads the labels that the file names. A noul's first is for true, and its second for false.
+writer.add_string(f"{architecture}.decision.type", "h2o-lightning")
+writer.add_array(f"{architecture}.decision.labels", [" positive", " negative"])
 writer.add_string("tokenizer.chat_template.systemone", TEMPLATE)
 
 for tensor in reader.tensors:

@@ -51,21 +51,3 @@ def noise_in(pairs: Pairs) -> float:
     """The largest gap that one common factor does not remove. A wrong temperature is no noise."""
     factor = scale_of(pairs)
     return max((abs(factor * right - value) for right, value in pairs), default=0.0)
-
-
-def common_factor(answers: Sequence[Pairs]) -> tuple[float, float]:
-    """How many times larger the server's values are over all these answers, and the standard error of that.
-
-    It is a ratio of sizes, because both sides are noisy, and a least-squares factor would then lean below 1.
-
-    >>> common_factor([[(1, 2), (-1, -2)], [(3, 6), (-3, -6)]])
-    (2.0, 0.0)
-    """
-    pairs = [pair for answer in answers for pair in answer]
-    right_size, size = math.hypot(*(a for a, _ in pairs)), math.hypot(*(b for _, b in pairs))
-    free_numbers = len(pairs) - len(answers) - 1  # each answer is centred, and the factor is fitted
-    if not right_size or free_numbers < 1:
-        return 1.0, math.inf
-    factor = size / right_size
-    left_over = math.hypot(*(factor * a - b for a, b in pairs))
-    return factor, left_over / math.sqrt(free_numbers) / right_size

@@ -17,10 +17,8 @@ LOUDEST_CACHE = 0.45  # the same, where the server may have a cache of 8 bits an
 FINE_CACHES = ("f32", "f16")
 BY_CACHE = {"bf16": 0.06, "q8_0": 1.0, "f8_e4m3": 1.0}
 
-# In scores, for real weights, by GGUF's general.file_type.
-FILE_TYPES = {0: "F32", 1: "F16", 32: "BF16", 7: "Q8_0"}
-BY_QUANTIZATION = {"F32": 0.05, "F16": 0.05, "BF16": 0.25, "Q8_0": 0.5}
-LOW_BIT = 1.0
+# In scores, for real weights whose file is not at hand. Otherwise noise.py gives the limit.
+UNKNOWN_FILE = 1.0
 
 NOISY = "this build is too noisy to tell a small fault from its noise"
 
@@ -49,8 +47,3 @@ def for_backend(backend: str, noise: float, cache_is_hidden: bool = False) -> To
 
 def for_cache(cache_type: str) -> float:
     return BY_CACHE.get(cache_type, math.inf)
-
-
-def for_file(file_type: str) -> tuple[str, float]:
-    name = FILE_TYPES.get(int(file_type) % 1024 if file_type.isdecimal() else 0, "fewer than 8 bits")
-    return name, BY_QUANTIZATION.get(name, LOW_BIT)

@@ -16,13 +16,17 @@ from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.request import parse_request
 from systemone_reference.values import QUESTION_TYPES, Column, Json
 
-from ..comparison.tolerance import for_file
+from ..comparison.noise import FLOORS
 from ..core.spool import Spool
 from ..core.terminal import progress
 from ..diagnosis.divergences import DIVERGENCES
 from ..diagnosis.imitations import template_with
 from ..oracle.answers import prompts_of
+from ..oracle.noise import plain_floor
+from ..oracle.weights import weight_types
 from .coverage import CoverageMeter
+from .option_order import order_flips
+from .token_faults import token_faults
 
 SANE_TEMPERATURES = (0.5, 5)  # the range that laya's own Python clamps to
 LOW_COVERAGE = 0.5
@@ -43,15 +47,29 @@ class Inspection:
 
 
 def inspect_model(model: Model, requests: Spool) -> Inspection:
-    quantization, tolerance = for_file(model.engine.metadata.get("general.file_type", ""))
-    note = f"weights are {quantization}, so scores may differ by {tolerance:g}"
     warnings = [*_temperatures(model), *_labels(model), *_requests(model, requests), *_makers(model, requests)]
     if not case.is_classifier(model.family):
         warnings += [*_template(model), *_budgets(model), *_control_tokens(model)]
+        warnings += token_faults(model, [case.body(STATE, question) for question in SAMPLES.values()])
     covered, doubts = _coverage(
         model, list(islice(requests, COVERAGE_REQUESTS)) or [case.body(STATE, *SAMPLES.values())]
     )
-    return Inspection(note + covered, (*warnings, *doubts))
+    notes = [_noise(model), covered]
+    if (flips := order_flips(model, requests)).choices:
+        notes.append(str(flips))
+        warnings += [f"{flips}, in {_listed(flips.requests)}"] if flips.requests else []
+    return Inspection("; ".join(filter(None, notes)), (*warnings, *doubts))
+
+
+def _noise(model: Model) -> str:
+    path = getattr(model.engine, "path", None)  # a generated model has no file, and is scored in float64
+    if not path:
+        return ""
+    floor = plain_floor(model)
+    floors = f"{floor.here:.2g} on this CPU and {floor.elsewhere:.2g} elsewhere"
+    return (
+        f"weights are {', '.join(weight_types(path))}; the noise floor is {floors}; a score may be {FLOORS} floors off"
+    )
 
 
 def _temperatures(model: Model) -> Iterator[str]:
@@ -194,4 +212,4 @@ def _coverage(model: Model, requests: Sequence[str]) -> tuple[str, list[str]]:
     number, lowest = min(found, key=lambda pair: pair[1].read)
     if lowest.read < LOW_COVERAGE:
         warnings.append(f"label coverage is low for {lowest.question!r} of request {number}: {lowest}")
-    return f"; median label coverage {median(coverage.read for _, coverage in found):.1%}", warnings
+    return f"median label coverage {median(coverage.read for _, coverage in found):.1%}", warnings

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,15 @@ from .projector import Projector
 from .vocabulary import Vocabulary
 
 BATCH = 512
+CACHE_TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "iq4_nl": 20, "bf16": 30}
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A way to compute the same scores, which changes only how they are rounded. The default is llama-server's."""
+
+    flash_attention: bool = True  # where the model allows it
+    cache: str = "f16"  # the type of the keys and values
 
 
 class LlamaEngine(Vocabulary):
@@ -22,7 +32,8 @@ class LlamaEngine(Vocabulary):
 
     def __init__(self, path: Path, mmproj: Path | None = None, exact: bool = False, threads: int = 0) -> None:
         super().__init__(path, with_weights=True)
-        self._exact = exact
+        self.path = path
+        self._arithmetic = Arithmetic(flash_attention=False, cache="f32") if exact else Arithmetic()
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._threads = threads or min(usable, 16)
         self._context: Context | None = None
@@ -40,32 +51,43 @@ class LlamaEngine(Vocabulary):
         self.evaluated = 0  # positions so far
 
     def tokenize_media(self, text: str, media: Sequence[bytes]) -> Tokens:
-        self._require_open()
-        assert self._projector
-        return self._projector.tokenize(text, media)
+        with self._in_use():
+            assert self._projector
+            return self._projector.tokenize(text, media)
 
     def score(self, prompts: Sequence[Prompt]) -> list[Scores]:
-        context = self._context_for(prompts)
-        before = context.evaluated
-        context.share(prompts)
-        scores = [self._read(context, prompt, context.run(prompt)) for prompt in prompts]
-        self.evaluated += context.evaluated - before
-        return scores
+        with self._in_use():
+            context = self._context_for(prompts)
+            before = context.evaluated
+            context.share(prompts)
+            scores = [self._read(context, prompt, context.run(prompt)) for prompt in prompts]
+            self.evaluated += context.evaluated - before
+            return scores
 
     def logits(self, prompt: Prompt) -> list[NDArray[np.float32]]:
         """The logits of the whole vocabulary, at the position of each label."""
-        assert isinstance(prompt.readout, Logits)
-        context = self._context_for([prompt])
-        start = context.run(prompt)
-        rows = {at: self._logits_at(context, at - start).copy() for at in set(prompt.readout.positions)}
-        return [rows[at] for at in prompt.readout.positions]
+        with self._in_use():
+            assert isinstance(prompt.readout, Logits)
+            context = self._context_for([prompt])
+            start = context.run(prompt)
+            rows = {at: self._logits_at(context, at - start).copy() for at in set(prompt.readout.positions)}
+            return [rows[at] for at in prompt.readout.positions]
+
+    def compute_with(self, arithmetic: Arithmetic) -> Arithmetic:
+        """From now on. Returns the way that it had."""
+        with self._in_use():
+            if self._context:
+                self._context.close()
+            self._context, before, self._arithmetic = None, self._arithmetic, arithmetic
+            return before
 
     def close(self) -> None:
-        for part in (self._context, self._projector):
-            if part:
-                part.close()
-        self._context = self._projector = None
-        super().close()
+        with self._turn:
+            for part in (self._context, self._projector):
+                if part:
+                    part.close()
+            self._context = self._projector = None
+            super().close()
 
     def _read(self, context: Context, prompt: Prompt, start: int) -> Scores:
         def embedding(index: int) -> NDArray[np.float32]:
@@ -92,7 +114,6 @@ class LlamaEngine(Vocabulary):
 
     def _context_for(self, prompts: Sequence[Prompt]) -> Context:
         """A context that these prompts fit. It starts small and is replaced when they outgrow it."""
-        self._require_open()
         context = self._context or self._replace_context(prompts[0], BATCH, BATCH)
         for prompt in prompts:
             if not prompt.tokens:
@@ -119,8 +140,8 @@ class LlamaEngine(Vocabulary):
         params.embeddings = not isinstance(prompt.readout, Logits)
         if not isinstance(prompt.readout, Pooled):
             params.pooling_type = llama.LLAMA_POOLING_TYPE_NONE
-        if self._exact:
+        if not self._arithmetic.flash_attention:
             params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
-            params.type_k = params.type_v = llama.GGML_TYPE_F32
+        params.type_k = params.type_v = CACHE_TYPES[self._arithmetic.cache]
         self._context = Context(self.model, params, self._projector)
         return self._context
