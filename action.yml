@@ -21,18 +21,25 @@ runs:
         enable-cache: true
         cache-dependency-glob: ""
     # A build in the cache is for one kind of processor, so the key names the processor's features.
+    # It also names what decides the cache's content, so that the jobs of a matrix do not share one.
     - id: machine
       shell: bash
+      env:
+        OWN_SERVER: ${{ inputs.server != '' || inputs.launch != '' }}
+        ARGS: ${{ inputs.args }}
       run: |
         features=$({ grep -m1 -E '^(flags|Features)' /proc/cpuinfo || uname -m; } 2>/dev/null | cksum | cut -d' ' -f1)
         recipe=$(cat "$GITHUB_ACTION_PATH"/conformance/systemone_conformance/targets/llama/*.py | cksum | cut -d' ' -f1)
-        echo "key=$features-$recipe" >> "$GITHUB_OUTPUT"
+        flags=$(grep -oE -e '--(backend|source|format|rules)[ =]+[^ ]+|--(server|launch|url|model)\b' <<< "$ARGS" || true)
+        content=$(cksum <<< "$OWN_SERVER $flags ${SYSTEMONE_CMAKE_ARGS:-}" | cut -d' ' -f1)
+        echo "key=$features-$recipe-$content" >> "$GITHUB_OUTPUT"
     - id: cache
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/systemone-cache
         key: systemone-${{ runner.os }}-${{ steps.machine.outputs.key }}-${{ github.job }}
-    - shell: bash
+    - id: check
+      shell: bash
       env:
         SYSTEMONE_CACHE: ${{ runner.temp }}/systemone-cache
         UV_PROJECT_ENVIRONMENT: ${{ runner.temp }}/systemone-venv
@@ -54,10 +61,13 @@ runs:
         fi
         status=0
         uv run --project "$GITHUB_ACTION_PATH" --extra sdk systemone-conformance check "${flags[@]}" ${more[@]+"${more[@]}"} || status=$?
-        if [ -f "$REPORTS/report.md" ]; then cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"; fi
+        if [ -f "$REPORTS/report.md" ]; then
+          cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"
+          echo "reported=true" >> "$GITHUB_OUTPUT"
+        fi
         exit "$status"
     # Saved after a failing check too, or a server that does not conform would cost a build on every run.
-    - if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' && hashFiles(format('{0}/report.json', inputs.reports)) != '' }}
+    - if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' && steps.check.outputs.reported == 'true' }}
       uses: actions/cache/save@v4
       with:
         path: ${{ runner.temp }}/systemone-cache

@@ -111,25 +111,25 @@ def joint_spans(model: Model, request: Request) -> list[Prompt]:
     """All the questions in one prompt, whose pieces are tokenized one by one."""
     text = render(model, request, request.questions[0], **MARKS)
     pieces = text.split(SEP)
-    tokens: Tokens = ()
+    tokens: list[int] = []
     if request.media:  # the pieces up to the one that holds the media are tokenized as one
         count = next((i + 1 for i, piece in enumerate(pieces) if MEDIA_MARKER in piece), 0)
         opening, pieces = "".join(pieces[:count]), pieces[count:]
         expect_layout(count > 0 and opening == unmarked(opening))
-        tokens = encode(model, opening, request.media)
+        tokens += encode(model, opening, request.media)
 
     marks = [piece[:1] for piece in pieces]
     expect_layout(marks.count(MARK_QUESTION) == len(request.questions))
     expect_layout(marks.count(MARK_OPTION) == sum(len(question.options) for question in request.questions))
     question_spans = (QUESTION_SPAN[question.type] for question in request.questions)
-    kinds = (0,) * len(tokens)
+    kinds = [0] * len(tokens)
     for mark, piece in zip(marks, pieces, strict=True):
         kind = next(question_spans) if mark == MARK_QUESTION else OPTION_SPAN if mark == MARK_OPTION else 0
         span = model.engine.tokenize(unmarked(piece))
         require(span or not kind, "instructions and options must not render as nothing")
         tokens += span
-        kinds += (kind,) * len(span)
-    return [Prompt(unmarked(text), tokens, Spans(kinds), asks(*request.questions), request.media)]
+        kinds += [kind] * len(span)
+    return [Prompt(unmarked(text), tuple(tokens), Spans(tuple(kinds)), asks(*request.questions), request.media)]
 
 
 def separate_spans(model: Model, request: Request) -> list[Prompt]:

@@ -31,14 +31,15 @@ def load(
     found = find_revision(revision)
     engine = LlamaEngine(Path(path), Path(mmproj) if mmproj else None)
     try:
-        model = model_from(engine, Path(path).name, found)
+        model = model_from(engine, Path(path).name, found, limited=True)
         return under_makers_rules(model) if rules == "makers" else model
     except BadModel:
         engine.close()
         raise
 
 
-def model_from(engine: Engine, name: str, revision: Revision = LATEST) -> Model:
+def model_from(engine: Engine, name: str, revision: Revision = LATEST, limited: bool = False) -> Model:
+    """`limited` is for a file from elsewhere, whose template might never end."""
     families = families_in(revision)
     kind = metadata.decision_metadata(engine).get("type")
     if kind is None:
@@ -54,7 +55,7 @@ def model_from(engine: Engine, name: str, revision: Revision = LATEST) -> Model:
         name=name,
         family=family,
         engine=engine,
-        template=compile_template(engine.metadata[TEMPLATE_KEY]),
+        template=compile_template(engine.metadata[TEMPLATE_KEY], limited),
         alphabet=family.alphabet(engine) if family.alphabet else (),
         temperatures=metadata.temperatures(engine),
         score_bias=metadata.score_bias(engine),

@@ -62,6 +62,7 @@ class Family:
     labels: Callable[["Model", Question], tuple[Label, ...]] | None
     layout: Callable[["Model", Request], list[Prompt]]
     both_orders: bool  # a choice is asked a second time, with its options reversed
+    repeats_questions: bool  # each question's prompt shows all the questions
     noul_ratings: int | None  # a noul is read from a scale of this many labels
 
     # answers
@@ -90,7 +91,7 @@ class Revision:
 
 @dataclass(frozen=True)
 class Model:
-    """A loaded decision model. Close it, or use it in a `with` block. Not for several threads at once."""
+    """A loaded decision model. Close it, or use it in a `with` block. Threads that share it take turns."""
 
     name: str
     family: Family

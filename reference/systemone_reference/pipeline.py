@@ -6,23 +6,23 @@ Read on in that order: request.py and media.py; inputs.py, labels.py and layouts
 answers.py. families.py says which of their functions each family uses, and values.py holds the nouns.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .answers import answer
 from .calibration import calibrate
 from .model import Model
 from .request import parse_request
-from .values import Decision, Prompt, Question, Refusal, Reply, Scores
+from .values import Decision, Prompt, Refusal, Reply, Scores
 
 
 def decide(model: Model, body: bytes | str) -> Decision:
     """Answer one request, keeping every stage. Raises Refusal where the endpoint sends an error."""
     request = parse_request(model, body)
     prompts = model.family.layout(model, request)
-    outputs = model.engine.score(prompts)
+    scores = scores_by_question(prompts, model.engine.score(prompts))
     readings = [
-        calibrate(model, question, scores_of(question, prompts, outputs), has_media=bool(request.media))
-        for question in request.questions
+        calibrate(model, question, scores[question.id], has_media=bool(request.media)) for question in request.questions
     ]
     response = {
         "model": model.name,
@@ -40,14 +40,13 @@ def respond(model: Model, body: bytes | str) -> Reply:
         return refusal.reply
 
 
-def scores_of(question: Question, prompts: Sequence[Prompt], outputs: Sequence[Scores]) -> list[Scores]:
-    """The question's scores from each prompt that asks it, put back in the order of its options."""
-    found = []
+def scores_by_question(prompts: Sequence[Prompt], outputs: Sequence[Scores]) -> dict[str, list[Scores]]:
+    """Each question's scores from every prompt that asks it, put back in the order of its options."""
+    found = defaultdict(list)
     for prompt, output in zip(prompts, outputs, strict=True):
         start = 0
         for ask in prompt.asks:
             scores = output[start : start + ask.count]
             start += ask.count
-            if ask.question_id == question.id:
-                found.append(scores[::-1] if ask.backwards else scores)
+            found[ask.question_id].append(scores[::-1] if ask.backwards else scores)
     return found

@@ -3,6 +3,7 @@
 import json
 import math
 
+from .limits import MAX_BODY, MAX_QUESTIONS, limit, limit_work
 from .media import clip, take_media
 from .model import Model
 from .values import QUESTION_TYPES, Json, Option, Question, Refusal, Request, require
@@ -11,10 +12,14 @@ MAX_OPTIONS = 255
 
 
 def parse_request(model: Model, body: bytes | str) -> Request:
+    if not isinstance(body, bytes | str):
+        raise TypeError(f"the body must be JSON as str or bytes, not {type(body).__name__}: use json.dumps")
+    limit(len(body), MAX_BODY, "bytes in a body")
     fields = parse_json(body)
     require(isinstance(fields, dict) and "state" in fields, 'the body must be an object with a "state"')
     asked = fields.get("questions")
     require(isinstance(asked, dict) and asked, '"questions" must be an object with at least one question')
+    limit(len(asked), MAX_QUESTIONS, "questions")
     for rule in model.family.body_rules:
         rule(fields)
 
@@ -28,6 +33,7 @@ def parse_request(model: Model, body: bytes | str) -> Request:
     state, media = take_media(model.family, fields, questions)
     if media and not (model.family.takes_media and model.engine.sees):
         raise Refusal("media needs a family that takes it, and a projector with vision", 501)
+    limit_work(model.family, state, questions)
     return Request(model.family.state(model.engine, state), tuple(questions), media)
 
 
@@ -76,8 +82,8 @@ def parse_question(model: Model, question_id: str, fields: Json) -> Question:
     else:
         require(criteria is None or isinstance(criteria, dict), '"criteria" must be an object or null')
         options = [Option(key, (criteria or {}).get(key)) for key in ("false", "true")]
-    limit = len(model.alphabet) or family.max_options
-    require(limit is None or len(options) <= limit, f"this model takes at most {limit} options")
+    most = len(model.alphabet) or family.max_options
+    require(most is None or len(options) <= most, f"this model takes at most {most} options")
 
     speech = None
     if isinstance(instructions, dict) and instructions.get("type") == "input_audio":

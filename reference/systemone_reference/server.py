@@ -1,15 +1,16 @@
 """A small HTTP wrapper, on loopback only. It is for testing clients and this suite, not for production."""
 
 import json
+import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BufferedIOBase
 from urllib.parse import urlsplit
 
-from .values import Refusal, Reply
-
-MAX_BODY = 100 * 2**20
+from .limits import MAX_BODY, TOO_LARGE
+from .values import BadModel, Refusal, Reply
 
 
 def make_server(answer: Callable[[bytes], Reply], port: int) -> ThreadingHTTPServer:
@@ -30,10 +31,21 @@ def make_server(answer: Callable[[bytes], Reply], port: int) -> ThreadingHTTPSer
                 else:
                     body = read_part(self.rfile, self.headers.get("Content-Length", "0"), 10, MAX_BODY)
             except Refusal as refusal:
-                return self.send(refusal.reply)
-            with turn:
-                reply = answer(body) if urlsplit(self.path).path == "/v1/systemone" else not_found
+                self.send(refusal.reply)
+                return self.discard_the_rest()
+            try:
+                with turn:
+                    reply = answer(body) if urlsplit(self.path).path == "/v1/systemone" else not_found
+            except BadModel as error:
+                reply = Refusal(f"the model cannot be used: {error}", 500).reply
             self.send(reply)
+
+        def discard_the_rest(self) -> None:
+            """Most clients read no reply until they have sent their whole body."""
+            with suppress(OSError):
+                self.connection.shutdown(socket.SHUT_WR)
+                while self.rfile.read(2**16):
+                    pass
 
         def send(self, reply: Reply) -> None:
             data = json.dumps(reply.body).encode()
@@ -55,7 +67,7 @@ def read_part(stream: BufferedIOBase, size: str, base: int, room: int) -> bytes:
     except ValueError:
         raise Refusal("the length of the body is not a number") from None
     if not 0 <= length <= room:
-        raise Refusal(f"a body has at most {MAX_BODY:,} bytes", 413)
+        raise Refusal(f"a body has at most {MAX_BODY:,} bytes", TOO_LARGE)
     return stream.read(length)
 
 

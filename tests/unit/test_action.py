@@ -27,3 +27,29 @@ def test_an_empty_server_is_said_in_the_log_and_the_summary(server, args, warned
     )
     assert done.returncode == 3
     assert ("::warning" in done.stdout, "No server was given" in (tmp_path / "summary").read_text()) == (warned, warned)
+
+
+def outputs_of(step_id, folder, before="", **env):
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    (script,) = (step["run"] for step in steps if step.get("id") == step_id)
+    (folder / "outputs").write_text("")
+    env |= {"GITHUB_ACTION_PATH": str(ROOT), "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
+    subprocess.run(["bash", "-eo", "pipefail", "-c", before + script], cwd=folder, env=os.environ | env)
+    return dict(line.split("=") for line in (folder / "outputs").read_text().splitlines())
+
+
+def test_jobs_share_a_cache_only_if_they_would_fill_it_alike(tmp_path):
+    def key(args="", own="false", **env):
+        return outputs_of("machine", tmp_path, ARGS=args, OWN_SERVER=own, **env)["key"]
+
+    keys = [key(), key("--backend cuda"), key("--backend vulkan"), key(own="true"), key(SYSTEMONE_CMAKE_ARGS="-DX=1")]
+    assert len(set(keys)) == len(keys) and key("--seed 7 --backend cuda") == keys[1]
+
+
+@pytest.mark.parametrize(("uv", "saved"), [('touch "$REPORTS/report.md"; return 1', True), ("return 2", False)])
+def test_the_cache_is_saved_after_a_verdict_wherever_the_reports_are(uv, saved, tmp_path):
+    (workspace := tmp_path / "workspace").mkdir()
+    env = {"SERVER": "s", "LAUNCH": "", "ARGS": "", "REPORTS": str(tmp_path / "elsewhere")}
+    assert outputs_of("check", workspace, f"uv() {{ {uv}; }}\n", **env) == ({"reported": "true"} if saved else {})
+    saving = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    assert "steps.check.outputs.reported == 'true'" in saving["if"] and "hashFiles" not in saving["if"]

@@ -1,23 +1,25 @@
 """Child processes that never outlive this one, however it ends."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-# Waits for its input to close, which the system does even if we are killed, then ends its group.
-WATCHDOG = ["/bin/sh", "-c", "read _; kill -KILL 0"]
+from . import sessions
+
+# Reads the child's session, and waits for its input to close, which the system does even if we are killed.
+# Only then does it start Python, to end that session.
+WATCHDOG = ["/bin/sh", "-c", 'read session; read _; exec "$@" $session', "watchdog"]
+END_SESSION = [sys.executable, "-I", "-S", sessions.__file__]
 # Taken before the suite sets anything for itself, so that none of that reaches the user's server.
 USER_ENVIRONMENT = dict(os.environ)
 
 
 class Child:
-    """A command in a process group of its own, with whatever that command starts."""
+    """A command in a session of its own, with whatever that command starts."""
 
     def __init__(
         self,
@@ -26,20 +28,29 @@ class Child:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
     ) -> None:
-        self._watchdog = subprocess.Popen(WATCHDOG, stdin=subprocess.PIPE, process_group=0)
+        empty_input, unused = os.pipe()  # by this, a watchdog that was told nothing still finds the child
+        os.close(unused)
         try:
-            self.process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=env,
-                cwd=cwd,
-                process_group=self._watchdog.pid,
+            self._watchdog = subprocess.Popen(
+                [*WATCHDOG, *END_SESSION], stdin=subprocess.PIPE, stdout=empty_input, bufsize=0, start_new_session=True
             )
-        except BaseException:
-            self._watchdog.communicate()
-            raise
+            try:
+                self.process = subprocess.Popen(
+                    command,
+                    stdin=empty_input,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    env=env,
+                    cwd=cwd,
+                    start_new_session=True,
+                )
+            except BaseException:
+                self._watchdog.communicate()
+                raise
+        finally:
+            os.close(empty_input)
+        assert self._watchdog.stdin
+        self._watchdog.stdin.write(b"%d\n" % self.process.pid)
 
     def stop(self, grace: float = 3) -> None:
         """Ask first, so that a server can flush its log and a build can drop half-written files."""
@@ -48,8 +59,8 @@ class Child:
             _wait_briskly(self.process, grace)
         finally:
             if self._watchdog.returncode is None:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._watchdog.pid, signal.SIGKILL)
+                sessions.end_session(self.process.pid)
+                self._watchdog.kill()
                 self._watchdog.communicate()
             self.process.wait()
 

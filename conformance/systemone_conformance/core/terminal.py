@@ -1,8 +1,11 @@
 """Writing to the terminal. Text from requests and servers can never steer it."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from .options import without_key
 
 
 def visible(text: str) -> str:
@@ -14,17 +17,42 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")
+
+
+# Every cut of a server's words goes through one of these three, since a part of the API key is no longer found.
+
+
 def shorten(text: str, limit: int = 300) -> str:
+    text = without_key(text)
     return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
 
 
+def head(text: str, limit: int) -> str:
+    return without_key(text)[:limit]
+
+
+def tail(text: str, limit: int) -> str:
+    return without_key(text)[-limit:]
+
+
 def say(text: str = "") -> None:
-    print(visible(text), flush=True)
+    print(_no_commands(visible(text)), flush=True)
 
 
 def note(text: str) -> None:
-    """Progress and warnings, kept apart from the results."""
-    print(visible(text), file=sys.stderr, flush=True)
+    """Progress and warnings, kept apart from the results. Each is one line."""
+    print(_no_commands(one_line(text)), file=sys.stderr, flush=True)
+
+
+def _no_commands(text: str) -> str:
+    r"""CI runners obey a line that starts with "::", and "##[" or "##vso[" anywhere.
+
+    >>> print(_no_commands(" ::error::a ##[group]b"))
+     \u003a:error::a \u0023#[group]b
+    """
+    return re.sub(r"#(?=#(?:vso)?\[)", r"\\u0023", re.sub(r"(?m)^( *):(?=:)", r"\1\\u003a", text))
 
 
 @contextmanager

@@ -1,23 +1,27 @@
 """Opening a model for a command: the user's file, or a family's probe."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from systemone_fixtures.cases import case
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import assemble
 from systemone_fixtures.probes.projector import projector
 from systemone_fixtures.probes.released import released_probes
 from systemone_fixtures.references import reference
-from systemone_reference import BadModel, Model, load
+from systemone_reference import BadModel, Model, Refusal, load
 from systemone_reference.families import FAMILIES, LATEST, find_revision
+from systemone_reference.limits import TOO_LARGE
 from systemone_reference.loading import model_from
 from systemone_reference.makers import under_makers_rules
+from systemone_reference.request import parse_request
 
 from ..core.errors import CannotRun
 from ..core.terminal import note
 from ..targets.llama.build import use_libraries
 from ..targets.llama.templates import released_templates
+from .crashes import loading
 
 
 def require_gguf(path: Path) -> None:
@@ -35,10 +39,33 @@ def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id
         require_gguf(file)
     use_libraries()
     try:
-        return load(path, mmproj, revision=revision)
+        with loading(path):
+            model = load(path, mmproj, revision=revision)
+        try:
+            _try_template(model)
+        except BadModel:
+            model.close()
+            raise
+        return model
     except BadModel as error:
         cure = ": is the file cut short?" if "cannot load" in str(error) else ""
         raise CannotRun(f"{path} cannot be used: {error}{cure}") from None
+
+
+def _try_template(model: Model) -> None:
+    """One that never ends is found before the work, unless it takes a special request."""
+    with suppress(Refusal):
+        model.family.layout(model, parse_request(model, case.body()))
+
+
+def require_within_limits(model: Model, requests: Iterable[str]) -> None:
+    """A server may well answer what is too large for the reference, so its reply could not be judged."""
+    for number, request in enumerate(requests, start=1):
+        try:
+            parse_request(model, request)
+        except Refusal as refusal:
+            if refusal.status == TOO_LARGE:
+                raise CannotRun(f"request {number} is too large ({refusal}): split it, or leave it out") from None
 
 
 @contextmanager

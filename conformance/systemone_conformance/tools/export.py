@@ -1,11 +1,13 @@
 """`export`: the probe models, golden files and schemas, for use without Python."""
 
+import fcntl
 import hashlib
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -36,14 +38,14 @@ from ..targets.llama.templates import released_templates
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+UNFINISHED = ".unfinished-export"
 
 
 def export(folder: Path, format: str = "gguf") -> int:
     if folder.exists() and not (folder.is_dir() and (not any(folder.iterdir()) or _is_export(folder))):
         raise CannotRun(f"{folder} has other things in it: give a new or empty folder, or an earlier export")
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as name:
-        scratch = Path(name)
+    with _scratch_in(folder) as scratch:
         files = _write(scratch, format)
         _remove_earlier(folder, kept=files)
         for path in [*files, MANIFEST]:  # the manifest last, so that it never lists what is not there
@@ -53,7 +55,25 @@ def export(folder: Path, format: str = "gguf") -> int:
     return 0
 
 
+@contextmanager
+def _scratch_in(folder: Path) -> Iterator[Path]:
+    """UNFINISHED stays until the block has ended well, so that a rerun knows the folder for an export."""
+    unfinished, lock = folder / UNFINISHED, os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # what is found there is then no other run's work
+        unfinished.mkdir(exist_ok=True)
+        for left in unfinished.iterdir():
+            shutil.rmtree(left)
+        with tempfile.TemporaryDirectory(dir=unfinished) as name:
+            yield Path(name)
+        unfinished.rmdir()
+    finally:
+        os.close(lock)
+
+
 def _is_export(folder: Path) -> bool:
+    if (folder / UNFINISHED).is_dir():
+        return True
     try:
         return str(json.loads((folder / MANIFEST).read_bytes())["tool"]).startswith("systemone-conformance")
     except (OSError, ValueError, LookupError, TypeError):

@@ -11,6 +11,7 @@ from systemone_reference.constrained import START, NotJson, TokenMasks, advance,
 
 from ..core.errors import CannotRun
 from ..core.terminal import say
+from ..oracle.crashes import loading
 from ..oracle.opening import require_gguf
 from ..targets.llama.build import use_libraries
 
@@ -25,7 +26,8 @@ def mask(model: Path, prefix: str, why: Sequence[str], why_id: Sequence[int], li
     require_gguf(model)
     use_libraries()
     try:
-        masks = TokenMasks.from_gguf(model)
+        with loading(model):
+            masks = TokenMasks.from_gguf(model)
     except BadModel as error:
         raise CannotRun(f"{model} cannot be used: {error}") from None
 

@@ -34,6 +34,7 @@ set_decision_group = _staging(
     "_Z34llama_batch_ext_set_decision_groupP15llama_batch_extii", ctypes.c_bool, ctypes.c_int32, ctypes.c_int32
 )
 decision_label = _staging("_Z26llama_model_decision_labelPK11llama_modelj", ctypes.c_char_p, ctypes.c_uint32)
+set_abort_callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("ggml_set_abort_callback", llama._lib))
 
 errors: deque[str] = deque(maxlen=20)  # llama.cpp's latest errors; the rest of its log is dropped
 

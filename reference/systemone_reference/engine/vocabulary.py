@@ -1,7 +1,9 @@
 """A GGUF file's metadata and tokenizer."""
 
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -14,6 +16,7 @@ UNKNOWN, UNUSED, CONTROL, USER_DEFINED = 1, 2, 8, 16  # bits of llama_token_attr
 
 class Vocabulary:
     def __init__(self, path: Path, with_weights: bool = False) -> None:
+        self._turn = threading.RLock()
         if not path.is_file():
             raise BadModel("there is no such file")
         params = llama.llama_model_default_params()
@@ -42,23 +45,23 @@ class Vocabulary:
         self.separator = _token_or_none(llama.llama_vocab_sep(self._vocab))
 
     def tokenize(self, text: str, special: bool = True) -> Tokens:
-        self._require_open()
         data, room = text.encode(), len(text) + 8
         while True:
             tokens = (ctypes.c_int32 * room)()
-            found = llama.llama_tokenize(self._vocab, data, len(data), tokens, room, False, special)
+            with self._in_use():
+                found = llama.llama_tokenize(self._vocab, data, len(data), tokens, room, False, special)
             if found >= 0:
                 return tuple(tokens[:found])
             room = -found
 
     def spell(self, tokens: Sequence[int]) -> bytes:
         """The bytes of the tokens. Positions of media have none."""
-        self._require_open()
 
         def piece(token: int, buffer: object, size: int) -> int:
             return int(llama.llama_token_to_piece(self._vocab, token, buffer, size, 0, True))
 
-        return b"".join(_read(partial(piece, token)) for token in tokens if token >= 0)
+        with self._in_use():
+            return b"".join(_read(partial(piece, token)) for token in tokens if token >= 0)
 
     def pieces(self) -> list[bytes | None]:
         """The bytes of every token, or None for a special one."""
@@ -70,17 +73,22 @@ class Vocabulary:
         ]
 
     def end_tokens(self) -> set[int]:
-        self._require_open()
-        return {token for token in range(self.size) if llama.llama_vocab_is_eog(self._vocab, token)}
+        with self._in_use():
+            return {token for token in range(self.size) if llama.llama_vocab_is_eog(self._vocab, token)}
 
     def close(self) -> None:
-        if self.model:
-            llama.llama_model_free(self.model)
-            self.model = None
+        with self._turn:
+            if self.model:
+                llama.llama_model_free(self.model)
+                self.model = None
 
-    def _require_open(self) -> None:
-        if not self.model:
-            raise ValueError("the model is closed")
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """llama.cpp crashes if two threads use one context, or if one frees what another uses."""
+        with self._turn:
+            if not self.model:
+                raise ValueError("the model is closed")
+            yield
 
     def _texts_with(self, attribute: int) -> list[str]:
         tokens = [token for token, attributes in enumerate(self._attributes) if attributes & attribute]
