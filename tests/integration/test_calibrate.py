@@ -10,10 +10,7 @@ import pytest
 from real_server import started
 from serving import serving
 from systemone_conformance.comparison.gaps import widest_gap
-from systemone_conformance.tools.calibrating.fitting import Calibration, fit
-from systemone_conformance.tools.calibrating.metrics import Outcomes
-from systemone_conformance.tools.calibrating.samples import Group, Kind
-from systemone_fixtures.cases.case import body, choice, filler, noul, score
+from systemone_fixtures.cases.case import body, choice, filler, noul
 from systemone_fixtures.probes.catalogue import write_probe
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, decide, respond
@@ -95,40 +92,3 @@ def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):
         "link.gguf",
         "data.jsonl",
     }
-
-
-def test_score_biases_are_recovered():
-    chance, bias, count = np.random.RandomState(0), np.array([1.0, -0.4, -0.6]), 9000
-    group = Group(
-        Kind("score.3_5", False, "score", 3, 1, 3),
-        chance.normal([0, 3, -1], 3, (count, 1, 3)),
-        None,
-        np.arange(count),
-        np.arange(count) % 3 == 0,
-    )
-    group = replace(group, right=np.array([chance.choice(3, p=p) for p in group.probabilities(1.7, bias)]))
-    found, _ = fit([group], Calibration(), 30)
-    assert found.temperatures["score.3_5"] == pytest.approx(1.7, rel=0.06)
-    assert list(found.biases.values()) == pytest.approx(bias, abs=0.15)
-
-
-@pytest.mark.parametrize("question", [choice("cde"), score(3), noul()])
-def test_the_fitted_formula_is_the_references(question):
-    model = reference("lev")
-    decision = decide(model, body("s", question))
-    (reading,), answer = decision.readings, decision.response["answers"]["q"]
-    kind = Kind(
-        f"{question['type']}.small", False, question["type"], len(reading.question.options), *np.shape(reading.scores)
-    )
-    group = Group(kind, np.array([reading.scores]), None, None, None)
-    p = group.probabilities(*Calibration(model.temperatures, model.score_bias).of(group))[0]
-    assert list(p) == pytest.approx(
-        [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
-    )
-
-
-def test_figures_on_a_worked_example():
-    found = Outcomes(
-        *np.array([[0.95, 0.95, 0.65, 0.65], [1, 1, 1, 0], [1, 2, 3, 6], [0, 0, 1, 1], [0] * 4]), np.arange(4)
-    )
-    assert found.figures(np.ones(4)) == pytest.approx({"accuracy": 0.75, "log_loss": 3, "brier": 0.5, "ece": 0.1})

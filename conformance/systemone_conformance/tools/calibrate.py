@@ -2,38 +2,47 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from systemone_reference.families import FAMILIES, USUAL
+from systemone_reference.model import Family
 from systemone_reference.values import Json
 
 from ..core.errors import CannotRun
+from ..core.options import Fields
 from ..core.spool import Spool
 from ..core.storage import require_writable, write_text
 from ..core.terminal import progress, say
-from ..core.text import place
 from ..oracle.opening import open_model
+from .calibrating import media
 from .calibrating.fitting import Calibration, fit
 from .calibrating.metrics import assess, outcomes
+from .calibrating.printing import printed
 from .calibrating.rewriting import write_calibrated
-from .calibrating.samples import Samples
-from .reading.labelled import read_labelled
-from .sources import Journal, open_source, refusal_in
+from .calibrating.samples import Group, Samples
+from .reading.labelled import Example, Labelling, read_labelled
+from .sources import Journal, Source, open_source, refusal_in
 
 FORMAT = 1
-FIGURES = {"accuracy": "accuracy", "log_loss": "log loss", "brier": "Brier score", "ece": "calibration error"}
+CURE = "add labelled rows with images, or --text-only if it is never given any"
 
 
 def calibrate(
     data: str,
+    fields: Fields,
+    labels: Sequence[str],
+    first_id: int | None,
+    split: str | None,
+    test: str | None,
     model: Path | None,
     mmproj: Path | None,
     url: str | None,
     model_name: str | None,
     family: str | None,
-    questions: str | None,
     min_rows: int,
+    text_only: bool,
     output: Path | None,
     json_file: Path | None,
     plot: Path | None,
@@ -43,63 +52,91 @@ def calibrate(
         raise CannotRun("give either --model FILE or --url URL")
     if output and url:
         raise CannotRun("--output writes a copy of the model, so it needs --model")
-    require_writable([output, json_file, plot], inputs=[model, mmproj, data, questions])
-    row, current = FAMILIES[family] if family else USUAL, Calibration()
+    require_writable([output, json_file, plot], inputs=[model, mmproj, data, test, fields.questions])
+    rules, current = FAMILIES[family] if family else USUAL, Calibration()
     if model:
         with open_model(model, mmproj) as opened:
-            row, current = (
-                opened.family,
-                Calibration(opened.temperatures, opened.score_bias, opened.family.calibrates_media),
-            )
+            rules = opened.family
+            current = Calibration(opened.temperatures, opened.score_bias, rules.calibrates_media)
 
-    samples = Samples(row)
+    samples = Samples(rules, from_server=url is not None)
     with tempfile.TemporaryDirectory(prefix="systemone-") as folder:
-        spool = Spool(Path(folder))  # every row is read first, so a bad one is named before the long part
-        total = spool.fill(asdict(each) for each in read_labelled(data, questions) if each.labels)
-        if not total:
-            raise CannotRun(f"{data} has no labelled row")
-        with open_source(url or str(model), mmproj, model_name) as (source, identity), progress("Answering") as update:
+        requests = Spool(Path(folder))
+        labelled = read_labelled(data, fields, Labelling(labels, first_id, split, test), requests)
+        with open_source(url or str(model), mmproj, model_name) as (source, identity):
             journal = Journal(["calibrate", identity], fresh)
-            answer_to = journal.remembering(source, identity)
-            for number, each in enumerate(spool, start=1):
-                answer, where = answer_to(each["request"]), place(data, each["line"])
-                if answer["status"] != 200:
-                    raise CannotRun(f"{where} is refused ({refusal_in(answer)}): correct it, and the run resumes")
-                try:
-                    samples.add(number, each["request"], each["labels"], answer)
-                except (LookupError, ValueError):
-                    raise CannotRun(
-                        f"{where}: the reply lacks a labelled question or option: run `check --url`"
-                    ) from None
-                update(number, total)
+            _ask(journal.remembering(source, identity), requests, labelled.examples, samples)
 
-    groups = list(samples.groups())
+    groups, decimals = samples.groups()
     # A mean of two softmaxes, or of a rating scale, cannot be taken apart again from the reply.
-    fittable = [g for g in groups if model or not (row.both_orders and g.kind.type != "score")]
-    changes, buckets = fit(fittable, current, min_rows)
+    fittable = [g for g in groups if model or not (rules.both_orders and g.kind.type != "score")]
+    minds_images = model is not None and rules.takes_media and not text_only
+    changes, buckets = fit(
+        fittable, current, min_rows, media.levels_covered(groups, min_rows) if minds_images else None
+    )
+    changes, notes = _sparing_images(current, changes, rules) if minds_images else (changes, [])
     report: dict[str, Json] = {
         "format": FORMAT,
-        "family": row.name or None,
-        "rows": total,
+        "family": rules.name or None,
+        "rows": labelled.rows,
+        "requests": len(labelled.examples),
+        "soft_labels": sum(bool(label.shares) for each in labelled.examples for label in each.labels.values()),
+        "split": "given" if labelled.split_is_given else "by content",
         "relative": url is not None,
+        "decimals": decimals,
         "temperatures": changes.temperatures,
         "score_bias": {f"{levels}.{level}": value for (levels, level), value in changes.biases.items()},
         "buckets": list(map(asdict, buckets)),
-        "metrics": {"all rows": assess(outcomes(groups, current, row))},
+        "notes": notes,
+        "metrics": _metrics(groups, current, changes, rules, labelled.split_is_given),
     }
-    if changes.temperatures:
-        unseen = [group.only(group.held_out) for group in groups if group.held_out.any()]
-        for name, calibration in {"held out, before": current, "held out, after": current.updated(changes)}.items():
-            report["metrics"][name] = assess(outcomes(unseen, calibration, row))
-    _print(report)
+    say(printed(report))
     _write(report, json_file, plot)
     if output and model:
         if not changes.temperatures:
             raise CannotRun(f"no bucket was fitted, so {output} is not written: label more rows")
+        if mmproj and minds_images and media.follow_text(current, changes):
+            raise CannotRun(f"{output} is not written, since it would change the answers for images unchecked: {CURE}")
         write_calibrated(model, output, changes)
         say(f"Wrote {output}")
     journal.finish()
     return 0
+
+
+def _ask(answer_to: Source, requests: Spool, examples: Sequence[Example], samples: Samples) -> None:
+    with progress("Answering") as update:
+        for number, (request, example) in enumerate(zip(requests, examples, strict=True), start=1):
+            answer = answer_to(request)
+            if answer["status"] != 200:
+                raise CannotRun(f"{example.where} is refused ({refusal_in(answer)}): correct it, and the run resumes")
+            try:
+                samples.add(number, example, answer)
+            except (LookupError, ValueError):
+                problem = "the reply lacks a labelled question or option"
+                raise CannotRun(f"{example.where}: {problem}: run `check --url`") from None
+            update(number, len(examples))
+
+
+def _sparing_images(current: Calibration, changes: Calibration, family: Family) -> tuple[Calibration, list[str]]:
+    """The changes, with what keeps the answers for images as they are; and what to tell the user of that."""
+    if not media.follow_text(current, changes):
+        return changes, []
+    if (kept := media.temperature_of_images(current, family)) is not None:
+        said = f"No rows with images were fitted on, so the temperature `image` is set to keep them at {kept:g}."
+        return changes.updated(Calibration({"image": kept})), [said]
+    return changes, [f"warning: this file gives images the temperatures of text, so their answers change too: {CURE}."]
+
+
+def _metrics(
+    groups: Sequence[Group], current: Calibration, changes: Calibration, family: Family, split_is_given: bool
+) -> dict[str, Json]:
+    metrics = {"all rows": assess(outcomes(groups, current, family))}
+    unseen = [group.only(group.held_out) for group in groups if group.held_out.any()]
+    if changes.temperatures or split_is_given:
+        metrics["held out, before"] = assess(outcomes(unseen, current, family))
+    if changes.temperatures:
+        metrics["held out, after"] = assess(outcomes(unseen, current.updated(changes), family))
+    return metrics
 
 
 def _write(report: Json, json_file: Path | None, plot: Path | None) -> None:
@@ -110,35 +147,3 @@ def _write(report: Json, json_file: Path | None, plot: Path | None) -> None:
 
         shown = {name: found for name, found in report["metrics"].items() if name != "all rows"}
         plots.calibration(shown or report["metrics"], plot)
-
-
-def _print(report: Json) -> None:
-    metrics = report["metrics"]
-    say(f"{report['rows']:,} rows; 95% intervals from resampling rows\n")
-    say(" " * 18 + "".join(f"{name:>24}" for name in metrics))
-    say(f"{'questions':<18}" + "".join(f"{found['questions']:>24,}" for found in metrics.values()))
-    for key, name in FIGURES.items():
-        say(
-            f"{name:<18}"
-            + "".join("{value:.3f} ({low:.3f}-{high:.3f})".format(**found[key]).rjust(24) for found in metrics.values())
-        )
-
-    say(f"\n{'bucket':<14}{'fitted on':>10}{'held out':>10}{'before':>9}{'after':>9}")
-    for bucket in report["buckets"]:
-        after = "declined" if bucket["after"] is None else f"{bucket['after']:.3f}"
-        say("{key:<14}{fitted_on:>10}{held_out:>10}{before:>9.3f}{:>9}  {note}".format(after, **bucket).rstrip())
-    if report["score_bias"]:
-        say("score biases: " + ", ".join(f"{key} = {value:+.3f}" for key, value in report["score_bias"].items()))
-    if report["relative"]:
-        say("A server does not tell its temperatures, so these are factors on top of its own.")
-
-    name, last = list(metrics.items())[-1]
-    say(f"\nReliability ({name})\n{'top probability':>16}{'accuracy':>10}{'questions':>11}")
-    for each in last["reliability"]:
-        say(
-            "{probability:>16.2f}{accuracy:>10.2f}{questions:>11}  ".format(**each) + "#" * round(20 * each["accuracy"])
-        )
-    say(f"\nCoverage ({name})\n{'confidence from':>16}{'answered':>10}{'accuracy':>11}")
-    for each in last["coverage"]:
-        if each["accuracy"] is not None:
-            say(f"{each['threshold']:>16.1f}{each['coverage']:>10.0%}{each['accuracy']:>11.0%}")

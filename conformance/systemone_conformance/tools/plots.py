@@ -41,6 +41,10 @@ def calibration(assessed: Mapping[str, Json], path: Path) -> None:
         reliability.scatter(x, y, s=[10 + 300 * count / found["questions"] for count in counts])
         kept = [step for step in found["coverage"] if step["accuracy"] is not None]
         coverage.plot([step["coverage"] for step in kept], [step["accuracy"] for step in kept], marker="o")
+    bins = list(assessed.values())[-1]["reliability"]
+    low, high = ([each["by_chance"][end] for each in bins] for end in ("low", "high"))
+    band = "if calibrated (95%)"
+    reliability.vlines([each["probability"] for each in bins], low, high, color="0.85", lw=7, zorder=0, label=band)
     reliability.set(
         xlabel="top probability",
         ylabel="accuracy",

@@ -1,16 +1,17 @@
 """Fitting temperatures and score biases by log loss, and judging the fit on rows that it has not seen."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from iminuit import Minuit
 
 from .samples import Floats, Group
 
 COLDEST, HOTTEST = 0.05, 50.0
 ROWS_PER_LEVEL = 10  # for a bias
-ROUNDS = 6
+MOST_OFFSET = 10.0
 
 
 @dataclass(frozen=True)
@@ -42,77 +43,79 @@ class Bucket:
     note: str = ""
 
 
-def fit(groups: Sequence[Group], current: Calibration, least: int) -> tuple[Calibration, list[Bucket]]:
-    """What to change, and an account of each bucket."""
+def fit(
+    groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None = None
+) -> tuple[Calibration, list[Bucket]]:
+    """What to change, and an account of each bucket. If `bias_levels` is given, other scores keep their biases."""
     changes, buckets = Calibration(), []
     # "image" comes last, because it uses the biases that the others fit.
     for key in sorted({group.kind.key for group in groups}, key=lambda key: (key == "image", key)):
         mine = [group for group in groups if group.kind.key == key]
-        seen, unseen = ([group.only(group.held_out == side) for group in mine] for side in (False, True))
-        counts = sum(len(group.right) for group in seen), sum(len(group.right) for group in unseen)
-        before, standing = current.of(mine[0])[0], current.updated(changes)
-        if counts[0] < least or counts[1] < max(2, least // 3):
-            buckets.append(
-                Bucket(key, *counts, before, note=f"too few: it needs {least} to fit and {max(2, least // 3)} held out")
-            )
-            continue
-        found = _fit_bucket(key, [group for group in seen if len(group.right)], standing, least)
-        gains = np.concatenate([g.losses(*standing.of(g)) - g.losses(*standing.updated(found).of(g)) for g in unseen])
-        after = found.temperatures[key]
-        if gains.mean() < -2 * gains.std(ddof=1) / math.sqrt(len(gains)):
-            buckets.append(
-                Bucket(key, *counts, before, note=f"the fit, {after:g}, is clearly worse on the held-out rows")
-            )
-            continue
-        edge = "the scores say next to nothing about these labels" if after > 0.99 * HOTTEST else ""
-        edge = "no row is decided wrongly, so this is only the lower limit" if after < 1.01 * COLDEST else edge
-        buckets.append(Bucket(key, *counts, before, after, edge))
+        found, bucket = _judged(key, mine, current.updated(changes), least, bias_levels)
         changes = changes.updated(found)
+        buckets.append(replace(bucket, before=current.of(mine[0])[0]))
     return changes, buckets
 
 
-def _fit_bucket(key: str, groups: Sequence[Group], current: Calibration, least: int) -> Calibration:
-    biased = [
+def _judged(
+    key: str, groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None
+) -> tuple[Calibration, Bucket]:
+    """The fit of one bucket, or no change if there is too little to go on or it is worse on the held-out rows."""
+    seen, unseen = ([g.only(g.telling & (g.held_out == side)) for g in groups] for side in (False, True))
+    seen, unseen = [group for group in seen if len(group)], [group for group in unseen if len(group)]
+    bucket = Bucket(key, sum(map(len, seen)), sum(map(len, unseen)), current.of(groups[0])[0])
+    if bucket.fitted_on < least or bucket.held_out < max(2, least // 3):
+        mute = sum(map(len, groups)) - bucket.fitted_on - bucket.held_out
+        cause = f"; {mute} more say nothing, since the server gives their label 0 or 1" if mute else ""
+        note = f"too few: it needs {least} to fit and {max(2, least // 3)} held out{cause}"
+        return Calibration(), replace(bucket, note=note)
+
+    enough = [
         group
-        for group in groups
-        if key.startswith("score.")
-        and group.kind.options > 1
-        and len(group.right) >= max(least, ROWS_PER_LEVEL * group.kind.options)
+        for group in seen
+        if key.startswith("score.") and group.kind.options > 1
+        if len(group) >= max(least, ROWS_PER_LEVEL * group.kind.options)
     ]
-    # A fitted bias is held as an offset to the centred logits, where it hardly depends on the temperature.
-    offsets = {group.kind: np.zeros(group.kind.options) for group in biased}
+    biased = [group for group in enough if bias_levels is None or group.kind.options in bias_levels]
+    found = _fit_bucket(key, seen, biased, current)
+    after = found.temperatures[key]
+    gains = np.concatenate([g.losses(*current.of(g)) - g.losses(*current.updated(found).of(g)) for g in unseen])
+    if gains.mean() < -2 * gains.std(ddof=1) / math.sqrt(len(gains)):
+        return Calibration(), replace(bucket, note=f"the fit, {after:g}, is clearly worse on the held-out rows")
+
+    notes = {
+        "the scores say next to nothing about these labels": after > 0.99 * HOTTEST,
+        "no row is decided wrongly, so this is only the lower limit": after < 1.01 * COLDEST,
+        "no biases are fitted, since images would get them too (see --text-only)": len(biased) < len(enough),
+    }
+    return found, replace(bucket, after=after, note="; ".join(note for note, holds in notes.items() if holds))
+
+
+def _fit_bucket(key: str, groups: Sequence[Group], biased: Sequence[Group], current: Calibration) -> Calibration:
+    """The unknowns are the log of the temperature, and then an offset for each level of each biased group."""
+    ends = np.cumsum([1, *(group.kind.options for group in biased)])
+    places = {group.kind: slice(ends[index], ends[index + 1]) for index, group in enumerate(biased)}
     means = {group.kind: group.scores.mean(axis=(0, 1)) for group in biased}
 
-    def bias(group: Group, temperature: float) -> Floats:
-        return offsets[group.kind] * temperature - means[group.kind] if group.kind in offsets else current.of(group)[1]
+    def bias(group: Group, unknowns: Floats) -> Floats:
+        if group.kind not in places:
+            return current.of(group)[1]
+        # An offset is added to the centred logits, where it hardly depends on the temperature.
+        found: Floats = unknowns[places[group.kind]] * math.exp(unknowns[0]) - means[group.kind]
+        return found - float(found.mean())
 
-    def loss(temperature: float, among: Sequence[Group]) -> float:
-        return float(sum(group.losses(temperature, bias(group, temperature)).sum() for group in among))
+    def loss(unknowns: Floats) -> float:
+        total = sum(group.losses(math.exp(unknowns[0]), bias(group, unknowns)).sum() for group in groups)
+        return float(total + (unknowns[1:] ** 2).sum() / 8)  # keeps a level that no row has within reach
 
-    def shift(group: Group, level: int, temperature: float) -> None:
-        def shifted(offset: float) -> float:
-            offsets[group.kind][level] = offset
-            return loss(temperature, [group]) + offset**2 / 8  # keeps a level that no row has within reach
-
-        shifted(_minimum(shifted, -10, 10))
-
-    temperature = 1.0
-    for _ in range(ROUNDS if biased else 1):
-        temperature = math.exp(_minimum(lambda t: loss(math.exp(t), groups), math.log(COLDEST), math.log(HOTTEST)))
-        for group in biased:
-            for level in range(group.kind.options):
-                shift(group, level, temperature)
+    search = Minuit(loss, np.zeros(ends[-1]))
+    search.limits = [(math.log(COLDEST), math.log(HOTTEST)), *[(-MOST_OFFSET, MOST_OFFSET)] * (ends[-1] - 1)]
+    search.errordef, search.strategy, search.tol = Minuit.LIKELIHOOD, 0, 1e-7
+    best = np.array(search.migrad().values)
+    # Where every row is right, the loss falls ever more slowly, and the search stops short of the limit.
+    if loss(coldest := np.array([math.log(COLDEST), *best[1:]])) < loss(best):
+        best = coldest
 
     # Rounded, because the server reads only 6 decimals.
-    fitted = {group.kind.options: bias(group, temperature) - bias(group, temperature).mean() for group in biased}
-    biases = {(n, level): round(float(value), 4) for n, values in fitted.items() for level, value in enumerate(values)}
-    return Calibration({key: round(temperature, 4)}, biases)
-
-
-def _minimum(function: Callable[[float], float], low: float, high: float) -> float:
-    """By ever finer grids. A loss with a floor has flat stretches, which would mislead a bisection."""
-    for _ in range(6):
-        grid = np.linspace(low, high, 13)
-        best = int(np.argmin([function(float(x)) for x in grid]))
-        low, high = grid[max(best - 1, 0)], grid[min(best + 1, 12)]
-    return float(grid[best])
+    biases = {(g.kind.options, level): round(float(x), 4) for g in biased for level, x in enumerate(bias(g, best))}
+    return Calibration({key: round(math.exp(best[0]), 4)}, biases)

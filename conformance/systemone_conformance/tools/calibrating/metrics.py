@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
+from ...comparison.gaps import FLOOR
 from .fitting import Calibration
 from .samples import Floats, Group, Ints
 
@@ -19,18 +21,19 @@ class Outcomes:
     """One entry per labelled question."""
 
     top: Floats  # the highest probability
-    correct: Floats
+    correct: Floats  # 1 if that option is the label, or else 0
+    share: Floats  # how much of a soft label that option has; otherwise the same
     loss: Floats
     brier: Floats
     confidence: Floats
-    row: Ints
+    request: Ints
 
-    @property
+    @cached_property
     def bin(self) -> Ints:
         return np.minimum((self.top * BINS).astype(np.intp), BINS - 1)
 
     def figures(self, weights: Floats) -> dict[str, float]:
-        excess = np.bincount(self.bin, weights * (self.top - self.correct), BINS)
+        excess = np.bincount(self.bin, weights * (self.top - self.share), BINS)
         sums = {"accuracy": weights @ self.correct, "log_loss": weights @ self.loss, "brier": weights @ self.brier}
         return {name: float(total / weights.sum()) for name, total in {**sums, "ece": np.abs(excess).sum()}.items()}
 
@@ -41,16 +44,29 @@ def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) 
         p = group.probabilities(*calibration.of(group))
         # A noul has no confidence field. It is given that of a choice between true and false.
         formula = family.score_confidence if group.kind.type == "score" else family.choice_confidence
-        brier = ((p - np.eye(p.shape[1])[group.right]) ** 2).sum(axis=1)
-        correct = (p.argmax(axis=1) == group.right).astype(float)
+        # Both are means over the hard labels that a soft one stands for.
+        brier = (p * p - 2 * p * group.shares).sum(axis=1) + 1
+        loss = -(group.shares * np.log(np.maximum(p, FLOOR))).sum(axis=1)
+        chosen = p.argmax(axis=1)
+        correct, share = (chosen == group.right).astype(float), group.shares[np.arange(len(group)), chosen]
         confidence = np.array([formula(each) for each in p.tolist()])
-        parts.append((p.max(axis=1), correct, group.losses(*calibration.of(group)), brier, confidence, group.row))
+        parts.append((p.max(axis=1), correct, share, loss, brier, confidence, group.request))
     return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def _accuracies_by_chance(top: Floats, share: Floats, chance: np.random.RandomState) -> Floats:
+    """Accuracies that a perfectly calibrated model could have in one bin, with this many questions."""
+    expected = min(float(top.mean()), 1.0)
+    drawn = chance.binomial(len(top), expected, RESAMPLES) / len(top)
+    # A soft label is a mean of several hard ones, so it scatters less than a drawn one.
+    softness = (share * (1 - share)).mean() / max(expected * (1 - expected), FLOOR)
+    found: Floats = expected + (drawn - expected) * np.sqrt(max(0.0, 1 - softness))
+    return found
+
+
 def assess(found: Outcomes) -> dict[str, Json]:
-    # Rows are resampled whole, because the questions of one row share its state.
-    rows, index = np.unique(found.row, return_inverse=True)
+    # Requests are resampled whole, because the questions of one request share its state.
+    rows, index = np.unique(found.request, return_inverse=True)
     chance = np.random.RandomState(0)
     draws = [
         found.figures(np.bincount(chance.randint(len(rows), size=len(rows)), minlength=len(rows))[index].astype(float))
@@ -62,14 +78,18 @@ def assess(found: Outcomes) -> dict[str, Json]:
         )
         for name, value in found.figures(np.ones(len(index))).items()
     }
+    bins = [found.bin == n for n in np.unique(found.bin)]
+    accuracies = [_accuracies_by_chance(found.top[inside], found.share[inside], chance) for inside in bins]
+    errors = np.sum([b.mean() * abs(a - found.top[b].mean()) for b, a in zip(bins, accuracies, strict=True)], axis=0)
+    figures["ece_by_chance"] = {"value": errors.mean(), "high": np.percentile(errors, 95)}
     reliability = [
         {
             "probability": found.top[inside].mean(),
-            "accuracy": found.correct[inside].mean(),
+            "accuracy": found.share[inside].mean(),
             "questions": int(inside.sum()),
+            "by_chance": dict(zip(("low", "high"), np.percentile(drawn, [2.5, 97.5]), strict=True)),
         }
-        for inside in (found.bin == n for n in range(BINS))
-        if inside.any()
+        for inside, drawn in zip(bins, accuracies, strict=True)
     ]
     coverage = [
         {

@@ -1,138 +1,214 @@
-"""Requests with their right answers: JSON Lines, or a CSV beside a file of questions."""
+"""Distinct requests with their right answers, from labelled rows."""
 
-import csv
+import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from systemone_reference.values import Json
 
 from ...core.errors import CannotRun
-from ...core.text import MAX_ROW, numbered_lines, open_text, place
-from .answers import option_for, plain
-from .requests import read_requests
+from ...core.options import Fields
+from ...core.spool import Spool
+from ...core.text import name_of
+from .answers import Label, Readings, Way, options_of, readings_of
+from .labels import IN_QUESTION, LABELS, Asked, LabelFields, find_labels
+from .layout import OTHER_PARTS, Layout
+from .numbering import FIRST_IDS, Numbering
+from .questions import PARTS
+from .requests import blaming, open_rows, shared_questions, tell, text_of
+from .row import Row, plain, quoted
+from .splits import find_split, held_out_by_content, held_out_splits, split_of
 
-DELIMITERS = ",;\t|"
-TITLE_LINES = 20  # the header is sought among this many
+Column = tuple[str, str]  # a question's id and type
 
 
 @dataclass(frozen=True)
-class Row:
-    line: int
-    request: str
-    labels: dict[str, str]  # the right option's key, by question id
+class Labelling:
+    """What the flags say of the labels."""
+
+    labels: Sequence[str] = ()
+    first_id: int | None = None
+    split: str | None = None
+    test: str | None = None  # a second file, all of it held out
 
 
-def read_labelled(source: str, questions_file: str | None) -> Iterator[Row]:
-    questions = read_questions(questions_file) if questions_file else None
-    if _is_json(source, questions is not None):
-        return _json_rows(source, questions)
-    if questions is None:
-        raise CannotRun(f"{source} is not JSON: a CSV needs --questions FILE, which has the questions")
-    return _csv_rows(source, questions)
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A distinct request. Its text is in the spool, in the same order."""
+
+    where: str
+    labels: dict[str, Label]  # by question id
+    held_out: bool
 
 
-def read_questions(source: str) -> dict[str, Json]:
-    """The `questions` object of a request, alone or inside one."""
-    first, *others = islice(read_requests(source), 2)
-    questions = first.value.get("questions", first.value)
-    if others or not (
-        isinstance(questions, dict) and questions and all(isinstance(q, dict) for q in questions.values())
-    ):
-        raise CannotRun(f'{source} must be one object of questions by id, as a request\'s "questions" is')
-    return questions
+@dataclass(frozen=True)
+class Labelled:
+    rows: int
+    examples: list[Example]
+    split_is_given: bool
 
 
-def _is_json(source: str, has_questions: bool) -> bool:
-    if source == "-" or not Path(source).is_file():  # a pipe can be read only once
-        return not has_questions
-    with open_text(source) as file:
-        return file.read(4096).lstrip()[:1] in ("{", "[", "") and not source.lower().endswith(".csv")
+@dataclass(slots=True)
+class _Copies:
+    """The rows that have one request."""
+
+    where: str
+    checksum: int
+    labels: list[tuple[Column, Readings]] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)
 
 
-def _json_rows(source: str, shared: Json) -> Iterator[Row]:
-    for written in read_requests(source):
-        request, where = dict(written.value), place(source, written.line)
-        labels = request.pop("labels", None)
-        if not isinstance(labels, dict):
-            raise CannotRun(f'{where}: there is no "labels" object: add {{"question id": right answer}}')
-        if not isinstance(request.setdefault("questions", shared), dict):
-            raise CannotRun(f'{where}: there is no "questions" object: add one, or give --questions')
-        yield _row(source, written.line, request, labels)
+def read_labelled(source: str, fields: Fields, labelling: Labelling, spool: Spool) -> Labelled:
+    """Reads every row, so that a bad one is named before the long part of a run."""
+    if labelling.test and labelling.split:
+        raise CannotRun("give either --test FILE or --split FIELD")
+    reader = _Reader(fields, labelling, shared_questions(source, fields))
+    parts = [(source, "train"), (labelling.test, "test")] if labelling.test else [(source, None)]
+    spool.fill(text for name, split in parts for text in reader.new_requests(name, split))
+    requests, said = list(reader.found.values()), []
+
+    ways = {}
+    for column, numbering in reader.numberings.items():
+        with blaming(f"{name_of(source)}: the labels of {column[0]!r}"):
+            ways[column], how = numbering.decide()
+        said += [f"the labels of {column[0]!r} are {how}"] if how else []
+
+    splits = Counter(split for copies in requests for split in copies.splits)
+    held_out = held_out_splits(splits)
+    if labelling.split and not held_out:
+        problem = f"--split {labelling.split!r} has the values {quoted(list(splits)[:10])}"
+        raise CannotRun(f"{name_of(source)}: {problem}: it needs test or validation, and another to fit on")
+    examples = [
+        Example(
+            copies.where,
+            _merged(copies, ways),
+            any(split in held_out for split in copies.splits) if held_out else held_out_by_content(copies.checksum),
+        )
+        for copies in requests
+    ]
+    tell(source, said[:10] + _about_copies(requests, splits.total()) + _about_splits(requests, splits, held_out))
+    return Labelled(splits.total(), examples, bool(held_out))
 
 
-def _row(source: str, line: int, request: Json, labels: Mapping[str, Json]) -> Row:
-    found = {}
-    for name, label in labels.items():
-        question = request["questions"].get(name)
-        try:
-            if not isinstance(question, dict):
-                raise ValueError("there is no such question")
-            if (key := option_for(label, question)) is not None:
-                found[name] = key
-        except ValueError as error:
-            raise CannotRun(f"{place(source, line)}: the label of {name!r}: {error}") from None
-    return Row(line, json.dumps(request), found)
+class _Reader:
+    def __init__(self, fields: Fields, labelling: Labelling, questions: dict[str, Json] | None) -> None:
+        self._fields, self._labelling, self._questions = fields, labelling, questions
+        self.found: dict[bytes, _Copies] = {}
+        self.numberings: dict[Column, Numbering] = {}
+
+    def new_requests(self, source: str, split: str | None) -> Iterator[str]:
+        """The text of each labelled request that has not been seen."""
+        flags = self._labelling.labels
+        opened = open_rows(source, self._fields, self._questions, [*LABELS, *(flag.split("=")[-1] for flag in flags)])
+        sample = _asked(opened.sample, opened.layout, source)
+        with blaming(name_of(source)):
+            label_fields = find_labels(sample, flags)
+            split_field = None if split else find_split(opened.sample, self._labelling.split)
+        said = [] if label_fields.is_native else [f"the labels are {label_fields}"]
+        tell(source, opened.layout.taken + said + ([f"the split is {split_field!r}"] if split_field else []))
+
+        labelled, unlabelled = 0, []
+        for row in opened.rows:
+            with blaming(where := row.where(source)):
+                if not (labels := self._labels(row, opened.layout, label_fields, where)):
+                    unlabelled.append(where)
+                    continue
+                labelled += 1
+                request = _without_labels(opened.layout.request_in(row)[0], label_fields)
+                identity = _identity(request)
+                digest = hashlib.blake2b(identity, digest_size=16).digest()
+                text = None if digest in self.found else text_of(request)
+                copies = self.found.setdefault(digest, _Copies(where, zlib.crc32(identity)))
+                copies.labels += labels
+                copies.splits.append(split or split_of(row, split_field))
+            if text:
+                yield text
+        if not labelled:
+            raise CannotRun(f"{name_of(source)} has no labelled row: {label_fields} is blank in all of them")
+        if unlabelled:
+            tell(source, [f"left out for having no label: {len(unlabelled):,} of its rows, first {unlabelled[0]}"])
+
+    def _labels(self, row: Row, layout: Layout, fields: LabelFields, where: str) -> list[tuple[Column, Readings]]:
+        questions, found, first_id = layout.questions_of(row), [], self._labelling.first_id
+        for name, label in fields.labels_in(row, questions).items():
+            if label is None or (first_id is not None and plain(str(label)[:9]) == "-1"):
+                continue
+            try:
+                options = options_of(questions.get(name))
+                if readings := readings_of(label, options):
+                    column = (name, options.type)
+                    given = None if first_id is None else FIRST_IDS[first_id]
+                    self.numberings.setdefault(column, Numbering(options.type, given)).see(
+                        label, readings, options, where
+                    )
+                    found.append((column, readings))
+            except ValueError as error:
+                raise ValueError(f"the label of {name!r}: {error}") from None
+        return found
 
 
-def _csv_rows(source: str, questions: dict[str, Json]) -> Iterator[Row]:
-    lines = numbered_lines(source)
-    number, header, delimiter = _find_header(source, lines, questions)
-    titles = _cells(header, delimiter)
-    columns = _columns(place(source, number), titles, ["state", *questions])
-    width = max(i for i, title in enumerate(titles) if title) + 1  # spreadsheets add empty columns
-    size = 0
+def _asked(sample: Sequence[Row], layout: Layout, source: str) -> list[Asked]:
+    found = []
+    for row in sample:
+        with blaming(row.where(source)):
+            found.append((row, layout.questions_of(row)))
+    return found
 
-    def bounded() -> Iterator[str]:
-        nonlocal size
-        for _, line in lines:
-            size += len(line)
-            if size > MAX_ROW:
-                raise csv.Error(f"the row is longer than {MAX_ROW >> 20} MiB")
-            yield line
 
-    csv.field_size_limit(MAX_ROW)
-    rows = csv.reader(bounded(), delimiter=delimiter, strict=True, skipinitialspace=delimiter + " " in header)
-    while True:
-        line, size = number + rows.line_num + 1, 0
-        try:
-            cells = next(rows, None)
-        except csv.Error as error:
-            raise CannotRun(f"{place(source, line)}: {error}: check this row's quotes") from None
-        if cells is None:
-            return
-        if not any(map(plain, cells)) or list(map(plain, cells)) == titles:
+def _without_labels(request: dict[str, Json], fields: LabelFields) -> dict[str, Json]:
+    """A server must never be told the answer."""
+    if "state" not in request:
+        raise ValueError('there is no "state"')
+    hidden = {plain(path.split(".")[0]) for path in (fields.whole or "", *fields.each.values(), *LABELS)}
+    kept = {key: value for key, value in request.items() if key in ("state", "questions") or plain(key) not in hidden}
+    kept["questions"] = {
+        name: {key: part for key, part in each.items() if key not in IN_QUESTION} if isinstance(each, dict) else each
+        for name, each in request["questions"].items()
+    }
+    return kept
+
+
+def _identity(request: dict[str, Json]) -> bytes:
+    """Only what the endpoint reads, so that copies with another `id` are one request."""
+    questions = {
+        name: {part: each[part] for part in PARTS if part in each} if isinstance(each, dict) else each
+        for name, each in request["questions"].items()
+    }
+    others = {name: request[name] for name in OTHER_PARTS if request.get(name)}
+    return json.dumps({"state": request["state"], "questions": questions, **others}, default=str).encode()
+
+
+def _merged(copies: _Copies, ways: dict[Column, Way]) -> dict[str, Label]:
+    """Copies that disagree are votes, and so make a soft label."""
+    by_question = defaultdict(list)
+    for column, readings in copies.labels:
+        by_question[column[0]].append(readings[ways[column]])
+    merged = {}
+    for name, labels in by_question.items():
+        if all(label == labels[0] for label in labels):
+            merged[name] = labels[0]
             continue
-        if len(cells) < width or any(map(plain, cells[width:])):
-            problem = f"the row has {len(cells)} cells and the header {width}"
-            raise CannotRun(f"{place(source, line)}: {problem}: quote any text that has {delimiter!r} or a line break")
-        if not plain(state := cells[columns["state"]]):
-            raise CannotRun(f"{place(source, line)}: the state is empty: fill it in, or remove the row")
-        labels = {name: cells[columns[name]] for name in questions}
-        yield _row(source, line, {"state": state, "questions": questions}, labels)
+        shares: dict[str, float] = defaultdict(float)
+        for label in labels:
+            for key, share in label.spread.items():
+                shares[key] += share / len(labels)
+        merged[name] = Label(max(sorted(shares), key=shares.__getitem__), dict(shares))
+    return merged
 
 
-def _find_header(source: str, lines: Iterator[tuple[int, str]], questions: Json) -> tuple[int, str, str]:
-    names = {plain(name) for name in questions}
-    for number, line in islice(lines, TITLE_LINES):
-        for delimiter in DELIMITERS:
-            cells = _cells(line, delimiter)
-            if "state" in cells and names & set(cells):
-                return number, line, delimiter
-    wanted = ", ".join(["state", *questions])
-    raise CannotRun(f"{source}: none of its first {TITLE_LINES} lines is a header with the columns {wanted}")
+def _about_copies(requests: Sequence[_Copies], rows: int) -> list[str]:
+    return [f"{rows:,} rows hold {len(requests):,} distinct requests, which count once"] if rows > len(requests) else []
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [plain(cell) for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])]
-
-
-def _columns(where: str, header: list[str], names: list[str]) -> dict[str, int]:
-    if len(set(map(plain, names))) < len(names):
-        raise CannotRun(f"{where}: a CSV cannot tell apart the ids {', '.join(names)}: rename a question")
-    for name in names:
-        if (count := header.count(plain(name))) != 1:
-            raise CannotRun(f"{where}: the header has {count} columns named {name!r}, and needs exactly one")
-    return {name: header.index(plain(name)) for name in names}
+def _about_splits(requests: Sequence[_Copies], splits: Counter[str], held_out: list[str]) -> list[str]:
+    if not held_out:
+        names = [name for name in splits if name][:10]
+        return [f"{quoted(names)} gives no train and test rows, so 30% are held out by content"] if names else []
+    fitted = [name for name in splits if name not in held_out][:10]
+    said = [f"it fits on {quoted(fitted)} and holds out {quoted(held_out)}"]
+    if shared := sum(len({split in held_out for split in copies.splits}) > 1 for copies in requests):
+        said.append(f"requests that are on both sides are only held out: {shared:,}")
+    return said

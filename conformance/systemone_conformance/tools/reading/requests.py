@@ -1,100 +1,88 @@
-"""Request files: one JSON object, an array of them, or JSON Lines. Read as a stream."""
+"""The requests in a user's file, for every command that takes them."""
 
-import json
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TextIO
+from itertools import chain, islice
 
 from systemone_reference.values import Json
 
 from ...core.errors import CannotRun
 from ...core.options import Fields
-from ...core.text import MAX_ROW, TOO_LONG, open_text, place, require_decoded
+from ...core.terminal import note
+from ...core.text import MAX_ROW, TOO_LONG, name_of
+from .layout import STATES, Layout, find_layout
+from .questions import read_questions
+from .row import Row
+from .rows import read_rows
+from .values import as_json
 
-CHUNK = 2**16
-BLANK = re.compile(r"[\s\ufeff]*")
+SAMPLE = 100  # rows that a file's layout is told from
 
 
 @dataclass(frozen=True)
 class Written:
     line: int
-    text: str  # exactly as it was written, since 1.50 and 1.5 could be rendered differently
+    text: str  # keys are in the user's order, and numbers in the user's spelling
     value: Json
+    where: str  # the file and the place in it, for a message
+
+
+@dataclass(frozen=True)
+class Opened:
+    layout: Layout
+    sample: list[Row]
+    rows: Iterator[Row]  # all of them, the sample too
 
 
 def read_requests(source: str, fields: Fields | None = None) -> Iterator[Written]:
-    count = 0
-    with open_text(source) as file:
-        stream = _Stream(file, source)
-        in_array = stream.take("[")
-        while stream.next_character() and not (in_array and stream.take("]")):
-            if stream.next_character() != "{":
-                found = stream.next_character()
-                raise CannotRun(f"{stream.where}: found {found!r} where a request, a JSON object, should start")
-            yield stream.value()
-            count += 1
-            if in_array and not stream.take(",") and stream.next_character() != "]":
-                raise CannotRun(f"{stream.where}: the array needs a comma or its closing ] here")
-            if in_array and not stream.next_character():
-                raise CannotRun(f"{stream.where}: the array is not closed: is the file cut short?")
-        if stream.next_character():
-            raise CannotRun(f"{stream.where}: there is more after the array: remove it, or move it inside")
-    if not count:
-        raise CannotRun(f"{place(source, 1)}: there is no request")
+    fields = fields or Fields()
+    opened = open_rows(source, fields, shared_questions(source, fields))
+    tell(source, opened.layout.taken)
+    for row in opened.rows:
+        with blaming(where := row.where(source)):
+            request, text = opened.layout.request_in(row)
+            written = Written(row.line, text or text_of(request), request, where)
+        yield written
 
 
-class _Stream:
-    def __init__(self, file: TextIO, source: str) -> None:
-        self._file, self._source = file, source
-        self._text, self._at, self._line = "", 0, 1
+def shared_questions(source: str, fields: Fields) -> dict[str, Json] | None:
+    if source == fields.questions == "-":
+        raise CannotRun("the rows and --questions cannot both come from standard input: save one as a file")
+    return read_questions(fields.questions) if fields.questions else None
 
-    @property
-    def where(self) -> str:
-        return place(self._source, self._line)
 
-    def next_character(self) -> str:
-        """The next one that is not blank, or nothing at the end."""
-        while True:
-            blank = BLANK.match(self._text, self._at)
-            assert blank
-            self._advance(blank.end())
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
+def open_rows(source: str, fields: Fields, questions: dict[str, Json] | None, columns: Collection[str] = ()) -> Opened:
+    """`columns` are further names that a CSV's header may have."""
+    flagged = [path for flag in (fields.request, fields.state) if flag for path in (flag, *flag.split(","))]
+    usual = ["state", "request", "questions", *STATES, *(questions or ()), *columns]
+    numbered = bool(fields.state) and (fields.state or "").replace(",", "").isdecimal()
+    rows = read_rows(source, [*usual, *flagged, *(path.split(".")[0] for path in flagged)], numbered)
+    if not (sample := list(islice(rows, SAMPLE))):
+        raise CannotRun(f"{name_of(source)}: there is no request: the file has no rows")
+    with blaming(name_of(source)):
+        return Opened(find_layout(sample, fields, questions), sample, chain(sample, rows))
 
-    def take(self, character: str) -> bool:
-        found = self.next_character() == character
-        self._at += found
-        return found
 
-    def value(self) -> Written:
-        while True:
-            try:
-                value, end = json.JSONDecoder().raw_decode(self._text, self._at)
-                break
-            except json.JSONDecodeError as error:
-                unfinished = error.msg.startswith("Unterminated") or len(self._text) - error.pos < 12
-                line = self._line + self._text.count("\n", self._at, error.pos)
-                if not (unfinished and self._read_more()):
-                    start = f", in the request from line {self._line}" if line != self._line else ""
-                    raise CannotRun(f"{place(self._source, line)}: not valid JSON ({error.msg}){start}") from None
-            except (RecursionError, ValueError):
-                raise CannotRun(f"{self.where}: the request is nested too deeply, or has a huge number") from None
-        written = Written(self._line, self._text[self._at : end], value)
-        if len(written.text) > MAX_ROW:
-            raise CannotRun(f"{self.where}: the request {TOO_LONG}")
-        require_decoded(written.text, self._source, self._line)
-        self._advance(end)
-        return written
+def text_of(request: Json) -> str:
+    """Raises ValueError."""
+    try:
+        text = as_json(request)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the request cannot be written as JSON ({error})") from None
+    if len(text) > MAX_ROW:
+        raise ValueError(f"the request {TOO_LONG}")
+    return text
 
-    def _advance(self, end: int) -> None:
-        self._line += self._text.count("\n", self._at, end)
-        self._at = end
 
-    def _read_more(self) -> bool:
-        held = len(self._text) - self._at
-        if held > MAX_ROW:
-            raise CannotRun(f"{self.where}: the request {TOO_LONG}")
-        more = self._file.read(max(CHUNK, held))
-        self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+@contextmanager
+def blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise CannotRun(f"{where}: {error}") from None
+
+
+def tell(source: str, taken: list[str]) -> None:
+    if taken:
+        note(f"{name_of(source)}: {'; '.join(taken)}")
