@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from iminuit import Minuit
 
 from .samples import Floats, Group
 
@@ -93,6 +92,8 @@ def _judged(
 
 def _fit_bucket(key: str, groups: Sequence[Group], biased: Sequence[Group], current: Calibration) -> Calibration:
     """The unknowns are the log of the temperature, and then an offset for each level of each biased group."""
+    from iminuit import Minuit
+
     ends = np.cumsum([1, *(group.kind.options for group in biased)])
     places = {group.kind: slice(ends[index], ends[index + 1]) for index, group in enumerate(biased)}
     means = {group.kind: group.scores.mean(axis=(0, 1)) for group in biased}
