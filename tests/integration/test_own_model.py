@@ -1,23 +1,29 @@
 """`check --model`, `explain`, `compare`, `export` and `mask`, on files as a user would have them."""
 
+import copy
 import hashlib
 import json
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 from faults import answering
-from real_server import started
+from real_server import check_here, started
 from serving import serving
+from systemone_conformance.cli import cli as commands
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis.variations import floats
+from systemone_conformance.reports.text import terminal
 from systemone_conformance.tools.coverage import CoverageMeter
 from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.probes.scripted import PIECES, write_scripted
 from systemone_fixtures.probes.vocabulary import RICH, SPARSE
+from systemone_fixtures.replicas.files import replica_file
+from systemone_fixtures.replicas.replica import Replica
 from systemone_reference import decide, load, respond
 
 
@@ -44,7 +50,7 @@ def test_the_real_server_agrees_on_the_users_file_and_requests(cli, write, tmp_p
         done.stdout + done.stderr
     )
     assert [r["outcome"] for r in report["results"] if r["requirement"] == "model.parity"] == ["pass", "pass"]
-    assert "weights are F32, so scores may differ by 0.05" in done.stdout
+    assert "weights are F32; the noise floor is 0.0" in done.stdout
 
 
 def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path):
@@ -54,26 +60,59 @@ def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path)
     assert done.returncode == 1 and "floats keep 6 digits" in done.stdout
 
 
-def as_q8(tmp_path, name, **changes):
-    file = assemble(replace(variants("openjev")["main"], **changes))
-    file.metadata["general.file_type"] = 7  # so that it gets the tolerance of real, noisy weights
-    return file.write(tmp_path / name)
-
-
-def test_one_low_temperature_widens_no_other_questions_tolerance(cli, tmp_path):
-    path = as_q8(tmp_path, "mine.gguf", temperatures={"choice.11": 0.1})
+def test_one_low_temperature_widens_no_other_questions_tolerance(write):
+    path = write("mine.gguf", temperatures={"choice.11": 0.1})
     flipped = answering("noul", lambda answer: 1 - answer["noul"])
     with load(path) as model, serving(flipped(lambda: model, None)) as url:
-        done = cli("check", "--url", url, "--model", path, "--case", "answer.noul.plain-0")
-    assert done.returncode == 1 and "probability of false" in done.stdout
+        report = check_here("--url", url, "--model", path, "--case", "answer.noul.plain-0")
+    assert report.verdict == "fail" and "probability of false" in terminal(report, False)
 
 
-def test_a_server_with_the_uncalibrated_file_fails_though_each_answer_is_within_tolerance(cli, tmp_path):
-    calibrated = as_q8(tmp_path, "calibrated.gguf", temperatures={"choice": 1.08, "score": 1.08, "noul": 1.08})
-    with started(as_q8(tmp_path, "plain.gguf", temperatures={})) as server:
-        done = cli("check", "--url", server.client.url, "--model", calibrated, "--case", "*temperature.c*[25]")
-    assert done.returncode == 1 and "1 pass, " in done.stdout.splitlines()[-1]  # one answer alone shows nothing
-    assert "common factor" in done.stdout and "another file, plain.gguf" in done.stdout
+@pytest.fixture(scope="module")
+def quantized(tmp_path_factory):
+    """Live Q8_0 weights, which are as noisy as real ones, under any name and calibration."""
+    folder = tmp_path_factory.mktemp("quantized")
+
+    def write(name, **keys):
+        file = copy.copy(replica_file("pplx-decider", Replica(weights="Q8_0")))
+        file.metadata = file.metadata | {f"{file.architecture}.decision.{key}": value for key, value in keys.items()}
+        return file.write(folder / name)
+
+    with started(write("plain.gguf"), None, "-fa", "off") as server:
+        yield write, server.client.url
+
+
+def test_a_server_with_other_calibration_fails_though_each_answer_is_within_tolerance(quantized):
+    write, url = quantized
+    path = write("calibrated.gguf", **{"temperature.choice": 1.1, "score_bias.4.1": 0.16})
+    cases = ("*temperature.choice-3", "*factor-choice-5", "*offset-score-[34]")
+    report = check_here("--url", url, "--model", path, *(f"--case={case}" for case in cases))
+    found = {result.id.case.split(".")[-1]: result.finding for result in report.results}
+    assert found["choice-3"].outcome == found["common-offset-score-3"].outcome == "pass"
+    assert "the temperatures differ" in found["common-factor-choice-5"].cause
+    assert "the score biases differ" in found["common-offset-score-4"].cause
+    assert "another file, plain.gguf" in found["common-offset-score-4"].cause
+    assert "weights are Q8_0" in terminal(report, False)  # it has no general.file_type
+
+
+def test_a_snapshot_of_a_quantized_file_passes_its_server_and_fails_another_file(quantized, tmp_path, monkeypatch):
+    write, url = quantized
+    monkeypatch.chdir(tmp_path)
+    Path("r.jsonl").write_text("\n".join(body(filler(5, n), score(3)) for n in range(10)))
+
+    def run(*arguments):
+        return commands.main([*map(str, arguments), "--requests", "r.jsonl"], standalone_mode=False)
+
+    same = write("same.gguf")
+    assert run("snapshot", same, "--output", "s.jsonl") == 0
+    heading, *answers = Path("s.jsonl").read_text().splitlines()
+    assert json.loads(heading)["sha256"] == hashlib.sha256(same.read_bytes()).hexdigest()
+    assert run("compare", "s.jsonl", url, "--json", "out.json") == 0
+    noise = json.loads(Path("out.json").read_text())["noise"]
+    assert 0.005 < noise["scatter"] < 2 * noise["floor"]
+    assert run("snapshot", url, "--output", "s.jsonl") == 0
+    assert Path("s.jsonl").read_text().splitlines()[1:] == answers
+    assert run("compare", "s.jsonl", write("biased.gguf", **{"score_bias.3.0": 0.3})) == 1
 
 
 def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
@@ -100,6 +139,10 @@ def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
             "a budget cuts the state, question or options of request 1",
         ),
         ("openjev", {}, body("<|im_end|>"), "text becomes a control token in request 1"),
+        ("lev", {"template": "{{ bos_token }}{{ state }}>"}, None, "the template prints bos_token"),
+        ("lev", {"template": "<|im_strat|>{{ state }}>"}, None, "<|im_strat|> is cut into pieces"),
+        ("lev", {"template": "{{ state }}>"}, None, "asks for the start token"),
+        ("lev", {"vocabulary": replace(SPARSE, missing=b"p")}, None, "do not spell it"),
     ],
 )
 def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, write, tmp_path):
@@ -107,6 +150,17 @@ def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, 
     spool.fill(filter(None, [request_text]))
     with load(write("m.gguf", family, **changes)) as model:
         assert words in " ".join(inspect_model(model, spool).warnings)
+
+
+def test_a_lost_pre_tokenizer_and_choices_that_follow_the_order_are_warned_of(tmp_path):
+    file = assemble(replace(variants("openjev")["main"], gain=0))  # all scores are equal, so the first option wins
+    file.metadata |= {"tokenizer.ggml.pre": None, "general.file_type": 42}
+    spool = Spool(tmp_path)
+    spool.fill([body("a", choice("cd")), body("b", noul()), body("c", choice("ef"))])
+    with load(file.write(tmp_path / "m.gguf")) as model:
+        found = inspect_model(model, spool)
+    assert "weights are F32;" in found.note and "names no pre-tokenizer" in " ".join(found.warnings)
+    assert "2 of 2 choices (100%) flip when their options are reversed, in request 1, 3" in found.warnings
 
 
 def test_a_sound_file_gets_no_warning(write, tmp_path):

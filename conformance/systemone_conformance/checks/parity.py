@@ -11,10 +11,10 @@ from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 
 from ..comparison.conventions import unrounded
-from ..comparison.noise import ALL, FACTOR, FLOORS, OFFSET, SCATTER, Sample, biases, is_in_doubt, sample_of
+from ..comparison.noise import ALL, FLOORS, LEAN, SCATTER, Sample, biases, is_in_doubt, sample_of
 from ..comparison.replies import counted_in, has_numbers, summary, tokens_in
 from ..core.checks import OWN, Setup
-from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, Stage, worst
+from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, worst
 from ..core.spool import Spool
 from ..oracle.noise import floor_for, plain_requests
 from .bench import Bench
@@ -37,7 +37,6 @@ BUCKETS = (("choice", 2), ("choice", 5), ("choice", 10), ("choice", 27), ("score
 OTHER_LEVELS = (3, 4, 6, 7, 8, 9)
 FEWEST = 3  # requests in a series. It goes on only while its answers hint at a bias.
 MOST_OF_YOURS = 500  # requests that are judged together
-STAGES: dict[str, Stage] = {FACTOR: "calibration", OFFSET: "calibration", SCATTER: "numerics"}
 
 
 @dataclass(frozen=True)
@@ -169,5 +168,6 @@ def _biased(exchanges: list[Exchange], bench: Bench) -> Finding | None:
     if bench.options.model and served and served != bench.options.model.name:
         cause += f", and the server says that it has another file, {served}"
     assert isinstance(first.got, Reply)
-    finding = Finding(FAIL, STAGES[bias.shape], cause, detail=bias.detail, vague=bias.shape == SCATTER)
+    is_vague = bias.shape in (LEAN, SCATTER)
+    finding = Finding(FAIL, "numerics" if is_vague else "calibration", cause, detail=bias.detail, vague=is_vague)
     return replace(finding, request=first.request, expected=summary(first.expected), got=summary(first.got))

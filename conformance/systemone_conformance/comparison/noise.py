@@ -6,10 +6,11 @@ deviation of one score between two right ways of computing it, which oracle/nois
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
 from systemone_reference.values import Json
 
 from .gaps import paired_logs
@@ -17,12 +18,15 @@ from .gaps import paired_logs
 FLOORS = 6  # one score may be off by this many
 STANDARD_ERRORS = 5  # and a mean of many by this many, or by one floor, since like prompts share some of their noise
 HINT = 0.45  # of a limit. Beyond this, more answers are worth asking for.
+OTHER_CPU = 3  # times the floor here, for another processor, or for weights that were not rounded to F16
 ALL = "all"
 
-FACTOR, OFFSET, SCATTER = "factor", "offset", "scatter"
+FACTOR, BIASES, BOTH, LEAN, SCATTER = "factor", "biases", "factor and biases", "lean", "scatter"
 CAUSES = {
     FACTOR: "all the answers are off by a common factor: the temperatures differ",
-    OFFSET: "all the answers lean towards the same options: the score biases differ, or the weights do",
+    BIASES: "all the answers lean towards the same levels: the score biases differ, or the weights do",
+    BOTH: "all the answers are off by a common factor, and lean one way: the temperatures and score biases differ",
+    LEAN: "all the answers lean towards the same options: the weights or the prompts differ",
     SCATTER: "the scores are further apart than the file's noise: the weights, the arithmetic or the prompts differ",
 }
 
@@ -31,6 +35,17 @@ CAUSES = {
 class Floor:
     here: float  # between two runs of llama.cpp on this CPU
     elsewhere: float  # between this CPU and any other device or runtime
+
+    def between(self, kinds: Collection[str | None]) -> float:
+        """`kinds` says what gave each side's answers. Only behind a "url" can there be a GPU.
+
+        >>> [Floor(0.25, 4.0).between(["gguf", other]) for other in ("gguf", "original", "url")]
+        [0.25, 0.75, 4.0]
+        """
+        if set(kinds) == {"gguf"}:
+            return self.here
+        on_a_cpu = min(self.elsewhere, max(OTHER_CPU * self.here, LEAST.elsewhere))
+        return on_a_cpu if set(kinds) <= {"gguf", "original", "recorded"} else self.elsewhere
 
 
 LEAST = Floor(here=0.0005, elsewhere=0.002)  # a measured floor can be 0 by chance, or for a tiny model
@@ -134,8 +149,7 @@ class _Lean:
         # The scores of one answer share some of their noise, so each answer counts for two numbers at the most.
         numbers = sum(min(2, len(sample.right) - 1) for sample in samples)
         right, got = spread([s.right for s in samples]), spread([s.got for s in samples])
-        # A ratio of sizes, because both sides are noisy, and a least-squares factor would then lean below 1.
-        self._factor = got / right if right else 1.0
+        self._factor = _factor_of(samples)
         self._offsets: list[float] = []
         if len({sample.kind for sample in samples}) == 1:
             self._offsets = [fmean(s.got[i] - s.right[i] for s in samples) for i in range(len(samples[0].right))]
@@ -147,17 +161,40 @@ class _Lean:
 
     def bias(self, kind: str) -> Bias:
         """A factor or an offset is named only if it leaves no more than noise."""
-        samples, count = self._samples, len(self._samples)
-        left = {FACTOR: scatter(samples, factor=self._factor)}
-        if self._offsets:  # they are fitted to these answers, which uses one of them up
-            left[OFFSET] = scatter(samples, offsets=self._offsets) * math.sqrt(count / (count - 1))
-        shape, whole = min(left, key=left.__getitem__), scatter(samples)
+        samples, count, is_score = self._samples, len(self._samples), kind.startswith("score")
+        left = {FACTOR: _left_by_factor(samples, self._factor)}
+        fitted = math.sqrt(count / (count - 1))  # offsets are fitted to these answers, which uses one of them up
+        if self._offsets:
+            left[BIASES if is_score else LEAN] = scatter(samples, offsets=self._offsets) * fitted
+        shape, factor, whole = min(left, key=left.__getitem__), self._factor, scatter(samples)
         if left[shape] > 2 * self._floor:
             shape = SCATTER
+            if is_score and count > 3:
+                factor = _factor_of(varying := _less_their_means(samples))
+                shape = BOTH if _left_by_factor(varying, factor) * fitted <= 2 * self._floor else SCATTER
+        offsets = f"the scores are off by {', '.join(f'{offset:+.2g}' for offset in self._offsets[:10])}"
         details = {
-            FACTOR: f"the factor is {self._factor:.3g}",
-            OFFSET: f"the options' scores are off by {', '.join(f'{offset:+.2g}' for offset in self._offsets[:10])}",
+            **dict.fromkeys((FACTOR, BOTH), f"the factor is {factor:.3g}"),
+            **dict.fromkeys((BIASES, LEAN), offsets),
             SCATTER: f"the scores differ by {whole:.2g}, which is {whole / self._floor:.1f} floors",
         }
         which = f"{count} answers" if kind == ALL else f"{count} answers to a {kind}"
         return Bias(shape, kind, f"over {which}, {details[shape]}; the noise floor is {self._floor:.2g}")
+
+
+def _factor_of(samples: Sequence[Sample]) -> float:
+    """A ratio of sizes, because both sides are noisy, and a least-squares factor would then lean below 1."""
+    right, got = spread([each.right for each in samples]), spread([each.got for each in samples])
+    return got / right if right else 1.0
+
+
+def _left_by_factor(samples: Sequence[Sample], factor: float) -> float:
+    """A factor above 1 enlarges the noise too. That is allowed for only if it explains most of the difference."""
+    left = scatter(samples, factor)
+    return left / max(1, factor) if 2 * left < scatter(samples) else left
+
+
+def _less_their_means(samples: Sequence[Sample]) -> list[Sample]:
+    """What is left of answers of one kind once each option's mean is taken away, and any bias with it."""
+    right, got = (np.array([getattr(each, side) for each in samples]) for side in ("right", "got"))
+    return [Sample("", tuple(a), tuple(b)) for a, b in zip(right - right.mean(0), got - got.mean(0), strict=True)]

@@ -135,21 +135,21 @@ def _against_noise(
     """The floor, where it is from, and the answers held against it."""
     if given is not None:
         return given, "given", assess(asked.exchanges, threshold, given)
-    reach = "here" if all(side.kind == "gguf" for side in sides) else "elsewhere"
+    kinds = [side.runs_on for side in sides]
 
     def requests_at(places: Sequence[int]) -> Json:
         return (spool.read(place)[1] for place in places)
 
     def measure(places: list[int]) -> float:
-        return float(getattr(measured_on(sides, lambda _: requests_at(places)), reach))
+        return (measured_on(sides, lambda _: requests_at(places)) or LEAST).between(kinds)
 
     places = [each.place for each in asked.exchanges]
     recorded = highest(side.snapshot.floor for side in sides if side.snapshot)
     measured = measured_on(sides, lambda model: with_plain_ones(model, requests_at(places))) if places else None
     if not (both := highest([measured, recorded])):
         return None, None, assess(asked.exchanges, threshold, 0)
-    floor = getattr(both, reach)
-    source = "measured" if measured and floor == getattr(measured, reach) else "from the snapshot"
+    floor = both.between(kinds)
+    source = "measured" if measured and floor == measured.between(kinds) else "from the snapshot"
     return floor, source, assess(asked.exchanges, threshold, floor, measure if measured else None)
 
 

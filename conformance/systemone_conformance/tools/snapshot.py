@@ -17,7 +17,7 @@ from ..core.terminal import note, progress, say
 from ..oracle.noise import with_plain_ones
 from .comparing.pairs import Exchange, assess
 from .comparing.records import Record, key_of
-from .comparing.sides import Side, highest, kind_of, measured_on, open_sides
+from .comparing.sides import Side, highest, kind_of, measured_on, open_sides, runs_on
 from .comparing.stored import Snapshot, is_snapshot, read_snapshot, text_of, write_snapshot
 from .journal import Journal
 from .reading.requests import read_requests
@@ -111,13 +111,14 @@ def _floor(side: Side, spool: Spool, new: Snapshot, old: Snapshot | None) -> Flo
 
 def _keeping_noise(old: Snapshot, new: Snapshot, side: Side, spool: Spool, places: dict[str, int]) -> Snapshot:
     """`new`, but with the old record of whatever moved only by noise."""
+    kinds = [runs_on(old.origin), side.kind]
 
     def measure(at: Sequence[int]) -> float:
-        return (measured_on([side], lambda _: (spool.read(place)[1] for place in at)) or LEAST).elsewhere
+        return (measured_on([side], lambda _: (spool.read(place)[1] for place in at)) or LEAST).between(kinds)
 
     both = {key: (old.records[key], record) for key, record in new.records.items() if key in old.records}
     alike = [Exchange(0, places[key], a, b) for key, (a, b) in both.items() if a.outline and a.outline == b.outline]
-    found = assess(alike, None, (highest([old.floor, new.floor]) or LEAST).elsewhere, measure)
+    found = assess(alike, None, (highest([old.floor, new.floor]) or LEAST).between(kinds), measure)
     moved = {(found.places[index], found.pairs[index].question) for index in found.outliers}
     leaning = {bias.kind for bias in found.biases}
 

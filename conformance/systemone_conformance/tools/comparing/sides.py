@@ -56,12 +56,22 @@ class Side:
 
         return ask
 
+    @property
+    def runs_on(self) -> str:
+        """For `Floor.between`. A snapshot may be from another machine."""
+        return runs_on(self.origin) if self.snapshot else self.kind
+
     def whole_origin(self) -> Origin:
+        origin = replace(self.origin, taken_from=self.kind)
         if not self.path:
-            return self.origin
+            return origin
         sha256, projector = sha256_of(self.path), sha256_of(self.mmproj) if self.mmproj else None
         weights = ", ".join(weight_types(self.path)) if self.model else None
-        return replace(self.origin, sha256=sha256, projector_sha256=projector, weights=weights)
+        return replace(origin, sha256=sha256, projector_sha256=projector, weights=weights)
+
+
+def runs_on(recorded: Origin) -> str:
+    return "recorded" if recorded.taken_from in ("gguf", "original") else "url"
 
 
 def kind_of(name: str) -> Kind:

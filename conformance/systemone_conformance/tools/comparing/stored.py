@@ -30,6 +30,7 @@ class Origin:
     projector_sha256: str | None = None
     weights: str | None = None
     build: str | None = None
+    taken_from: str | None = None  # "url", "gguf" or "original"
 
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.weights, self.sha256 and f"sha256 {self.sha256[:12]}"]))

@@ -75,7 +75,7 @@ def _noise(noise: Json) -> str:
     apart = f"The scores differ by {noise['scatter']:.2g}"
     if noise["floor"] is None:
         return f"{apart}. No noise floor is known, so every flip counts: --model FILE measures one."
-    floors = f", or {noise['scatter'] / noise['floor']:.1f} floors" if noise["floor"] else ""
+    floors = f", or {noise['scatter'] / noise['floor']:.2f} floors" if noise["floor"] else ""
     return f"The noise floor is {noise['floor']:.2g} ({noise['from']}). {apart}{floors}."
 
 
