@@ -178,7 +178,7 @@ def export(folder: Path, format: str) -> int:
     "--noise-floor",
     type=Number(0, 1000),
     metavar="SCORE",
-    help="Take this instead of measuring it. 0 counts every flip.",
+    help="Take this as measured. 0 counts every flip.",
 )
 @file_option("--json", "Write the result as JSON.", "json_file")
 @file_option("--plot", "Draw the drift, as .png, .svg or .pdf.", callback=picture)
@@ -271,7 +271,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        sys.exit(cli.main(prog_name="systemone-conformance", standalone_mode=False))
+        status = cli.main(prog_name="systemone-conformance", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
     except click.ClickException as error:
@@ -279,13 +279,13 @@ def main() -> None:
     except (KeyboardInterrupt, click.Abort):
         note("interrupted")
         sys.exit(130)
-    except SystemExit as ending:
-        if isinstance(ending.__context__, BrokenPipeError):  # click exits with 1 for it, which is a verdict here
-            sys.exit(2)
-        raise
+    except SystemExit as ending:  # click exits with 1 when its output is closed, and that is no verdict
+        sys.exit(2 if ending.code else 0)
     except Exception as error:
         with suppress(OSError):  # even if the error cannot be shown
             _show_error(error)
+    else:
+        sys.exit(status)
     sys.exit(2)
 
 

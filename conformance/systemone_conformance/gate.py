@@ -15,7 +15,7 @@ from .core.options import Options
 from .core.spool import Spool
 from .core.storage import require_writable, write_text
 from .core.terminal import note, progress
-from .oracle.opening import open_model
+from .oracle.opening import open_model, require_within_limits
 from .reports.forms import outputs_of
 from .reports.report import Remarks, Report, report_of
 from .run.executor import execute
@@ -25,7 +25,6 @@ from .targets.protocol import Target
 from .targets.survey import Survey
 from .tools.bundling import require_room, write_bundle
 from .tools.inspection import Inspection, inspect_model
-from .tools.reading.requests import read_requests
 
 
 @dataclass(frozen=True)
@@ -95,9 +94,12 @@ def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
             folder.chmod(0o755)
         requests = Spool(folder)
         if options.requests:
+            from .tools.reading.requests import read_requests  # the default check does without its libraries
+
             requests.fill(written.text for written in read_requests(options.requests, options.fields))
         if options.model:
             with open_model(options.model, options.mmproj) as model:
+                require_within_limits(model, requests)
                 family, inspection = model.family.name, inspect_model(model, requests)
         found = survey(options, folder, family, target)
         yield Gate(options, found, chosen_checks(options, found, requests), entries, requests, inspection, folder)

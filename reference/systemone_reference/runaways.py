@@ -106,9 +106,10 @@ def foresee(name: str, subject: Any, arguments: Sequence[Any]) -> None:
             own.pay(characters=number)
         case "batch" | "slice", _, _:
             own.pay(steps=number)
+        case "replace", bytes(), [old, *_]:
+            own.pay(characters=subject.count(old) * longest)
         case "replace", _, [old, *_]:
-            text, old = (subject, old) if isinstance(subject, bytes) else (str(subject), str(old))
-            own.pay(characters=text.count(old) * longest)
+            own.pay(characters=str(subject).count(str(old)) * longest)
         case "indent", _, _:
             own.pay(characters=(1 + len(str(subject).splitlines())) * max(longest, number))
         case "expandtabs", _, _:
@@ -215,7 +216,7 @@ def toll(name: str, value: nodes.Expr) -> nodes.Expr:
 class LimitedCompiler(CodeGenerator):
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
         """Filters are wrapped only now, so that those which were added to the environment pay too."""
-        jinja = self.environment
+        jinja: Any = self.environment
         for table, free in ((jinja.filters, FREE), (jinja.tests, FREE_TESTS)):
             table.update({name: paid(name, each) for name, each in table.items() if name not in free})
         jinja.filters.update(pay_for=weighed, pay_steps=lambda steps: budget.get().pay(steps))
@@ -248,7 +249,7 @@ class LimitedEnvironment(SandboxedEnvironment):
         foresee(operator, left, [right])
         return weighed(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *given: Any, **named: Any) -> Any:
         method = getattr(function, "__wrapped__", function)  # the sandbox wraps str.format
         name, subject = getattr(method, "__name__", ""), getattr(method, "__self__", None)
         own = {key: value for key, value in named.items() if key not in ("_loop_vars", "_block_vars")}  # not Jinja's
