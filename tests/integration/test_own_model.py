@@ -3,6 +3,8 @@
 import copy
 import hashlib
 import json
+import re
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,18 +15,22 @@ from faults import answering
 from real_server import check_here, started
 from serving import serving
 from systemone_conformance.cli import cli as commands
+from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis.variations import floats
 from systemone_conformance.reports.text import terminal
 from systemone_conformance.tools.coverage import CoverageMeter
 from systemone_conformance.tools.inspection import inspect_model
+from systemone_conformance.tools.originals import open_original
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
+from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.probes.scripted import PIECES, write_scripted
 from systemone_fixtures.probes.vocabulary import RICH, SPARSE
 from systemone_fixtures.replicas.files import replica_file
 from systemone_fixtures.replicas.replica import Replica
 from systemone_reference import decide, load, respond
+from systemone_reference.loading import model_from
 
 
 @pytest.fixture
@@ -78,13 +84,13 @@ def quantized(tmp_path_factory):
         file.metadata = file.metadata | {f"{file.architecture}.decision.{key}": value for key, value in keys.items()}
         return file.write(folder / name)
 
-    with started(write("plain.gguf"), None, "-fa", "off") as server:
+    with started(write("plain.gguf"), None, "-fa", "off", "-ctk", "f32", "-ctv", "f32") as server:
         yield write, server.client.url
 
 
 def test_a_server_with_other_calibration_fails_though_each_answer_is_within_tolerance(quantized):
     write, url = quantized
-    path = write("calibrated.gguf", **{"temperature.choice": 1.1, "score_bias.4.1": 0.16})
+    path = write("calibrated.gguf", **{"temperature.choice": 1.04, "score_bias.4.1": 0.12})
     cases = ("*temperature.choice-3", "*factor-choice-5", "*offset-score-[34]")
     report = check_here("--url", url, "--model", path, *(f"--case={case}" for case in cases))
     found = {result.id.case.split(".")[-1]: result.finding for result in report.results}
@@ -145,11 +151,11 @@ def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
         ("lev", {"vocabulary": replace(SPARSE, missing=b"p")}, None, "do not spell it"),
     ],
 )
-def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, write, tmp_path):
+def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, tmp_path):
     spool = Spool(tmp_path)
     spool.fill(filter(None, [request_text]))
-    with load(write("m.gguf", family, **changes)) as model:
-        assert words in " ".join(inspect_model(model, spool).warnings)
+    model = model_from(NumpyEngine(assemble(replace(variants(family)["main"], **changes))), "m")
+    assert words in " ".join(inspect_model(model, spool).warnings)
 
 
 def test_a_lost_pre_tokenizer_and_choices_that_follow_the_order_are_warned_of(tmp_path):
@@ -213,6 +219,27 @@ def test_compare_finds_drift_flips_and_crossings(cli, write, tmp_path):
     assert report["flips"] and all(flip["type"] == "score" and flip["decisions"][1] == "0" for flip in report["flips"])
     assert report["crossings"] and len(report["by_length"]) > 1
     assert (tmp_path / "drift.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_folder_needs_the_extra_which_the_error_names(write, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    (tmp_path / "config.json").write_text("{}")
+    with load(write("m.gguf")) as model, pytest.raises(CannotRun, match=r"systemone-conformance\[transformers\]"):
+        open_original(tmp_path, model)
+
+
+def test_the_documented_gate_fails_another_file(write, tmp_path, monkeypatch):
+    recipe = {}
+    exec(
+        re.search(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs/own-model.md").read_text())[1], recipe
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("requests.jsonl").write_text(body("a", noul()))
+    arguments = ["snapshot", str(write("model.gguf")), "--requests", "requests.jsonl", "--output", "answers.jsonl"]
+    commands.main(arguments, standalone_mode=False)
+    write("model.gguf", temperatures={"noul": 9.0})
+    with pytest.raises(AssertionError, match="1 answers moved"):
+        recipe["test_the_answers_have_not_moved"]()
 
 
 def test_export_lists_every_file_with_its_hash_and_spares_other_folders(cli, tmp_path):

@@ -30,6 +30,7 @@ INSTRUCTIONS = ("How urgent?", "Polite?", "Rate it.", "How clear?", "Is it long?
 # Measuring ends at either. Each prompt costs three passes through the model.
 MOST_PROMPTS, ENOUGH_NUMBERS = 16, 32
 MOST_FROM_ONE = 4  # of those numbers, since the scores of one prompt share some of their noise
+FEW_BLOCKS = 12
 
 _plain_floors: dict[tuple[Path, int, str | None], Floor] = {}  # `check` needs it for its heading, and for its limits
 
@@ -89,6 +90,9 @@ def measure(model: Model, requests: Iterable[str], cache: str | None = None) -> 
     if set(weight_types(engine.path)) <= FINE_TYPES:
         # A GPU also sums such weights' products in half precision. A model without a cache has only `here` to go by.
         elsewhere = max(2 * elsewhere, 16 * here)
+    elif int(engine.metadata.get(f"{engine.metadata['general.architecture']}.block_count", 0)) < FEW_BLOCKS:
+        # Up to the first attention, all three ways round alike. In a shallow model, that is much of the noise.
+        elsewhere = 1.5 * max(here, elsewhere)
     if cache in CACHE_TYPES:
         elsewhere = max(elsewhere, distance(Arithmetic(cache=cache)))
     return Floor(max(here, LEAST.here), max(here, elsewhere, LEAST.elsewhere))

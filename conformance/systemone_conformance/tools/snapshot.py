@@ -51,6 +51,7 @@ def snapshot(
                 say(
                     f"INCOMPLETE: {why}, so {output} is {'left as it was' if old else 'not written'}".replace("\n", " ")
                 )
+                journal.finish()  # answers from a faulty side must not reach the next snapshot
                 return 3
             new = replace(new, floor=_floor(opened, spool, new, old))
             if old:
