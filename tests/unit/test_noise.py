@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from systemone_conformance.comparison import noise
 from systemone_conformance.comparison.noise import FLOORS, Sample, biases, is_in_doubt
-from systemone_conformance.tools.comparing.pairs import Exchange, assess
+from systemone_conformance.tools.comparing.pairs import Exchange, assess, knowing_temperatures
 from systemone_conformance.tools.comparing.records import Record
 
 FLOOR = 0.07
@@ -44,6 +44,18 @@ def test_a_bias_is_named_though_each_answer_is_within_tolerance(changes, shape):
 )
 def test_a_large_difference_keeps_its_name(changes, shape):
     assert [bias.shape for bias in biases(samples(16, **changes), FLOOR)] == [shape]
+
+
+def test_other_weights_that_also_shrink_the_scores_are_not_taken_for_a_temperature():
+    assert [bias.shape for bias in biases(samples(30, factor=0.75, loudness=2.4), FLOOR)] == [noise.SCATTER]
+
+
+def test_equal_temperatures_are_never_the_cause():
+    def record(score):
+        return Record(200, "", 9, {"q": {"type": "noul", "noul": 1 / (1 + np.exp(-score))}}, {"q": 1.0})
+
+    exchanges = [Exchange(n, n, record(n - 4), record(0.8 * (n - 4))) for n in range(9)]
+    assert [bias.shape for bias in knowing_temperatures(assess(exchanges, None, FLOOR), exchanges).biases] == ["scaled"]
 
 
 def test_a_repeated_request_is_no_evidence():

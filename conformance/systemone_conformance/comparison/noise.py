@@ -22,10 +22,12 @@ OTHER_CPU = 3  # times the floor here, for another processor, or for weights tha
 ALL = "all"
 
 FACTOR, BIASES, BOTH, LEAN, SCATTER = "factor", "biases", "factor and biases", "lean", "scatter"
+SCALED = "scaled"  # a factor, between sides that are known to have the same temperatures
 CAUSES = {
     FACTOR: "all the answers are off by a common factor: the temperatures differ",
     BIASES: "all the answers lean towards the same levels: the score biases differ, or the weights do",
     BOTH: "all the answers are off by a common factor, and lean one way: the temperatures and score biases differ",
+    SCALED: "all the answers are off by a common factor, though the temperatures are equal: the weights differ",
     LEAN: "all the answers lean towards the same options: the weights or the prompts differ",
     SCATTER: "the scores are further apart than the file's noise: the weights, the arithmetic or the prompts differ",
 }
@@ -167,11 +169,18 @@ class _Lean:
         if self._offsets:
             left[BIASES if is_score else LEAN] = scatter(samples, offsets=self._offsets) * fitted
         shape, factor, whole = min(left, key=left.__getitem__), self._factor, scatter(samples)
-        if left[shape] > 2 * self._floor:
+
+        def explains(rest: float) -> bool:
+            """Other weights also shrink and shift the scores a little, but leave more than noise."""
+            is_noise = rest <= self._floor * (1 + 1.5 / math.sqrt(count))
+            return is_noise or (rest <= 2 * self._floor and 2 * rest < whole)
+
+        if not explains(left[shape]):
             shape = SCATTER
             if is_score and count > 3:
                 factor = _factor_of(varying := _less_their_means(samples))
-                shape = BOTH if _left_by_factor(varying, factor) * fitted <= 2 * self._floor else SCATTER
+                rest = _left_by_factor(varying, factor) * fitted
+                shape = BOTH if explains(rest) and 2 * rest < left[BIASES] else SCATTER
         offsets = f"the scores are off by {', '.join(f'{offset:+.2g}' for offset in self._offsets[:10])}"
         details = {
             **dict.fromkeys((FACTOR, BOTH), f"the factor is {factor:.3g}"),

@@ -15,7 +15,7 @@ from ..core.spool import Spool
 from ..core.storage import require_writable, write_text
 from ..core.terminal import note, progress
 from ..oracle.noise import with_plain_ones
-from .comparing.pairs import Assessment, Exchange, Pair, assess
+from .comparing.pairs import Assessment, Exchange, Pair, assess, knowing_temperatures
 from .comparing.sides import Side, highest, measured_on, open_sides
 from .comparing.totals import show, sums
 from .journal import Journal
@@ -67,6 +67,8 @@ def compare(
             journal = Journal(["compare", *(side.identity for side in sides)], fresh)
             asked = _ask(sides, spool, total, journal)
             floor, floor_from, found = _against_noise(sides, spool, asked, threshold, noise_floor)
+            if all(side.runs_on != "url" for side in sides):
+                found = knowing_temperatures(found, asked.exchanges)
             parted = partings(sides, spool, found, floor or LEAST.elsewhere)
 
     # A snapshot or an original is there to be matched, unless the user's own limits say how closely.

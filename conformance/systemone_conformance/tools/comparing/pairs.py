@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...comparison.conventions import Conventions, decimals_in, unrounded
-from ...comparison.noise import ALL, FLOORS, Bias, Sample, biases, sample_of, scatter
+from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, Sample, biases, sample_of, scatter
 from .records import Record, distribution
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
@@ -97,6 +97,14 @@ def assess(
         is_usual = not leaning or _widest_move(sample) <= USUAL_MOVE * floor
         pairs.append(replace(pair, within_noise=bool(floor) and is_near and is_usual and has_same_prompt(each)))
     return Assessment(pairs, [each.place for each, _, _ in found], outliers, leaning, scatter(samples), recounted)
+
+
+def knowing_temperatures(found: Assessment, exchanges: Sequence[Exchange]) -> Assessment:
+    """For sides whose temperatures were read from their own files. Equal ones cannot be the cause of a factor."""
+    both = [(each.a.temperatures.get(name, 0), t) for each in exchanges for name, t in each.b.temperatures.items()]
+    if not both or not all(math.isclose(a, b, rel_tol=1e-4) for a, b in both):
+        return found
+    return replace(found, biases=[replace(b, shape=SCALED) if b.shape in (FACTOR, BOTH) else b for b in found.biases])
 
 
 def _widest_move(sample: Sample) -> float:
