@@ -10,6 +10,7 @@ from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis import doctor
+from systemone_conformance.diagnosis.readback import asking
 from systemone_conformance.oracle.answers import Oracle
 from systemone_conformance.run.executor import execute
 from systemone_conformance.run.plan import chosen_checks
@@ -92,14 +93,15 @@ class Planted:
         return self
 
 
-def findings(folder, fault, *cases, description=ON_CPU, reads_back=False, **options):
+def findings(folder, fault, *cases, description=ON_CPU, reads_back=False, seconds=60, **options):
     """The finding of each check that matches, by id. There is no survey, so the fault meets only those checks.
 
     Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.
+    `seconds` is for one reading: so long that a busy machine reads as much as an idle one.
     """
     chosen = Options(families=(cases[0].split("/")[0],), cases=cases, jobs=1, **options)
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
     checks = chosen_checks(chosen, survey, Spool(folder))
-    with patch.object(doctor, "SECONDS_TO_SPARE", doctor.SECONDS_TO_SPARE if reads_back else 0):
+    with patch.object(doctor, "SECONDS_TO_SPARE", 60 if reads_back else 0), patch.object(asking, "SECONDS", seconds):
         found = execute(checks, chosen, survey, folder, lambda done: None)
     return {str(check.id): finding for check, finding in zip(checks, found, strict=True)}

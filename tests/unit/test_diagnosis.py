@@ -122,7 +122,8 @@ def test_one_free_number_is_placed_at_its_step_and_not_taken_for_a_temperature(f
     assert [(each.stage, each.cause) for each in finding.faults] == [(step.stage, step.cause)]
 
 
-def test_the_same_text_in_other_tokens_is_told_from_another_text(tmp_path):
+@pytest.mark.parametrize("seconds", [60, 0], ids=["read whole", "read in part"])
+def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, tmp_path):
     def unmerged(model):
         def tokenize(text, special=True):
             pieces = [(token, model.engine.spell([token])) for token in model.engine.tokenize(text, special)]
@@ -130,8 +131,9 @@ def test_the_same_text_in_other_tokens_is_told_from_another_text(tmp_path):
 
         return with_engine(model, tokenize=tokenize)
 
-    finding = only(tmp_path, varied(unmerged), "openjev/render.integers.past-float", reads_back=True)
-    assert finding.cause == steps.TOKENS.cause and "'90'" in finding.diff.split("\n")[1]
+    finding = only(tmp_path, varied(unmerged), "openjev/render.integers.past-float", reads_back=True, seconds=seconds)
+    _, right, got = finding.diff.split("\n")
+    assert finding.cause == steps.TOKENS.cause and "'9' '00' '7'" in right and "'9' '0' '0' '7'" in got
 
 
 def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(tmp_path):

@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 from systemone_fixtures.readback.reader import BLANK
 from systemone_fixtures.records import BASELINE, encode, golden
 from systemone_fixtures.traits import traits
-from systemone_reference import Prompt
+from systemone_reference import Model, Prompt
 from systemone_reference.layouts import places
 from systemone_reference.request import parse_json
 from systemone_reference.values import Column, Logits, Pointer, Spans, Tokens
@@ -24,7 +24,7 @@ from ..core import parts
 from . import showing
 from .diagnosis import Diagnosis
 from .patient import Exchange, Patient
-from .readback.asking import Reading
+from .readback.asking import AROUND, Reading
 from .temperatures import wrong_temperature
 from .variations import prompts
 
@@ -77,10 +77,21 @@ def _in_the_prompt(patient: Patient, reading: Reading) -> Diagnosis:
             return replace(READOUT, note="they are read before the last token")
         if len(got) < len(right) or got.count(BLANK) > right.count(BLANK) or BLANK in reading.aim.readable()[1:-1]:
             return READOUT if len(reading.aim.prompt.asks) > 1 and traits(model.family.name).packs else FORWARD
-    if showing.text_of(model, reading, right) == showing.text_of(model, reading, got):
-        return replace(TOKENS, diff=showing.read_tokens(model, reading))
+    if same_text := _with_the_same_text(model, reading):
+        return replace(TOKENS, diff=showing.read_tokens(model, same_text))
     found = replace(BUDGET if _is_only_cut(patient, reading) else PROMPT, diff=showing.read_texts(model, reading))
     return _given_its_prompt(patient, reading, found)
+
+
+def _with_the_same_text(model: Model, reading: Reading) -> Reading | None:
+    """If only the tokens differ. Two parts with as many tokens then reach unequally far, so one end is cut to fit."""
+    counts = range(1 if reading.is_whole else AROUND * 3 // 4)
+    for cuts in ([slice(n, None) for n in counts], [slice(-n or None) for n in counts]):
+        by_text = {showing.text_of(model, reading, reading.right[cut]): reading.right[cut] for cut in cuts}
+        for got in (reading.got[cut] for cut in cuts):
+            if (right := by_text.get(showing.text_of(model, reading, got), got)) != got:
+                return replace(reading, right=right, got=got)
+    return None
 
 
 def _is_only_cut(patient: Patient, reading: Reading) -> bool:

@@ -1,6 +1,7 @@
 """The report as one page, with no script and nothing fetched."""
 
 import math
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import jinja2
@@ -12,6 +13,8 @@ from . import outline
 from .report import Report
 
 MARKS = {FAIL: "✗", NOT_JUDGED: "?", UNSUPPORTED: "\u2013", KNOWN: "k", PASS: "✓"}  # worst first
+FIRST_FACTS = ("example", "detail", "expected", "got", "diff", "log")  # of a failure; the others are folded away
+NAME_WIDTH = len("reference ")
 DECADES = range(-6, 1)
 
 
@@ -31,7 +34,25 @@ def html(report: Report) -> str:
         cells={key: (min(outcomes, key=list(MARKS).index), len(outcomes)) for key, outcomes in cells.items()},
         decades=DECADES,
         place=_place,
+        marked=_marked,
+        first_facts=FIRST_FACTS,
     )
+
+
+def _marked(diff: str) -> list[tuple[str, bool]]:
+    """The diff in pieces, each with whether it is in only one of the two prompts.
+
+    >>> [piece for piece, is_marked in _marked("differ\\nreference 'true'\\nserver    'True'") if is_marked]
+    ['t', 'T']
+    """
+    heading, *lines = diff.split("\n")
+    if len(lines) != 2:
+        return [(diff, False)]
+    (first_name, first), (second_name, second) = ((line[:NAME_WIDTH], line[NAME_WIDTH:]) for line in lines)
+    steps = SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+    pieces = [(f"{heading}\n{first_name}", False), *((first[i:j], kind != "equal") for kind, i, j, _, _ in steps)]
+    pieces += [(f"\n{second_name}", False), *((second[i:j], kind != "equal") for kind, _, _, i, j in steps)]
+    return [piece for piece in pieces if piece[0]]
 
 
 def _place(value: float) -> float:

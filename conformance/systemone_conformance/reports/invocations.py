@@ -24,7 +24,7 @@ def invocation_of(options: Options, survey: Survey, setup: Setup | None) -> Invo
         model=str(launch.model),
         mmproj=str(launch.mmproj or ""),
         command=tuple(map(without_key, words)),
-        variables=tuple(f"{name}={value}" for name, value in variables.items()),
+        variables=tuple(without_key(f"{name}={value}") for name, value in variables.items()),
         settings=", ".join(
             f"{name} {value}" for name, value in asdict(launch.settings).items() if value not in (None, False)
         ),

@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from ..core.findings import KNOWN
+from ..core.findings import KNOWN, PASS
 from ..core.tables import table
 from ..core.terminal import shorten, visible
 from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
@@ -43,7 +43,8 @@ def _rest(groups: list[Group]) -> list[str]:
 
 def terminal(report: Report, details: bool = False) -> str:
     """Without `details`, a passing run takes one screen."""
-    lines = _facts(about(report))
+    is_brief = not details and {report.verdict, *report.parts.values()} == {PASS}
+    lines = _facts([fact for fact in about(report) if not is_brief or fact[0] != "date"])
     lines.append(table(FAMILY_COLUMNS, map(family_row, report.families), left=(0, 1)))
     shown = sections(report, details)
     if report.warnings:
@@ -66,7 +67,8 @@ def terminal(report: Report, details: bool = False) -> str:
         lines.append("")
     if known := known_line(report):
         lines += _facts([("known", known if details else f"{known}: see --details")])
-    return "\n".join([*lines, *_facts(closing(report)), *map(_one_line, report.reasons), verdict_line(report)])
+    lines += [] if is_brief else _facts(closing(report))
+    return "\n".join([*lines, *map(_one_line, report.reasons), verdict_line(report)])
 
 
 def fenced(lines: list[str]) -> list[str]:
