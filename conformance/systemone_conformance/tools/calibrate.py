@@ -22,8 +22,9 @@ from .calibrating.metrics import assess, outcomes
 from .calibrating.printing import printed
 from .calibrating.rewriting import write_calibrated
 from .calibrating.samples import Group, Samples
+from .journal import Journal
 from .reading.labelled import Example, Labelling, read_labelled
-from .sources import Journal, Source, open_source, refusal_in
+from .sources import Source, open_source, refusal_in
 
 FORMAT = 1
 CURE = "add labelled rows with images, or --text-only if it is never given any"

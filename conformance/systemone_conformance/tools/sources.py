@@ -17,7 +17,6 @@ from ..targets.client import Client, Trouble
 from ..targets.llama.server import MaybeLlamaServer
 from ..targets.protocol import Description
 from ..targets.url import Running, connect, require_access
-from .journal import Journal as Journal
 
 TIMEOUT = 600
 RESUME = "run the command again to resume"

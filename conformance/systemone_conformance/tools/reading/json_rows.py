@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, islice
 from typing import TextIO
 
@@ -104,14 +103,14 @@ def _naming_the_line(source: str, first_line: int, row_line: int | None = None) 
 
 
 def _wrapped(outer: Row) -> list[Row]:
-    """The rows of {"data": [...]} or {"train": [...], "test": [...]}. Their line is that of the whole."""
+    """The rows of {"data": [...]} or {"train": [...], "test": [...]}. They are numbered in place of lines."""
     lists = {
         name: rows
         for name, rows in outer.fields.items()
         if name in WRAPPERS + PARTS and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
     }
+    items = [(name, index, fields) for name, rows in lists.items() for index, fields in enumerate(rows)]
     return [
-        replace(outer, fields=fields, text=None, part=name if name in PARTS else None, item=f"{name}[{index}]")
-        for name, rows in lists.items()
-        for index, fields in enumerate(rows)
+        Row(number, fields, part=name if name in PARTS else None, item=f"{name}[{index}]")
+        for number, (name, index, fields) in enumerate(items, start=1)
     ]

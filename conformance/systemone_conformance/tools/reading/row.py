@@ -25,7 +25,7 @@ MISSING = Gap.MISSING
 
 @dataclass(frozen=True)
 class Row:
-    line: int  # in Parquet, the number of the row
+    line: int  # in Parquet and inside a document's list, the number of the row
     fields: dict[str, Json]
     text: str | None = None  # as it was written, if the file is JSON
     in_table: bool = False
