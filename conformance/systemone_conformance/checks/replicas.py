@@ -6,12 +6,14 @@ from functools import partial
 
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, not_applicable
 from ..core.options import Options
-from ..replicas.measurement import Measurement
+from ..replicas.measurement import Measurement, distance_of
 from ..replicas.trials import ATTENTION, Trial, trials_of
 from ..targets.operations import FELL_BACK, fallen_back
 from ..targets.protocol import Build
 from .bench import Bench
 from .check import Check
+
+SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 
 def replica_checks(family: str, options: Options, build: Build) -> Iterator[Check]:
@@ -43,18 +45,18 @@ def _run(trial: Trial, bench: Bench) -> Finding:
 def _failure(seen: Measurement) -> Finding:
     if seen.trouble:
         return seen.trouble
-    worst = (seen.wrong_groups or seen.groups)[0][0]
-
-    def start_of(values: tuple[tuple[float, ...], ...], tokens: int) -> str:
-        return f"{tokens} tokens, centred log-probabilities {[round(value, 4) for value in values[0][:6]]}"
-
+    worst = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda answer: distance_of([answer]))
+    pairs = [pair for question in worst.pairs for pair in question]
+    furthest = max(pairs, key=lambda pair: abs(pair[0] - pair[1]))
+    shown = pairs[max(0, pairs.index(furthest) + 1 - SHOWN) :][:SHOWN]
+    right, got = ([round(value, 4) for value in side] for side in zip(*shown, strict=True))
     return Finding(
         FAIL,
         "unexplained",
         "unexplained: a replica's probabilities are wrong",
         detail=f"the answers are {seen.distance:.2g} from the right ones; the limit is {seen.limit:.2g}",
-        expected=start_of(worst.right.values, worst.right.tokens),
-        got=start_of(worst.got.values, worst.got.tokens),
+        expected=f"{worst.right.tokens} tokens, centred log-probabilities {right}",
+        got=f"{worst.got.tokens} tokens, centred log-probabilities {got}",
         request=worst.query.request,
         gap=seen.distance,
         tolerance=seen.limit,

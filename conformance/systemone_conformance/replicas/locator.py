@@ -80,7 +80,8 @@ class Locator:
             is_computed_wrongly = parts or seen.resembles_the_right_answers or trial.has_own_head
             if not (probe.cause == steps.AFTER_THE_PROMPT.cause and is_computed_wrongly):
                 return _as_diagnosis(probe)
-        return places.numerics("wrong", places.of_parts(trial, parts), ask.lengths(trial, seen), only_with)
+        where = places.of_parts(trial, parts, places.rivals(ask, trial, seen, parts))
+        return places.numerics("wrong", where, ask.lengths(trial, seen), only_with)
 
     def _where_it_ran(self, trial: Trial) -> str:
         if not self._build.on_device:

@@ -18,6 +18,7 @@ from .measurement import Measurement
 from .trials import ATTENTION, BASE, MEDIA, WEIGHTS, Trial, changed
 
 MIXERS = (layers.DELTA_NET, layers.CONVOLUTION, layers.ATTENTION, layers.WINDOW, layers.HEAD)  # of tokens
+SLIGHT = 20  # times the limit
 
 
 def numerics(*phrases: str) -> Diagnosis:
@@ -88,11 +89,21 @@ def faulty_parts(ask: Inquiry, trial: Trial, seen: Measurement) -> list[str]:
     return [] if bare.is_flat and set(mixers) <= set(silent) else silent
 
 
-def of_parts(trial: Trial, parts: list[str]) -> str:
+def rivals(ask: Inquiry, trial: Trial, seen: Measurement, parts: list[str]) -> list[str]:
+    """A slight fault can vanish when a part beside it is silenced. Such parts cannot be told from the faulty one."""
+    if len(parts) != 1 or seen.trouble or seen.distance > SLIGHT * seen.limit or parts[0] == layers.ADAPTERS:
+        return []
+    around = (layers.ATTENTION, layers.WINDOW) if parts[0] == layers.MATCHES else ()
+    others = [part for part in parts_of(trial.setup.family, trial.replica) if part not in (*parts, *around)]
+    without = {part: ask.meter.measure(changed(trial.setup, silent=(part,)), seen.telling) for part in others}
+    return [part for part, each in without.items() if not (each.is_wrong or each.is_flat or part == layers.MATCHES)]
+
+
+def of_parts(trial: Trial, parts: list[str], instead: list[str]) -> str:
     architecture = LINEAGES[trial.setup.family].architecture
     if not parts:
         return f"whichever parts of {architecture} are silenced: in its embeddings, its norms, its head or the readout"
-    return f"in {words.listed(parts)} of {architecture}"
+    return f"in {' or '.join([words.listed(parts), *instead])} of {architecture}"
 
 
 def in_media(ask: Inquiry, trial: Trial, seen: Measurement) -> Diagnosis:
