@@ -135,12 +135,13 @@ def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
         for flash_attention, values in ((True, kind), (False, kind if "16" in kind else "f16")):
             name = f"{kind}-flash" if flash_attention else kind
             settings = replace(USUAL, flash_attention=flash_attention, cache_types=(kind, values))
+            is_commonest = name == "q8_0-flash"  # so it is tried on several heads, as the server's own settings are
             yield trial(
                 name,
-                replace(full if name == "q8_0-flash" else base, settings=settings),  # the commonest, on several heads
+                replace(full if is_commonest else base, settings=settings),
                 subject=lineage.architecture,
                 varies=("flash_attention", "cache_types"),
-                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}"),
+                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}", *([SERVED] if is_commonest else [])),
             )
 
 
