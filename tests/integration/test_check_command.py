@@ -62,7 +62,8 @@ def test_one_cause_on_the_real_server_is_reported_once(check):
     flags = ("--", "--rope-freq-scale", "3")
     done, report = check("--family", "openjev", *FEW, *flags)
     assert (done.returncode, report["verdict"]) == (1, "fail")
-    assert done.stdout.count("the prompt's text and length are right, but the probabilities are not") == 1
+    assert done.stdout.count("numerics: the prompt and its tokens are right, but the forward pass is wrong") == 1
+    assert "\n2. " not in done.stdout
 
 
 def test_shards_cover_a_run_once(check):

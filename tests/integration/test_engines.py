@@ -13,7 +13,7 @@ from systemone_fixtures.cases import cases_for
 from systemone_fixtures.cases.case import body, choice, filler, is_classifier, noul, score
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes import scripted
-from systemone_fixtures.probes.catalogue import PROBES, assemble, variants
+from systemone_fixtures.probes.catalogue import PROBES, assemble, probe_file
 from systemone_fixtures.probes.projector import projector
 from systemone_fixtures.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
 from systemone_reference import Prompt, Refusal, decide
@@ -85,7 +85,7 @@ def test_probe(family, tmp_path):
             by_files.setdefault((case.variant, case.projector), []).append(case)
     for (variant, senses), cases in by_files.items():
         media = projector(senses) if senses else None
-        with engines(tmp_path, assemble(variants(family)[variant]), media) as (ours, theirs):
+        with engines(tmp_path, probe_file(family, variant), media) as (ours, theirs):
             for fact in ("metadata", "size", "context_length", "label_texts", "mask", "separator", "sees", "hears"):
                 assert getattr(ours, fact) == getattr(theirs, fact), fact
             models = [model_from(engine, family) for engine in (ours, theirs)]

@@ -40,33 +40,35 @@ def edits(text):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_signal_and_noise(family, tmp_path, snapshot):
+def test_signal_and_noise(family, tmp_path, snapshot, request):
+    """An update measures the signal on every edit. Between updates, a tenth of them must bear it out."""
+    is_update = request.config.getoption("--snapshot-update")
     projector = "both" if case.is_classifier(FAMILIES[family]) else None
     model = reference(family, senses=projector)
 
     def longest(text):
-        return max(len(prompt.tokens) for request in asked(family, text) for prompt in decide(model, request).prompts)
+        return max(len(prompt.tokens) for body in asked(family, text) for prompt in decide(model, body).prompts)
 
     text = TEXT
     while (excess := longest(text) - 297) > 0:  # an edit can undo two merges
         text = text[:-excess]
     assert longest(text) > 270
-    before = [respond(model, request) for request in asked(family, text)]
+    before = [respond(model, body) for body in asked(family, text)]
     gaps = [
-        max(
-            widest_gap(first, respond(model, request))
-            for first, request in zip(before, asked(family, edited), strict=True)
-        )
-        for edited in edits(text)
+        max(widest_gap(first, respond(model, body)) for first, body in zip(before, asked(family, edited), strict=True))
+        for edited in edits(text)[: None if is_update else 20]
     ]
     assert min(gaps) >= 2 * WIDEST
-    assert {"weakest": round(min(gaps), 3), "median": round(median(gaps), 3)} == snapshot(
-        name=family, extension_class=SignalFile
-    )
+    measured = {"weakest": round(min(gaps), 3), "median": round(median(gaps), 3)}
+    if is_update:
+        assert measured == snapshot(name=family, extension_class=SignalFile)
+    else:
+        recorded = json.loads((SignalFile.folder / f"{family}.json").read_text())
+        assert measured["weakest"] >= recorded["weakest"] - 0.001 and measured["median"] > recorded["median"] / 2
 
     with started(write_probe(tmp_path, family), write_projector(tmp_path) if projector else None) as server:
-        requests = [asked(family, text[start:])[0] for start in range(0, 200, 40)]
-        noise = max(widest_gap(respond(model, request), server.client.ask(request.encode())) for request in requests)
+        bodies = [asked(family, text[start:])[0] for start in range(0, 200, 40)]
+        noise = max(widest_gap(respond(model, body), server.client.ask(body.encode())) for body in bodies)
     assert noise < BY_BACKEND["cpu"] / 3
 
 

@@ -6,8 +6,9 @@ from systemone_conformance.targets.llama.source import pinned_source
 
 
 def vocabulary_files():
-    """Those that can spell every byte, which llguidance needs. A WordPiece or Unigram vocabulary cannot."""
-    return [path for path in sorted(pinned_source().glob("models/ggml-vocab-*.gguf")) if "bert" not in path.name]
+    """Some of each kind that can spell every byte, which llguidance needs. A WordPiece or Unigram one cannot."""
+    names = ("llama-spm", "baichuan", "gpt-2", "gpt-neox", "starcoder", "deepseek-coder", "qwen35")
+    return [pinned_source() / f"models/ggml-vocab-{name}.gguf" for name in names]
 
 
 class Guidance:

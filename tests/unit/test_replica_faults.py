@@ -64,17 +64,11 @@ def test_a_kernel_is_named_by_its_type_size_and_device(tmp_path):
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
-@pytest.mark.parametrize(
-    ("check", "key", "value", "words"),
-    [
-        ("lfm2-d1/replica.graph.full", "rope.freq_base", 5e5, "wrong in attention's queries, keys or rotation of lfm2"),
-        ("laya/replica.weights.f32", "attention.sliding_window", 64, "in a window of modern-bert from 3"),
-        ("lfm2-d1/replica.graph.faint", "attention.layer_norm_rms_epsilon", 1.5e-5, "a norm's epsilon"),
-    ],
-)
-def test_a_fault_in_a_graph_is_named_by_its_part(check, key, value, words, tmp_path):
-    finding = only_finding(tmp_path, with_setting(key, value), check)
-    assert (finding.outcome, finding.stage) == ("fail", "numerics") and words in finding.cause, finding
+def test_a_wrong_epsilon_is_named(tmp_path):
+    """Other faults in a graph are planted in the real server, with --override-kv."""
+    fault = with_setting("attention.layer_norm_rms_epsilon", 1.5e-5)
+    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.graph.faint")
+    assert (finding.outcome, finding.stage) == ("fail", "numerics") and "a norm's epsilon" in finding.cause, finding
 
 
 @pytest.mark.parametrize(("lasting", "outcome"), [(False, "pass"), (True, "fail")])

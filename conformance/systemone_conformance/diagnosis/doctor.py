@@ -46,6 +46,10 @@ class Doctor:
             diagnosis = self._in_replica(diagnosis, setup, tolerance)
         return diagnosis.given_to(finding) if diagnosis else finding
 
+    def look_closely_again(self, family: str) -> None:
+        """At the family's next failure, even if the time to spare is spent."""
+        self._symptoms.pop(family, None)
+
     def _in_replica(self, general: Diagnosis, setup: Setup, tolerance: Tolerance) -> Diagnosis:
         """This probe is the main one with another template or vocabulary. So if the main one is right, that is why."""
         if setup.variant == "template":
@@ -67,9 +71,8 @@ class Doctor:
         if isinstance(got, Finding) or content_difference(baseline.reply, got, tolerance.with_doubt):
             return general
         note = general.cause if general.stage == "server" else ""
-        return replace(
-            found, note=note, diff=general.diff, vague=general.stage in ("unexplained", "numerics", "labels")
-        )
+        vague = general.stage in ("unexplained", "numerics", "labels") or general.cause == steps.OTHER_LENGTH.cause
+        return replace(found, note=note, diff=general.diff, vague=vague)
 
     def _diagnose(self, finding: Finding, evidence: Evidence, setup: Setup, tolerance: Tolerance) -> Diagnosis | None:
         request, expected, got = finding.request, evidence.expected, evidence.got

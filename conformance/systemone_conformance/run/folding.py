@@ -70,7 +70,7 @@ class _Family:
             return self._located
         if fault.blames == "replica.template":  # a wrong prompt on the main probe too shows that Jinja may not be why
             return self._commonest(lambda other: other.cause == steps.PROMPT.cause and not other.vague)
-        if not _is_vague(fault):
+        if not _is_vague(fault) or Cause.of(fault) == self._located:
             return None
         return self._commonest(lambda other: not _is_vague(other) and _can_follow(fault, other)) or self._commonest(
             lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other)
@@ -78,7 +78,8 @@ class _Family:
 
     def _gives_way_to_located(self, fault: Finding) -> bool:
         assert self._located
-        if _is_located(fault) or (part_of(fault) == WIRE and not fault.vague):
+        may_not_be_jinja = fault.blames == "replica.template" and fault.vague  # its text was not seen to differ
+        if (_is_located(fault) and not may_not_be_jinja) or (part_of(fault) == WIRE and not fault.vague):
             return False
         if fault.cause == steps.TOKENS.cause:
             return self._located.stage == "tokens"

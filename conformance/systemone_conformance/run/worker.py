@@ -108,6 +108,7 @@ class Worker:
         if trial.requirement == MEDIA:
             record = golden_under("media.order", setup.family)[0]
             setup, request = replace(setup, projector=record.projector), record.request
+        self._doctor.look_closely_again(setup.family)
         return self.run([Check(trial.requirement, trial.name, setup, partial(judging.trial, request=request))])[0]
 
     def _explain(self, check: Check, finding: Finding, bench: Bench | None) -> Finding:

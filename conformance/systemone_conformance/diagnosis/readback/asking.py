@@ -19,6 +19,7 @@ from .aiming import COARSE, Aim, aims_for, readers_for
 SECONDS = 4  # to spend on asking. Of a prompt that would take longer, only a part is read
 DOUBTFUL = 0.35  # of the way from the nearest level to the next
 AROUND = 24  # tokens to read on each side of a difference in a long prompt
+SHORT = 64  # tokens, which take no longer to read than to find such a part and read it
 
 
 class Illegible(Exception):
@@ -85,7 +86,8 @@ class _Session:
         if math.dist(self._looks(top), self._looks(bottom)) < 0.02:
             raise Flat
         replies = [bottom, *(self._reply(reader.showing(level)) for level in range(1, reader.levels - 1)), top]
-        self._affordable = SECONDS / ((time.monotonic() - started) / (reader.levels - 1) * reader.digits)
+        seconds_a_token = (time.monotonic() - started) / (reader.levels - 1) * reader.digits
+        self._affordable = max(SHORT, SECONDS / seconds_a_token)
         self._levels = list(map(self._looks, replies))
         model, ends = patient.oracle.model(self._setup), (0, reader.levels - 1)
         self._constants = tuple(Exchange(model, aim.spot.holding(reader.showing(n)), replies[n]) for n in ends)
