@@ -1,5 +1,6 @@
 """The command line. Each command imports its work only when it runs, so that --help is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -268,6 +269,7 @@ def mask(**options: Any) -> int:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads would only compete with the server
+    gc.set_threshold(50_000)  # at the usual 700, looking for cycles takes a twentieth of a run
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -67,11 +67,11 @@ def _never_cut(bench: Bench) -> Finding:
     for short, long in pairs:
         if not (control := trial(bench, request(short))).fine and not control.right_parts:
             return control
-        got = bench.send(request(long))
+        got = bench.send(huge := request(long))
         if isinstance(got, Reply) and got.status == 413:  # a stated limit on the body is no cut
             findings.append(not_applicable("states past its limit on the body", "a huge state gets 413"))
             continue
-        found = judge(bench, request(long), bench.expect(request(long)), got)
+        found = judge(bench, huge, bench.expect(huge), got)
         if found.evidence and isinstance(got, Reply) and got.status == 200:
             detail = f"a short state is answered right, and one of length {len(long):,} is not"
             return replace(

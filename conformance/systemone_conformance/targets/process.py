@@ -98,7 +98,7 @@ def _wait(server: Process, port: int, route: str | None) -> NotStarted | None:
         waited = time.monotonic() - started
         if waited > seconds:
             return NotStarted("hung", f"it was not ready within {seconds:g} s", last_words(server.log()), server.log())
-        time.sleep(min(0.1, 0.002 + waited / 50))
+        time.sleep(min(0.1, 0.004 + waited / 25))  # each question takes time from a server that is loading
     log = server.log(40)
     return NotStarted("crashed" if signal_in(status) else "exited", f"it {ending(status)}", last_words(log), log)
 
