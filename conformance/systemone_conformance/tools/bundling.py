@@ -94,8 +94,9 @@ def _server_lines(started: Invocation) -> list[str]:
 
 def _curl(url: str) -> str:
     key = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if api_key() else ""
-    waiting = "--retry 60 --retry-delay 1 --retry-connrefused -o /dev/null"
+    waiting = "--retry 60 --retry-delay 1 --retry-connrefused"
     ready = f"curl -s {waiting} {shlex.quote(url.removesuffix(ENDPOINT).removesuffix(ROUTE))}/health"
+    ready += " >/dev/null"  # with -o, curl gives up after a 503, since it cannot truncate that file
     return f"{ready}; curl -s -H 'Content-Type: application/json'{key} --data-binary @request.json {shlex.quote(url)}"
 
 
