@@ -19,6 +19,7 @@ from systemone_fixtures.schemas import violation
 from systemone_fixtures.traits import traits
 from systemone_reference import decide
 from systemone_reference.families import FAMILIES, REVISIONS
+from thorough import of_which_in_ci
 
 NAMES = [*FAMILIES, "json"]
 LEADERS = [family for family in FAMILIES if leading_trials(family)]
@@ -46,13 +47,13 @@ def test_replies_to_bulky_requests_are_current(family, snapshot):
     assert document == snapshot(name=family, extension_class=BulkyFile)
 
 
-@pytest.mark.parametrize("family", LEADERS)
+@pytest.mark.parametrize("family", of_which_in_ci(LEADERS, "kev", "lfm2-d1"))  # the gate replays them all
 def test_replicas_golden_file_is_current(family, snapshot):
     document = {"format": records.FORMAT, "family": family, "cases": computed_records(family)}
     assert document == snapshot(name=family, extension_class=ReplicaFile)
 
 
-@pytest.mark.parametrize("family", KIND_OF)
+@pytest.mark.parametrize("family", of_which_in_ci(KIND_OF, "openjev"))
 def test_media_golden_file_is_current(family, snapshot, tmp_path):
     document = {"format": records.FORMAT, "family": family, "cases": list(served_records(family, tmp_path))}
     assert document == snapshot(name=family, extension_class=MediaFile)

@@ -25,6 +25,7 @@ from systemone_fixtures.records import encode
 from systemone_reference import BadModel, Refusal, decide, load, respond
 from systemone_reference.makers import MAKERS, under_makers_rules
 from systemone_reference.makers.tokens import NFC_KEY
+from thorough import of_which_in_ci
 
 PAGE = Path(__file__).parents[2] / "docs/makers.md"
 LONG_STATE = DIFFERENCES["state-cut"].request
@@ -42,7 +43,7 @@ def test_a_differences_request_meets_it_and_no_other(family, name):
     assert [each for each in met if each is difference or not each.routine] == [difference]
 
 
-@pytest.mark.parametrize("family", MAKERS)
+@pytest.mark.parametrize("family", of_which_in_ci(MAKERS, "laya", "kev", "openjev"))
 def test_there_is_a_warning_exactly_when_the_rules_disagree(family):
     """With the probe's real scores, which the warnings do without."""
 

@@ -22,6 +22,7 @@ from systemone_fixtures.replicas.requests import Writer
 from systemone_fixtures.traits import traits
 from systemone_reference import respond
 from systemone_reference.loading import model_from
+from thorough import of_which_in_ci
 
 ONE_OF_EACH_LINEAGE = sorted({lineage.name: family for family, lineage in reversed(LINEAGES.items())}.values())
 ONE_OF_EACH_PROJECTOR = ["openjev", "lfm2-d1", "lfm2-d1-omni", "lfm3-d1-omni"]  # the other kinds are parts of these
@@ -79,7 +80,7 @@ def blank_if_needed(family):
     return projector_file(family, Replica(), BLANK) if traits(family).fixed_question else None
 
 
-@pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)
+@pytest.mark.parametrize("family", of_which_in_ci(ONE_OF_EACH_LINEAGE, "openjev", "laya", "lfm2-d1", "lfm3-d1"))
 def test_every_tensor_moves_the_answer(family):
     file, write = replica_file(family, Replica()), Writer(family)
 
@@ -98,7 +99,7 @@ def test_every_tensor_moves_the_answer(family):
     assert not (holes := holes_in(found)), str(holes)
 
 
-@pytest.mark.parametrize("family", ONE_OF_EACH_LINEAGE)
+@pytest.mark.parametrize("family", of_which_in_ci(ONE_OF_EACH_LINEAGE, "openjev", "laya", "lfm2-d1", "lfm3-d1"))
 def test_every_setting_moves_the_answer(family, tmp_path):
     write, effects, rights = Writer(family), {}, {}
     usual, faint = replica_file(family, Replica()), replica_file(family, Replica(faint=True))
@@ -119,7 +120,7 @@ def test_every_setting_moves_the_answer(family, tmp_path):
     assert not (holes := holes_in(effects)), str(holes)
 
 
-@pytest.mark.parametrize("family", ONE_OF_EACH_PROJECTOR)
+@pytest.mark.parametrize("family", of_which_in_ci(ONE_OF_EACH_PROJECTOR, "lfm2-d1"))
 def test_every_tensor_of_a_projector_moves_the_answer(family, tmp_path):
     """Of a tensor that both blocks have, the last is tried: the graph builds them in one loop."""
     model, file = replica_file(family, Replica()), projector_file(family, Replica(), RELEASED)

@@ -1,0 +1,8 @@
+"""CI has time for only some cases of the slowest tests. `tox -e thorough` runs the others."""
+
+import pytest
+
+
+def of_which_in_ci(cases, *chosen):
+    assert set(chosen) <= set(cases)
+    return [each if each in chosen else pytest.param(each, marks=pytest.mark.thorough) for each in cases]
