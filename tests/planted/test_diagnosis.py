@@ -136,6 +136,23 @@ def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, tmp_pa
     assert finding.cause == steps.TOKENS.cause and "'9' '00' '7'" in right and "'9' '0' '0' '7'" in got
 
 
+def test_numbers_that_no_softmax_gives_are_not_taken_for_a_wrong_readout(tmp_path):
+    fault = answering("probabilities", lambda answer: {key: p + 0.2 for key, p in answer["probabilities"].items()})
+    found = findings(tmp_path, fault, f"openjev/{CHOICE}", reads_back=True)
+    assert causes(found) == {"probabilities do not sum to 1"}
+
+
+def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves_out(tmp_path):
+    starts = []
+
+    def fault(load, setup):
+        starts.append(setup)
+        is_worn = not setup.reader and not any(each.reader for each in starts)
+        return partial(respond, scores(lambda row: [each**2 for each in row])(load()) if is_worn else load())
+
+    assert only(tmp_path, fault, f"openjev/{CHOICE}", reads_back=True).cause == steps.AFTER_OTHERS.cause
+
+
 def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(tmp_path):
     fault = varied(both(floats("{:g}".format), rendered(lambda text: text.replace("noul?", "noul!"))))
     cases = ("render.floats.[pw]*", "invariant.json-text.*", NOUL)

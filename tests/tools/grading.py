@@ -62,8 +62,11 @@ class Inside:
 
     def first_wrong_step(self, setup, request):
         (right, tokens, scores), (got, own_tokens, own_scores) = (self.look(setup, request, on) for on in (False, True))
-        if not (isinstance(got, Reply) and isinstance(right, Reply)) or got.status != right.status:
+        if not (isinstance(got, Reply) and isinstance(right, Reply)):
             return "status"
+        if got.status != right.status:  # where the pinned server's refusal is a divergence, the reference decides
+            prompts = prompts_of(self.model(setup), encode(request)) if got.status == 200 else []
+            return "prompt" if prompts and tokens_of(prompts) != sorted(own_tokens) else "status"
         if got.status != 200:
             return "status" if got != right else "none"
         if tokens != own_tokens:
@@ -80,9 +83,16 @@ class Inside:
     def has_the_prompts_of(self, cause, setup, request):
         """A named mistake must give the very tokens that the server had."""
         (mistake,) = (each for each in MISTAKES if MATCHES + each.text == cause)
-        model = mistake.variation(Oracle(self.options, self.survey.revision.judged_by).model(setup))
-        predicted = [[max(token, -1) for token in prompt.tokens] for prompt in prompts_of(model, encode(request))]
-        return sorted(predicted) == sorted(self.look(setup, request, True)[1])  # no reply shows their order
+        predicted = prompts_of(mistake.variation(self.model(setup)), encode(request))
+        return tokens_of(predicted) == sorted(self.look(setup, request, True)[1])
+
+    def model(self, setup):
+        return Oracle(self.options, self.survey.revision.judged_by).model(setup)
+
+
+def tokens_of(prompts):
+    """Sorted, since no reply shows their order."""
+    return sorted([max(token, -1) for token in prompt.tokens] for prompt in prompts)
 
 
 def graded(results, inside):

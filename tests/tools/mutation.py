@@ -37,7 +37,7 @@ from systemone_conformance.run.worker import Worker
 
 FOLDER = Path(sys.argv[1]).absolute()
 OPTIONS = Options(server=FOLDER / "llama-server", timeout=10, jobs=1, no_replicas=True)
-FEW_CHECKS, FEW_FAMILIES = 150, 2  # a mutant that affects more checks is tried on this many families
+FEW_CHECKS, FEW_FAMILIES = 150, 3  # a mutant that affects more checks is tried on this many families
 MOST_DIAGNOSED = 25  # of the checks that a mutant affects
 LAST_WORDS = 'SLT_DBG(slot, "%s", "sending decision result'  # of the function that has the scores
 

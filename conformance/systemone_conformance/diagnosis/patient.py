@@ -87,6 +87,13 @@ class Patient:
         return len(shares) - 1 if shares else 1
 
     @property
+    def is_a_distribution(self) -> bool:
+        """Whether that question's numbers could have come out of a softmax."""
+        shares = shares_of(self.got.body["answers"][self.question])
+        slack = 0.01 + len(shares) * self.tolerance.conventions.rounding
+        return min(shares) >= 0 and abs(sum(shares) - 1) <= slack
+
+    @property
     def count_is_right(self) -> bool:
         return counted_in(self.got) in (None, tokens_in(self.expected))
 

@@ -30,12 +30,14 @@ from .variations import prompts
 
 PROMPT = Diagnosis("rendering", "the server's prompt is not the reference's")
 TOKENS = Diagnosis("tokens", "the prompt's text is right, but its tokens are not")
-BUDGET = Diagnosis("tokens", "the prompt is cut to its budget in another way, and has another number of tokens")
+BUDGET = Diagnosis("tokens", "the server's prompt is cut in other places, as by another budget")
 MEDIA = Diagnosis("media", "the prompt's tokens are right, but what the model gets of its media is not", vague=True)
 FORWARD = Diagnosis("numerics", "the prompt and its tokens are right, but the forward pass is wrong", vague=True)
 READOUT = Diagnosis("labels", "the prompt and its tokens are right, but the scores are read wrongly", vague=True)
 CALIBRATION = Diagnosis("calibration", "the prompt and the scores are right, but their calibration is wrong")
 ANSWER = Diagnosis("answer", "the prompt is right, but a noul is wrong even where all scores are equal", "answer.noul")
+NO_SOFTMAX = Diagnosis("calibration", "probabilities do not sum to 1", "calibration.softmax")
+AFTER_OTHERS = Diagnosis("server", "right alone on a fresh server, but wrong after other requests", vague=True)
 TOGETHER = Diagnosis("server", "each question is right alone, but wrong beside the others", vague=True)
 COUNT = Diagnosis(
     "answer",
@@ -137,8 +139,14 @@ def _with_tokens(prompt: Prompt, tokens: Tokens) -> Prompt:
 
 
 def _after_the_prompt(patient: Patient, reading: Reading | None) -> Diagnosis:
+    if not patient.is_a_distribution:
+        return NO_SOFTMAX
     if not patient.takes_models:
         return AFTER_THE_PROMPT
+    # Each experiment below has a fresh server, which alone may mend the reply.
+    patient.servers.close()
+    if patient.is_right(patient.ask(patient.request)):
+        return AFTER_OTHERS
     setup, probes = patient.setup, patient.oracle.edition.probes(patient.setup.family)
     uncalibrated = replace(setup, uncalibrated=True)
     gaps = [_gap(patient, patient.ask(request, uncalibrated)) for request in [patient.request, *patient.fresh_requests]]

@@ -26,7 +26,9 @@ SCALED = Diagnosis("labels", "the scores are off by one factor, before any tempe
 
 def wrong_temperature(patient: Patient, variation: Variation = lambda model: model) -> Diagnosis | None:
     """`variation` gives the model whose scores the server is taken to have."""
-    if not patient.free_numbers or not (first := _readings(patient, [patient.exchange], variation)):
+    if not (patient.free_numbers and patient.is_a_distribution):
+        return None
+    if not (first := _readings(patient, [patient.exchange], variation)):
         return None
     if _best_fit(patient, first)[1] > patient.allowed:
         return None

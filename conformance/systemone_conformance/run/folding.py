@@ -102,7 +102,7 @@ class _Family:
 
 
 STEPS_THAT_WERE_SEEN = {
-    each.cause for each in (steps.PROMPT, steps.READOUT, steps.FORWARD, steps.MEDIA, steps.TOGETHER)
+    each.cause for each in (steps.PROMPT, steps.READOUT, steps.FORWARD, steps.MEDIA, steps.TOGETHER, steps.AFTER_OTHERS)
 }
 
 
