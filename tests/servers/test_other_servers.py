@@ -52,7 +52,7 @@ def test_laya_has_the_right_prompt_and_numbers(check):
 @pytest.mark.parametrize(
     ("mistake", "cases", "part", "words"),
     [
-        ("compact_state", "render.json.[oa]*", "prompt", '"a":['),
+        ("compact_state", "render.json.[oa]*", "prompt", "[2,[3,4]]"),
         ("levels_from_one", "calibration.bias.*", "prompt", "level 3:"),
         ("no_clamp", "calibration.temperature.*", "numbers", "scores are right, temperature is"),
     ],
@@ -67,7 +67,7 @@ def test_a_mistake_planted_in_laya_is_found(check, mistake, cases, part, words):
 
 def test_without_the_flags_the_report_says_which_fit(check):
     cases = ("--case", "layout.readout.*", "--case", "calibration.temperature.choice-*", "--case", "request.type.*")
-    assert check("laya", *laya(), *AS_LAYA, *cases)["fitting_flags"][0] == "--dialect typesafe"
+    assert check("laya", *laya(), *AS_LAYA, *cases)["fitting_flags"] == ["--dialect typesafe", "--rules makers"]
 
 
 @contextmanager

@@ -68,3 +68,18 @@ def test_no_convention_excuses_a_wrong_number(flags):
 def test_what_breaks_the_contract_fails_once(server, requirement):
     report = check(server, "--dialect", "typesafe", cases=["typesafe.*", "request.type.*"])
     assert {result.id.requirement for result in report.results if result.finding.faults} == {requirement}
+
+
+def test_a_model_that_the_suite_does_not_know_must_give_the_mean_level():
+    def with_medians(body):
+        reply = typesafe_server(body, reference("kev", "sparse"))
+        reply.body["model"] = "probe-kev.sparse"  # which a running server is not checked on
+        for answer in reply.body.get("answers", {}).values():
+            if answer["type"] == "score":
+                answer["score"] = answers.median_level(list(answer["probabilities"].values()))
+        return reply
+
+    report = check(with_medians, "--dialect", "typesafe", cases=["answer.score.*"])
+    assert [(str(each.id), each.finding.outcome) for each in report.results] == [
+        ("unknown/answer.score.own-replies", "fail")
+    ]

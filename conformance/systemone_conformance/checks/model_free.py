@@ -6,6 +6,7 @@ from functools import partial
 
 from systemone_fixtures.cases import case
 from systemone_reference import Reply
+from systemone_reference.answers import mean_level
 from systemone_reference.families import FAMILIES
 from systemone_reference.model import Family
 from systemone_reference.values import Json
@@ -118,9 +119,9 @@ def _derived(requirement: str, bench: Bench) -> Finding:
     replies = ask(bench, *requests)
     if isinstance(replies, Finding):
         return replies
-    families = [bench.family] if bench.setup.family in FAMILIES else FAMILIES.values()
 
     def first_fault(conventions: Conventions) -> Finding | None:
+        families = _possible_families(bench, conventions)
         faults = (list(_derived_faults(requests, replies, family, conventions)) for family in families)
         return next((fault for fault in min(faults, key=len) if fault.blames == requirement), None)
 
@@ -133,6 +134,13 @@ def _derived(requirement: str, bench: Bench) -> Finding:
             bench, Finding(FAIL, "answer", rounded.cause, requirement, got=summary(replies[0]), request=requests[0])
         )
     return Finding(PASS)
+
+
+def _possible_families(bench: Bench, seen: Conventions) -> list[Family]:
+    """TypeSafe's contract leaves the confidence free, so nothing shows the family there. Its score is the mean."""
+    if bench.setup.family in FAMILIES:
+        return [bench.family]
+    return [each for each in FAMILIES.values() if each.score is mean_level or not seen.is_typesafe]
 
 
 def _derived_faults(requests: list[str], replies: list[Reply], family: Family, seen: Conventions) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Naming the mistake behind a wrong reply. It is named only once it has predicted fresh replies."""
 
 from collections import Counter
+from dataclasses import replace
 
 from systemone_fixtures.records import encode
 from systemone_reference import Model, respond
@@ -10,7 +11,7 @@ from ..comparison.tolerance import BY_BACKEND, Tolerance
 from ..oracle.answers import prompts_of
 from .diagnosis import Diagnosis
 from .divergences import variations_for
-from .mistakes import MISTAKES, Mistake
+from .mistakes import AS_THE_MAKERS, MISTAKES, Mistake
 from .patient import Patient
 from .showing import shown_diff
 from .temperatures import SCALED, is_scaled_before_calibration, wrong_temperature
@@ -38,6 +39,8 @@ class Causes:
             return found
         is_shown_wrong = shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), patient.shown)
         if not (in_legend or is_shown_wrong) and (scaled := wrong_temperature(patient)):
+            if self._explains(AS_THE_MAKERS, AS_THE_MAKERS.variation, patient, False):
+                return replace(scaled, note=f"{scaled.note}, as in the makers' own Python", flag=AS_THE_MAKERS.flag)
             narrower = [mistake for mistake in MISTAKES if mistake.requirement == "media.temperature"]
             if family not in self._is_scaled:
                 self._is_scaled[family] = is_scaled_before_calibration(patient)

@@ -279,7 +279,7 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
         ),
     ],
 }
-MISTAKES = [Mistake(stage, *entry) for stage, entries in _BY_STAGE.items() for entry in entries]
-MISTAKES.append(
-    Mistake("rendering", "", "the server follows the makers' own Python", under_makers_rules, "--rules makers")
+AS_THE_MAKERS = Mistake(
+    "rendering", "", "the server follows the makers' own Python", under_makers_rules, "--rules makers"
 )
+MISTAKES = [*(Mistake(stage, *entry) for stage, entries in _BY_STAGE.items() for entry in entries), AS_THE_MAKERS]
