@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..core.errors import CannotRun
@@ -20,6 +20,7 @@ from .url import Running
 LINE = 300  # bytes that a line of the log is taken to have at most
 LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
 BUSY = (500, 502, 503, 504)
+TICK, MOST_TICKS = 0.002, 30  # seconds between two looks at a log, and looks between two questions
 
 
 class Process(Running):
@@ -32,10 +33,14 @@ class Process(Running):
             self._log.close()
             raise CannotRun(f"cannot run {command[0]} ({error.strerror}): check the path") from None
 
+    @property
+    def log_size(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
+
     def log(self, lines: int = 12) -> str:
         margin = LONGEST_ESCAPE * len(given_key())
         length = LINE * lines + margin
-        start = max(0, os.fstat(self._log.fileno()).st_size - length)
+        start = max(0, self.log_size - length)
         found = os.pread(self._log.fileno(), length, start).decode(errors="replace").splitlines()
         if start and found:  # the first line is cut, perhaps in the middle of the API key
             found[0] = without_key(found[0])[margin:]
@@ -88,19 +93,32 @@ def is_ready(client: Client, route: str | None) -> bool:
 
 
 def _wait(server: Process, port: int, route: str | None) -> NotStarted | None:
-    seconds = seconds_to_load(server.client)
-    started = time.monotonic()
+    seconds, started = seconds_to_load(server.client), time.monotonic()
+    moments = _moments_to_ask(server)
     while (status := server.child.process.poll()) is None:
         with socket.socket() as knock:
             listening = knock.connect_ex(("127.0.0.1", port)) == 0
         if listening and is_ready(server.client, route):
             return None
-        waited = time.monotonic() - started
-        if waited > seconds:
+        if time.monotonic() - started > seconds:
             return NotStarted("hung", f"it was not ready within {seconds:g} s", last_words(server.log()), server.log())
-        time.sleep(min(0.1, 0.004 + waited / 25))  # each question takes time from a server that is loading
+        next(moments)
     log = server.log(40)
     return NotStarted("crashed" if signal_in(status) else "exited", f"it {ending(status)}", last_words(log), log)
+
+
+def _moments_to_ask(server: Process) -> Iterator[None]:
+    """Each question takes time from a server that is loading. Most print a line when they are ready."""
+    asked_at_size = 0
+    while True:
+        size = server.log_size
+        for _ in range(MOST_TICKS):
+            time.sleep(TICK)
+            before, size = size, server.log_size
+            if size == before != asked_at_size:
+                break
+        asked_at_size = size
+        yield
 
 
 def last_words(log: str) -> str:
