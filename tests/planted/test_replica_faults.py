@@ -7,8 +7,10 @@ import pytest
 from faults import right, varied
 from real_server import check_here
 from serving import LIKE_LLAMA, Planted, Served, findings
+from systemone_conformance.checks.replicas import replica_checks
 from systemone_conformance.core.checks import Settings
 from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.options import Options
 from systemone_conformance.diagnosis.variations import rendered, with_engine
 from systemone_conformance.replicas.words import of_attention
 from systemone_conformance.reports.outline import about, verdict_line
@@ -169,6 +171,17 @@ def test_families_of_one_architecture_share_a_result_and_one_that_is_lacking_doe
     found = {r.id.family: (r.finding.outcome, r.finding.shared_from) for r in report.results if r.id.on_replica}
     assert found == {"openjev": ("pass", ""), "lev": ("pass", "openjev"), "nimble": ("unsupported", "")}
     assert {setup.family for setup in started if setup.replica} == {"openjev"}
+
+
+@pytest.mark.parametrize(("backend", "alike"), [("cpu", True), ("cuda", False), ("unknown", False)])
+def test_only_a_cpu_is_taken_to_have_one_kernel_for_a_weight_type(backend, alike):
+    def subject(family, case):
+        checks = replica_checks(family, Options(), Build(backend=backend))
+        return next(check.subject for check in checks if check.id.case == f"replica.weights.{case}")
+
+    assert (subject("laya", "q6_k") == subject("kev", "q6_k")) == alike
+    assert subject("laya", "wide") != subject("kev", "wide")
+    assert subject("granite-switch", "q6_k") != subject("kev", "q6_k")
 
 
 @pytest.mark.parametrize(("declared", "verdict"), [(None, "incomplete"), (("kev",), "fail")])

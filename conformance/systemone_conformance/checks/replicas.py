@@ -20,9 +20,8 @@ def replica_checks(family: str, options: Options, build: Build) -> Iterator[Chec
     for trial in trials_of(family, options.seed, options.all_types).values():
         if not (build.on_device and "threads" in trial.varies):
             run = partial(_run, trial)
-            yield Check(
-                trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=trial.subject
-            )
+            subject = (build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject
+            yield Check(trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=subject)
 
 
 def _run(trial: Trial, bench: Bench) -> Finding:

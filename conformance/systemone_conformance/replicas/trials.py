@@ -49,6 +49,7 @@ class Trial:
     together: bool = False  # its requests are sent all at once
     simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
     only_with: str = ""  # what it adds to those, in a report's words
+    subject_on_a_cpu: str = ""  # where more families share it there
 
     @property
     def id(self) -> str:
@@ -96,7 +97,9 @@ def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     trial = partial(Trial, WEIGHTS, subject=lineage.products)
     for kind in dict.fromkeys([*COMMON, *lineage.more_types, *(OTHERS if all_types else ())]):
         subject = lineage.products if kind in BLOCKS else lineage.architecture
-        yield trial(kind.lower(), changed(base, weights=kind), series.every_kernel, subject=subject)
+        on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
+        setup = changed(base, weights=kind)
+        yield trial(kind.lower(), setup, series.every_kernel, subject=subject, subject_on_a_cpu=on_a_cpu)
     wide, simpler = changed(base, size="wide", weights="Q4_K"), (f"{WEIGHTS}.q4_k", FULL)
     what = "rows of 1,024 weights or more"
     yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
