@@ -11,8 +11,13 @@ import time
 
 import pytest
 from real_server import started
+from systemone_conformance.checks.model_free import ANSWERED_BY_ALL
+from systemone_conformance.core.checks import Setup
+from systemone_conformance.targets.editions import RELEASED
 from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.schemas import violation
+from systemone_fixtures.traits import traits
+from systemone_reference.families import FAMILIES
 
 FEW = ("--case", "render.floats.[wp]*", "--case", "answer.*")
 
@@ -101,6 +106,13 @@ def test_a_running_probe_is_checked_in_full_and_the_key_stays_secret(check, cli,
         2,
         "error: the server (401) refused the key: correct SYSTEMONE_API_KEY\n",
     )
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if not traits(name).fixed_question])
+def test_what_any_server_must_answer_is_answered_under_each_released_template(family, tmp_path):
+    model, _ = RELEASED.write(tmp_path, Setup(family))
+    with started(model) as server:
+        assert {server.client.ask(request.encode()).status for request in ANSWERED_BY_ALL.values()} == {200}
 
 
 def test_any_other_running_server_gets_the_model_free_checks(check, tmp_path):

@@ -70,16 +70,47 @@ def test_what_breaks_the_contract_fails_once(server, requirement):
     assert {result.id.requirement for result in report.results if result.finding.faults} == {requirement}
 
 
-def test_a_model_that_the_suite_does_not_know_must_give_the_mean_level():
-    def with_medians(body):
-        reply = typesafe_server(body, reference("kev", "sparse"))
-        reply.body["model"] = "probe-kev.sparse"  # which a running server is not checked on
-        for answer in reply.body.get("answers", {}).values():
-            if answer["type"] == "score":
-                answer["score"] = answers.median_level(list(answer["probabilities"].values()))
-        return reply
+def unknown_model(change):
+    """A server with no probe that the suite would use. `change(request, reply)` may give another reply."""
 
-    report = check(with_medians, "--dialect", "typesafe", cases=["answer.score.*"])
-    assert [(str(each.id), each.finding.outcome) for each in report.results] == [
-        ("unknown/answer.score.own-replies", "fail")
-    ]
+    def answer(body):
+        reply = typesafe_server(body, reference("kev", "sparse"))
+        reply.body["model"] = "probe-kev.sparse"
+        return (reply.status == 200 and change(json.loads(body), reply.body)) or reply
+
+    return answer
+
+
+def with_medians(request, reply):
+    for answer in reply["answers"].values():
+        if answer["type"] == "score":
+            answer["score"] = answers.median_level(list(answer["probabilities"].values()))
+
+
+def with_float_counts(request, reply):
+    reply["usage"]["input_tokens"] *= 1.0
+
+
+def with_lower_keys(request, reply):
+    for answer in reply["answers"].values():
+        if answer["type"] == "choice":
+            answer["probabilities"] = {key.lower(): share for key, share in answer["probabilities"].items()}
+
+
+def without_arrays(request, reply):
+    return isinstance(request["state"], list) and Reply(422, {"detail": "no arrays"})
+
+
+@pytest.mark.parametrize(
+    ("change", "failing"),
+    [
+        (lambda request, reply: None, []),
+        (with_medians, ["answer.score.own-replies"]),
+        (with_float_counts, ["response.usage.typesafe-integers"]),
+        (with_lower_keys, ["response.shape.answered-by-all"]),
+        (without_arrays, ["request.state.answered-by-all"]),
+    ],
+)
+def test_a_model_that_the_suite_does_not_know_is_held_to_the_contract(change, failing):
+    report = check(unknown_model(change), "--dialect", "typesafe", cases=["answer.*", "re[qs]*"])
+    assert [each.id.case for each in report.results if each.finding.outcome != "pass"] == failing

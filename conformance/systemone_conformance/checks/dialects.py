@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.cases import case
-from systemone_fixtures.records import encode
+from systemone_fixtures.records import BASELINE, encode, golden
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
+from systemone_reference.families import FAMILIES
 
 from ..comparison import typesafe
-from ..comparison.replies import content_difference, error_message, faults_of_form, summary
+from ..comparison.replies import content_difference, error_message, faults_of_form, show, summary
 from ..core.checks import OWN, Setup
 from ..core.findings import FAIL, PASS, Finding, not_applicable
 from ..core.options import TYPESAFE
@@ -19,6 +20,7 @@ from ..oracle.answers import is_too_long
 from ..targets.llama.server import IMPLEMENTATION
 from .bench import Bench
 from .check import Check
+from .own_replies import STATE, about, ask
 
 FLAG = f"--dialect {TYPESAFE}"
 INVALID = {
@@ -37,6 +39,7 @@ LARGEST = {
 def typesafe_checks(setup: Setup) -> Iterator[Check]:
     for name, request in INVALID.items():
         yield Check("typesafe.errors", name, setup, partial(_invalid, request))
+    yield Check("response.usage", "typesafe-integers", setup, _counted_in_integers)
     for name, request in () if traits(setup.family).fixed_question else LARGEST.items():
         yield Check("typesafe.limits", name, setup, partial(_answered, request))
 
@@ -54,6 +57,18 @@ def _invalid(request: str, bench: Bench) -> Finding:
     return Finding(
         FAIL, "parsing", cause, expected=expected, got=summary(got), request=request, vague=got.status >= 500
     )
+
+
+def _counted_in_integers(bench: Bench) -> Finding:
+    """To a schema 5.0 is an integer, but not to a typed client."""
+    request = golden(bench.setup.family)[BASELINE].request if bench.setup.family in FAMILIES else about(STATE)
+    replies = ask(bench, request)
+    if isinstance(replies, Finding):
+        return replies
+    usage = replies[0].body["usage"]
+    if all(isinstance(usage[key], int) for key in ("input_tokens", "output_tokens")):
+        return Finding(PASS)
+    return Finding(FAIL, "answer", "a count of tokens is written as a float", got=show(usage), request=request)
 
 
 def _answered(request: str, bench: Bench) -> Finding:

@@ -25,8 +25,8 @@ from ..comparison.replies import (
     with_formulas_in_use,
 )
 from ..core.checks import Setup
-from ..core.findings import FAIL, PASS, Finding, worst
-from ..core.options import TYPESAFE
+from ..core.findings import FAIL, PASS, Finding, not_applicable, worst
+from ..core.options import MAKERS, TYPESAFE
 from .bench import Bench
 from .check import Check
 from .dialects import flagged
@@ -42,6 +42,17 @@ REFUSED_BY_ALL = {
     "request.type": case.asking(case.question("boolean")),
     "request.criteria": case.asking(case.question("choice", {})),
 }
+# In both dialects, and in every family that takes a question of the user's own.
+ANSWERED_BY_ALL = {
+    "request.json": case.body(STATE, questions=TEAM, unknown_field=1),
+    "request.state": about([{"from": "customer", "text": STATE}], TEAM),
+    "request.questions": about(STATE, {"Which team, café 7?": TEAM["team"], "a.b/c-d": TEAM["team"]}),
+    "request.instructions": case.body(STATE, case.choice("ab", {"task": "Which team?", "hints": ["Be fair."]})),
+    "request.criteria": case.body(
+        STATE, case.noul({"true": "Angry"}), case.choice({"a": {"does": ["mail"]}, "b": "B"})
+    ),
+    "response.shape": case.body(STATE, case.choice(["Billing", "billing", "caf\u00e9", "cafe\u0301", "a b"])),
+}
 
 
 def model_free_checks(setup: Setup) -> Iterator[Check]:
@@ -52,6 +63,8 @@ def model_free_checks(setup: Setup) -> Iterator[Check]:
         yield Check(requirement, "own-replies", setup, partial(_derived, requirement))
     for requirement, request in REFUSED_BY_ALL.items():
         yield Check(requirement, "refused-by-all", setup, partial(_refused, request))
+    for requirement, request in ANSWERED_BY_ALL.items():
+        yield Check(requirement, "answered-by-all", setup, partial(_answered, request))
     asked_otherwise = {name: {**each, "instructions": "Will it rain?"} for name, each in QUESTIONS.items()}
     for name, requests in {
         "state": map(about, STATES),
@@ -174,6 +187,20 @@ def _refused(request: str, bench: Bench) -> Finding:
     else:
         return Finding(PASS)
     return flagged(bench, fault) if got.status < 500 and typesafe.has_detail(got) else fault
+
+
+def _answered(request: str, bench: Bench) -> Finding:
+    if isinstance(plain := ask(bench, about(STATE)), Finding):
+        return plain
+    got = bench.send(request)
+    if isinstance(got, Finding):
+        return got
+    if 400 <= got.status < 500:
+        if bench.options.rules == MAKERS:
+            return not_applicable("requests that some makers' code refuses", summary(got))
+        cause = "refuses a request that every family answers"
+        return Finding(FAIL, "parsing", cause, got=summary(got), request=request)
+    return unanswered([request], [got]) or Finding(PASS)
 
 
 def _repeat(bench: Bench) -> Finding:

@@ -78,7 +78,7 @@ def _outline(request: str) -> Reply:
     """The questions and options that the answer must have."""
     answers = {}
     for name, question in json.loads(request)["questions"].items():
-        criteria = question.get("criteria", ())
+        criteria = () if question["type"] == "noul" else question["criteria"]
         keys = map(str, range(len(criteria))) if question["type"] == "score" else criteria
         answers[name] = {"type": question["type"], "probabilities": list(keys)}
     return Reply(200, {"answers": answers})
