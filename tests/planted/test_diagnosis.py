@@ -8,10 +8,10 @@ import pytest
 from faults import answering, reading, replying, varied
 from serving import findings
 from systemone_conformance.diagnosis import steps
-from systemone_conformance.diagnosis.variations import both, floats, prompts, rendered, with_engine
+from systemone_conformance.diagnosis.variations import both, floats, prompts, rendered, row, with_engine
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import probe_file
-from systemone_reference import Reply, respond
+from systemone_reference import Reply, respond, rules
 
 NOUL, CHOICE, SCORE = "answer.noul.plain-0", "layout.readout.plain-0", "calibration.bias.levels-3"
 ANOTHER_PROMPT = rendered(lambda text: text.replace("?", "!"))
@@ -159,6 +159,20 @@ def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not
     found = findings(tmp_path, fault, *(f"openjev/{case}" for case in cases))
     assert causes(found) == {"matches if floats keep 6 digits", steps.PROMPT.cause}
     assert found["openjev/invariant.json-text.generated"].follows
+
+
+def test_a_mistake_that_fits_only_where_a_wider_one_does_is_not_named_beside_it(tmp_path):
+    cases = ("clef/request.criteria.choice-yes-no", "clef/render.option-order.*", "clef/answer.choice.*")
+    found = findings(tmp_path, varied(row(order=rules.true_first)), *cases)
+    assert found[cases[0]].follows and causes(found) == {"matches if options are not sorted by key"}
+
+
+def test_refusals_that_differ_only_in_a_number_have_one_cause(tmp_path):
+    def refuse(body):
+        return Reply(400, {"error": {"code": 400, "message": f"no index {len(body)}", "type": "invalid_request_error"}})
+
+    found = findings(tmp_path, lambda load, setup: refuse, "kev/render.floats.[we]*")
+    assert len({finding.got for finding in found.values()}) > 1 and len(causes(found)) == 1
 
 
 def test_a_formula_that_one_answer_contradicts_is_not_named(tmp_path):

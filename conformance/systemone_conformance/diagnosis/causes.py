@@ -76,9 +76,9 @@ class Causes:
         return mistake in self._found or patient.is_predicted_by(variation)
 
 
-def would_fail(cause: str, model: Model, request: str) -> bool:
-    """Whether the mistake with this cause changes the reply to a request."""
-    mistake = next(mistake for mistake in MISTAKES if MATCHES + mistake.text == cause)
-    model = remembering(model)
-    right, reply = respond(model, encode(request)), attempt(mistake.variation, model, encode(request))
-    return reply is not None and content_difference(right, reply, Tolerance(BY_BACKEND["cpu"])) is not None
+def would_differ(model: Model, request: str, cause: str, other: str) -> bool:
+    """Whether the mistakes with these causes give different replies. An empty `other` stands for the right one."""
+    model, variations = remembering(model), {MATCHES + mistake.text: mistake.variation for mistake in MISTAKES}
+    before = attempt(variations[other], model, encode(request)) if other else respond(model, encode(request))
+    reply = attempt(variations[cause], model, encode(request))
+    return bool(before and reply and content_difference(before, reply, Tolerance(BY_BACKEND["cpu"])))

@@ -20,7 +20,7 @@ from ..core.checks import CheckId
 from ..core.findings import NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import cores
-from ..diagnosis.causes import would_fail
+from ..diagnosis.causes import would_differ
 from ..oracle.answers import Oracle
 from ..targets.survey import PROBES, Survey
 from .folding import folded
@@ -41,11 +41,12 @@ def execute(
     setups = {check.id: replace(check.setup, replica=None) for check in checks}
     with closing(Oracle(options, survey.revision.judged_by, survey.edition)) as oracle:
 
-        def fails_for(cause: str, check: CheckId, request: str) -> bool:
+        def differs(check: CheckId, request: str, cause: str, other: str) -> bool:
             setup = setups[check]
-            return setup.projector in (None, "both", "vision") and would_fail(cause, oracle.model(setup), request)
+            is_known = setup.projector in (None, "both", "vision")
+            return is_known and would_differ(oracle.model(setup), request, cause, other)
 
-        found = folded(found, fails_for)
+        found = folded(found, differs)
     return [found[check.id] for check in checks]
 
 

@@ -1,5 +1,6 @@
 """One mistake fails many checks, and most of them cannot tell why. They are given the cause that accounts for them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from ..diagnosis.causes import MATCHES
 WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
 FORMULAS = ("answer.score", "answer.confidence", "answer.choice")
 
-WouldFail = Callable[[str, CheckId, str], bool]  # whether the mistake with this cause changes a check's request's reply
+# Whether the mistakes with two causes give different replies to a check's request. No cause stands for no mistake.
+Differs = Callable[[CheckId, str, str, str], bool]
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class Cause:
         return cls(fault.stage, fault.cause, fault.blames, fault.flag)
 
 
-def folded(found: dict[CheckId, Finding], would_fail: WouldFail) -> dict[CheckId, Finding]:
-    faults: dict[str, list[Finding]] = {}
+def folded(found: dict[CheckId, Finding], differs: Differs) -> dict[CheckId, Finding]:
+    faults: dict[str, list[tuple[CheckId, Finding]]] = {}
     for check, finding in found.items():
-        faults.setdefault(check.family, []).extend(finding.faults if check.binding else ())
-    families = {family: _Family(own, would_fail) for family, own in faults.items()}
+        faults.setdefault(check.family, []).extend((check, fault) for fault in finding.faults if check.binding)
+    families = {family: _Family(own, differs) for family, own in faults.items()}
 
     def fold(check: CheckId, finding: Finding) -> Finding:
         first, *others = (families[check.family].fold(check, fault) for fault in finding.faults)
@@ -44,11 +46,16 @@ def folded(found: dict[CheckId, Finding], would_fail: WouldFail) -> dict[CheckId
 
 
 class _Family:
-    def __init__(self, faults: list[Finding], would_fail: WouldFail) -> None:
-        self._faults, self._would_fail = faults, would_fail
+    def __init__(self, seen: list[tuple[CheckId, Finding]], differs: Differs) -> None:
+        self._seen, self._differs = seen, differs
+        self._faults = faults = [fault for _, fault in seen]
         located = self._causes(_is_located)
         self._located = min(located, key=lambda each: WIDEST_FIRST.index(each.stage), default=None)
         self._named = self._causes(lambda fault: fault.cause.startswith(MATCHES))
+        # Two mistakes can agree on some requests, as "reversed" and "not sorted" do on two options.
+        for cause in reversed(self._named.copy()):
+            if any(self._covers(other, cause) for other in self._named if other != cause):
+                self._named.remove(cause)
         # Once a located fault is seen to reach the probes, it accounts for whatever their numbers seem to say.
         is_arithmetic = self._located is not None and self._located.stage in ("numerics", "server")
         self._reaches_probes = is_arithmetic and any(_is_vague(f) and part_of(f) == NUMBERS for f in faults)
@@ -61,19 +68,26 @@ class _Family:
         return replace(fault, **vars(cause), follows=True, diff=diff)
 
     def _account_for(self, check: CheckId, fault: Finding) -> Cause | None:
-        is_named, is_of_form = fault.cause.startswith(MATCHES), part_of(fault) == WIRE and bool(fault.blames)
+        is_named, is_of_form = Cause.of(fault) in self._named, part_of(fault) == WIRE and bool(fault.blames)
         if not is_named and not (is_of_form and not fault.vague) and not _is_arithmetic(fault):
             for cause in self._named:
-                if fault.request and self._would_fail(cause.cause, check, fault.request):
+                if fault.request and self._differs(check, fault.request, cause.cause, ""):
                     return cause
         if self._located and self._gives_way_to_located(fault) and self._located.blames != "replica.template":
             return self._located
         if fault.blames == "replica.template":  # a wrong prompt on the main probe too shows that Jinja may not be why
             return self._commonest(lambda other: other.cause == steps.PROMPT.cause and not other.vague)
         if not _is_vague(fault) or Cause.of(fault) == self._located:
-            return None
+            return self._commonest(lambda other: _wording(other) == _wording(fault)) if ": " in fault.cause else None
         return self._commonest(lambda other: not _is_vague(other) and _can_follow(fault, other)) or self._commonest(
             lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other)
+        )
+
+    def _covers(self, wider: Cause, cause: Cause) -> bool:
+        """Whether it makes the very same wrong reply to each request that was put down to `cause`."""
+        own = [(check, fault.request) for check, fault in self._seen if Cause.of(fault) == cause]
+        return all(
+            self._differs(*each, wider.cause, "") and not self._differs(*each, wider.cause, cause.cause) for each in own
         )
 
     def _gives_way_to_located(self, fault: Finding) -> bool:
@@ -90,6 +104,8 @@ class _Family:
     def _of_formula(self, fault: Finding) -> Cause | None:
         """A formula is named only if no answer in the family contradicts it."""
         kin = self._causes(lambda other: other.blames == fault.blames and not other.vague)
+        if fault.blames == "answer.choice":  # the order of the options decides a tie
+            kin += [cause for cause in self._named if cause.blames == "render.option-order" and fault.vague]
         unnamed = [cause for cause in kin if INSTEAD not in cause.cause]
         return next(iter(unnamed or (kin if fault.vague else [])), None)
 
@@ -115,6 +131,12 @@ def _can_follow(consequence: Finding, fault: Finding) -> bool:
     if part_of(consequence) == WIRE and not (consequence.blames or fault.blames) and part_of(fault) == WIRE:
         return consequence.flag == fault.flag  # both are wrong statuses
     return part_of(fault) == PROMPT or part_of(fault) == part_of(consequence) == NUMBERS
+
+
+def _wording(fault: Finding) -> tuple[str, ...]:
+    """A server's own message can have numbers that differ from one request to the next."""
+    ours, _, message = fault.cause.partition(": ")
+    return fault.stage, fault.blames, fault.flag, ours, re.sub(r"\d+", "", message)
 
 
 def _is_vague(fault: Finding) -> bool:
