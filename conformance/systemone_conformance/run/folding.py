@@ -52,6 +52,7 @@ class _Family:
         located = self._causes(_is_located)
         self._located = min(located, key=lambda each: WIDEST_FIRST.index(each.stage), default=None)
         self._named = self._causes(lambda fault: fault.cause.startswith(MATCHES))
+        self._commonest_by_wording = {_wording(cause): cause for cause in reversed(self._causes(lambda _: True))}
         # Two mistakes can agree on some requests, as "reversed" and "not sorted" do on two options.
         for cause in reversed(self._named.copy()):
             if any(self._covers(other, cause) for other in self._named if other != cause):
@@ -78,7 +79,7 @@ class _Family:
         if fault.blames == "replica.template":  # a wrong prompt on the main probe too shows that Jinja may not be why
             return self._commonest(lambda other: other.cause == steps.PROMPT.cause and not other.vague)
         if not _is_vague(fault) or Cause.of(fault) == self._located:
-            return self._commonest(lambda other: _wording(other) == _wording(fault)) if ": " in fault.cause else None
+            return self._commonest_by_wording[_wording(Cause.of(fault))] if ": " in fault.cause else None
         return self._commonest(lambda other: not _is_vague(other) and _can_follow(fault, other)) or self._commonest(
             lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other)
         )
@@ -133,10 +134,10 @@ def _can_follow(consequence: Finding, fault: Finding) -> bool:
     return part_of(fault) == PROMPT or part_of(fault) == part_of(consequence) == NUMBERS
 
 
-def _wording(fault: Finding) -> tuple[str, ...]:
+def _wording(cause: Cause) -> tuple[str, ...]:
     """A server's own message can have numbers that differ from one request to the next."""
-    ours, _, message = fault.cause.partition(": ")
-    return fault.stage, fault.blames, fault.flag, ours, re.sub(r"\d+", "", message)
+    ours, _, message = cause.cause.partition(": ")
+    return cause.stage, cause.blames, cause.flag, ours, re.sub(r"\d+", "", message)
 
 
 def _is_vague(fault: Finding) -> bool:
