@@ -221,3 +221,21 @@ def test_require_gpu_needs_the_arithmetic_to_run_there(on_probes, on_replicas, v
     report = run()
     assert report.verdict == "pass" and ("what fell back to the CPU" in report.unchecked) == (verdict != "pass")
     assert "flash attention ran on CUDA0" in dict(about(report))["computed"]
+
+
+def test_a_kernel_that_only_large_matrices_reach_is_named_with_their_size(tmp_path):
+    def is_reached(setup, prompt):
+        return setup.replica.width > 2000 and len(prompt.tokens) > 30 and not setup.on_cpu
+
+    finding = only_finding(tmp_path, garbled(is_reached), "vllm-decision2/replica.graph.width-2048", ON_CUDA)
+    assert (finding.outcome, finding.stage) == ("fail", "numerics")
+    assert finding.cause.endswith("from 31 tokens on (seen only with a model that is 2,048 wide), on CUDA0 only")
+
+
+@pytest.mark.parametrize(
+    ("backend", "all_types", "tried"),
+    [("cpu", False, False), ("cpu", True, True), ("cuda", False, True), ("unknown", False, True)],
+)
+def test_only_a_cpu_is_spared_the_stretched_replicas(backend, all_types, tried):
+    names = {check.id.name for check in replica_checks("kev", Options(all_types=all_types), Build(backend=backend))}
+    assert ({"tall-q8_0", "large-q4_k", "width-5120"} <= names) == tried

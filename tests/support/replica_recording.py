@@ -12,12 +12,13 @@ from systemone_reference.families import FAMILIES, LATEST
 
 
 def leading_trials(family):
-    """Those that it runs for every family in a whole check. Any other is answered by the engine when it is asked."""
+    """Those that it runs for every family in a whole check of a CPU. The engine answers any other when it is asked."""
     leaders = {}
     for name in FAMILIES:
         for trial in trials_of(name).values():
             leaders.setdefault((trial.id, trial.subject), trial)
-    return [trial for trial in leaders.values() if trial.setup.family == family and trial.requirement != MEDIA]
+    own = [trial for trial in leaders.values() if trial.setup.family == family]
+    return [trial for trial in own if trial.requirement != MEDIA and not trial.replica.stretched]
 
 
 def as_record(name, answer, digits):

@@ -64,10 +64,11 @@ class Locator:
     def _in_graph(self, trial: Trial, seen: Measurement, probe: Finding) -> Diagnosis:
         ask, only_with = self._ask, trial.only_with and f"(seen only with {trial.only_with})"
         if trial.replica.weights != "F32":
-            weights, trial = trial.replica.weights, replace(trial, setup=changed(trial.setup, weights="F32"))
-            if not (in_f32 := ask.again(trial)) or not in_f32.is_wrong:
-                return places.numerics(f"right in F32, wrong in {weights}", only_with)
-            seen = in_f32
+            unquantized = replace(trial, setup=changed(trial.setup, weights="F32"))
+            if not (in_f32 := ask.again(unquantized)) or not in_f32.is_wrong:
+                found = f"right in F32, wrong in {trial.replica.weights}"
+                return places.numerics(found, ask.lengths(trial, seen), only_with)
+            trial, seen = unquantized, in_f32
         parts = places.faulty_parts(ask, trial, seen)
         # A wrong prompt fails a probe and a replica alike, and so do scores that are read at the wrong labels.
         if (

@@ -26,6 +26,11 @@ LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
 
+# CUDA fuses a feed-forward network's products only if their tiles fill all of the GPU's multiprocessors.
+TALL = (256, 17408)
+# For 9 to 16 tokens, it has a kernel for rows of 2,048 weights or more, with 32 rows for each multiprocessor.
+LARGE, WITH_A_KERNEL_FOR_LARGE = (2048, 6144), ("Q3_K", "Q4_K", "Q5_K", "IQ3_S", "IQ4_NL", "IQ4_XS")
+
 
 def plain(settings: Settings) -> Settings:
     """With nothing in attention that rounds."""
@@ -83,7 +88,7 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, 
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
     base = replace(base, replica=Replica(seed=seed))
     trials = [*_weights(base, all_types), *_graph(base), *_attention(base, all_types), *_scheduling(base)]
-    return {trial.id: trial for trial in [*trials, *_media(base)]}
+    return {trial.id: trial for trial in [*trials, *_media(base), *_stretched(base, all_types)]}
 
 
 def changed(setup: Setup, **fields: object) -> Setup:
@@ -92,10 +97,14 @@ def changed(setup: Setup, **fields: object) -> Setup:
     return replace(setup, replica=replace(setup.replica, **fields))  # type: ignore[arg-type]
 
 
+def _weight_types(family: str, all_types: bool) -> list[str]:
+    return list(dict.fromkeys([*COMMON, *LINEAGES[family].more_types, *(OTHERS if all_types else ())]))
+
+
 def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
     trial = partial(Trial, WEIGHTS, subject=lineage.products)
-    for kind in dict.fromkeys([*COMMON, *lineage.more_types, *(OTHERS if all_types else ())]):
+    for kind in _weight_types(base.family, all_types):
         subject = lineage.products if kind in BLOCKS else lineage.architecture
         on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
         setup = changed(base, weights=kind)
@@ -107,6 +116,26 @@ def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     yield trial(
         "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
     )
+
+
+def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
+    """A GPU has kernels that only matrices as large as a released model's are given to."""
+    lineage = LINEAGES[base.family]
+
+    def product(shape: str, widths: tuple[int, int], kind: str, asked: Series) -> Trial:
+        setup, simpler = changed(base, weights=kind, stretched=widths), (f"{WEIGHTS}.{kind.lower()}", LONG[0])
+        what = "matrices of {:,} by {:,} weights".format(*widths)
+        return Trial(
+            WEIGHTS, f"{shape}-{kind.lower()}", setup, asked, lineage.products, simpler=simpler, only_with=what
+        )
+
+    for kind in _weight_types(base.family, all_types):
+        yield product("tall", TALL, kind, series.every_tiling)
+        if kind in WITH_A_KERNEL_FOR_LARGE and lineage.widths:
+            yield product("large", LARGE, kind, series.few_lengths)
+    for width in lineage.widths:
+        setup, what = changed(base, stretched=(width, 256)), f"a model that is {width:,} wide"
+        yield Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,), only_with=what)
 
 
 def _graph(base: Setup) -> Iterator[Trial]:
