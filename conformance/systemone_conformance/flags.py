@@ -128,7 +128,11 @@ def check_flags(command: F) -> F:
         click.option(
             "--no-replicas", is_flag=True, help="Check only the endpoint's logic, not the model's arithmetic."
         ),
-        click.option("--all-types", is_flag=True, help="Also check the less common types of weights and KV cache."),
+        click.option(
+            "--all-types",
+            is_flag=True,
+            help="Also check the less common types of weights and KV cache, and on a CPU the largest matrices.",
+        ),
         file_option("--model", "Check on this GGUF instead of the probe models."),
         file_option("--mmproj", "Its projector."),
         _text("--requests", "FILE", "Your own requests, for --model. - is standard input."),
