@@ -50,6 +50,8 @@ class LlamaTarget:
         words, own = self._words(launch), self._variables(launch)
         unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
         environment = {name: value for name, value in self.inner.environment.items() if name not in unwanted} | own
+        if launch.setup:  # huge pages save hundreds of short-lived servers most of their page faults
+            environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         started = replace(self.inner, words=words, environment=environment).start(launch)
         if isinstance(started, NotStarted):
             return log.with_its_reason(started)
