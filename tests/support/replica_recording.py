@@ -18,7 +18,7 @@ def leading_trials(family):
         for trial in trials_of(name).values():
             leaders.setdefault((trial.id, trial.subject), trial)
     own = [trial for trial in leaders.values() if trial.setup.family == family]
-    return [trial for trial in own if trial.requirement != MEDIA and not trial.replica.stretched]
+    return [trial for trial in own if trial.requirement != MEDIA and not trial.for_gpus]
 
 
 def as_record(name, answer, digits):

@@ -18,7 +18,7 @@ SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 def replica_checks(family: str, options: Options, build: Build) -> Iterator[Check]:
     for trial in trials_of(family, options.seed, options.all_types).values():
-        is_for_gpus = trial.replica.stretched and not options.all_types
+        is_for_gpus = trial.for_gpus and not options.all_types
         if not (build.on_device and "threads" in trial.varies) and not (build.backend == "cpu" and is_for_gpus):
             run = partial(_run, trial)
             subject = (build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject

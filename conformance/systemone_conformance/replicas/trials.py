@@ -26,6 +26,12 @@ LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
 
+# Rows this long are divided among as many warps as a released model's.
+LONG_ROWS = (1024, 1792)
+# ModernBERT's rows are no multiple of 128, so its files fall back to the types with short blocks.
+UNEVEN_ROWS = (1024, 1856)
+# For a single token, such as the last one's scores, CUDA has another kernel for rows as long as these.
+BROAD = 4096
 # CUDA fuses a feed-forward network's products only if their tiles fill all of the GPU's multiprocessors.
 TALL = (256, 17408)
 # For 9 to 16 tokens, it has a kernel for rows of 2,048 weights or more, with 32 rows for each multiprocessor.
@@ -55,6 +61,7 @@ class Trial:
     simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
     only_with: str = ""  # what it adds to those, in a report's words
     subject_on_a_cpu: str = ""  # where more families share it there
+    for_gpus: bool = False  # a CPU has no kernel that only this reaches
 
     @property
     def id(self) -> str:
@@ -88,7 +95,8 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, 
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
     base = replace(base, replica=Replica(seed=seed))
     trials = [*_weights(base, all_types), *_graph(base), *_attention(base, all_types), *_scheduling(base)]
-    return {trial.id: trial for trial in [*trials, *_media(base), *_stretched(base, all_types)]}
+    for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, all_types), *_attention_tiles(base))]
+    return {trial.id: trial for trial in [*trials, *_media(base), *for_gpus]}
 
 
 def changed(setup: Setup, **fields: object) -> Setup:
@@ -130,12 +138,24 @@ def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
         )
 
     for kind in _weight_types(base.family, all_types):
-        yield product("tall", TALL, kind, series.every_tiling)
+        is_uneven = lineage.more_types and kind in BLOCKS and UNEVEN_ROWS[1] % BLOCKS[kind].weights == 0
+        yield product("tiles", UNEVEN_ROWS if is_uneven else LONG_ROWS, kind, series.every_tile)
+        yield product("tall", TALL, kind, series.filling_a_gpu)
+        if kind in BLOCKS and lineage.widths:
+            yield product("broad", (min(BROAD, max(lineage.widths)), 256), kind, series.few_tokens)
         if kind in WITH_A_KERNEL_FOR_LARGE and lineage.widths:
             yield product("large", LARGE, kind, series.few_lengths)
     for width in lineage.widths:
         setup, what = changed(base, stretched=(width, 256)), f"a model that is {width:,} wide"
         yield Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,), only_with=what)
+
+
+def _attention_tiles(base: Setup) -> Iterator[Trial]:
+    """A GPU's flash attention has a kernel for each number of tokens and of heads on a key."""
+    for size in ("full", "wide"):
+        setup, subject = replace(changed(base, size=size), settings=USUAL), LINEAGES[base.family].blocks
+        simpler = (SERVED, LONG[1], f"{WEIGHTS}.wide")
+        yield Trial(ATTENTION, f"tiles-{size}", setup, series.every_attention_tile, subject, simpler=simpler)
 
 
 def _graph(base: Setup) -> Iterator[Trial]:
