@@ -131,7 +131,7 @@ def check_flags(command: F) -> F:
         click.option(
             "--all-types",
             is_flag=True,
-            help="Also check the less common types of weights and KV cache, and on a CPU the largest matrices.",
+            help="Also check the less common types of weights and KV cache, and on a CPU the trials for GPUs.",
         ),
         file_option("--model", "Check on this GGUF instead of the probe models."),
         file_option("--mmproj", "Its projector."),
