@@ -33,7 +33,13 @@ CORE_MINUTES = {SERVER: 24, LIBRARIES: 10}  # to compile each for the CPU
 STEP = re.compile(rb"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja counts files, make gives a percentage
 
 # Only ggml does arithmetic, so it alone is worth the time of a full optimisation.
-OPTIMISE_GGML = "add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O3>)\n"
+# GCC 12.2 takes most of AMX's tile configuration for dead stores, and a quantized product then dies of SIGILL.
+OPTIMISE_GGML = """\
+add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O3>)
+if(SYSTEMONE_AMX)
+    add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-tree-dse;-fno-dse>")
+endif()
+"""
 
 
 def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None, flags: Sequence[str] = ()) -> Path:
@@ -44,6 +50,7 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
             raise CannotRun(f"{source} is not a llama.cpp tree: --source takes the folder above tools/server")
     defines = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
     defines += cuda_defines(defines) if backend == "cuda" else []
+    defines += ["-DSYSTEMONE_AMX=ON"] if any("amx_tile" in line for line in _processor_features()) else []
     folder = _folder(backend, source, defines)
     stamp = folder / f"{target}.built"
     # The user's own tree can change, so its build tool decides what is left to do.
@@ -75,11 +82,14 @@ def _offer_libraries(binaries: Path) -> None:
             scratch.symlink_to(binaries)
 
 
+def _processor_features() -> list[str]:
+    info = Path("/proc/cpuinfo")
+    return re.findall(r"^(?:flags|Features).*", info.read_text(), re.M)[:1] if info.exists() else []
+
+
 def _folder(backend: str, source: Path | None, defines: Sequence[str]) -> Path:
     # ggml is compiled for this processor, so a cache that moves to another one must not be reused.
-    info = Path("/proc/cpuinfo")
-    features = re.findall(r"^(?:flags|Features).*", info.read_text(), re.M)[:1] if info.exists() else []
-    key = hashlib.sha256(repr((str(source), defines, platform.machine(), features)).encode()).hexdigest()
+    key = hashlib.sha256(repr((str(source), defines, platform.machine(), _processor_features())).encode()).hexdigest()
     return cache_folder("build") / f"{'own' if source else COMMIT}-{backend}-{key[:8]}"
 
 
