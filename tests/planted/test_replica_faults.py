@@ -66,6 +66,16 @@ def test_a_kernel_is_named_by_its_type_size_and_device(tmp_path):
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
+def test_a_server_that_dies_on_loading_a_type_is_given_no_length(tmp_path):
+    def fault(load, setup):
+        if setup.replica and setup.replica.weights == "Q8_0":
+            return NotStarted("crashed", "it was killed by signal 4", "", "")
+        return right(load, setup)
+
+    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q8_0")
+    assert finding.cause.endswith("wrong in Q8_0: a valid model is not loaded: it was killed by signal 4")
+
+
 def test_a_wrong_epsilon_is_named(tmp_path):
     """Other faults in a graph are planted in the real server, with --override-kv."""
     fault = with_setting("attention.layer_norm_rms_epsilon", 1.5e-5)

@@ -51,6 +51,8 @@ class Inquiry:
 
     def lengths(self, trial: Trial, seen: Measurement) -> str:
         """In words. Where the right lengths lie below the wrong ones, fresh prompts narrow down the first wrong one."""
+        if seen.trouble and not seen.trouble.request:  # the server did not even start
+            return ""
         if seen.troubled:
             return f"at {words.tokens(seen.troubled.length)}" if seen.troubled.length else f"for {seen.troubled.what}"
         wrong, right = seen.lengths()
