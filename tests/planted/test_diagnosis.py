@@ -6,19 +6,18 @@ from functools import partial
 
 import pytest
 from faults import answering, reading, replying, varied
-from serving import findings
 from systemone_conformance.diagnosis import steps
 from systemone_conformance.diagnosis.variations import both, floats, prompts, rendered, row, with_engine
 from systemone_fixtures.engine import NumpyEngine
 from systemone_fixtures.probes.catalogue import probe_file
-from systemone_reference import Reply, respond, rules
+from systemone_reference import Reply, answers, respond, rules
 
 NOUL, CHOICE, SCORE = "answer.noul.plain-0", "layout.readout.plain-0", "calibration.bias.levels-3"
 ANOTHER_PROMPT = rendered(lambda text: text.replace("?", "!"))
 
 
-def only(folder, fault, check, **options):
-    (finding,) = findings(folder, fault, check, **options).values()
+def only(findings, fault, check, **options):
+    (finding,) = findings(fault, check, **options).values()
     assert finding.outcome == "fail"
     return finding
 
@@ -49,36 +48,36 @@ def scores(change):
 
 
 @pytest.mark.parametrize("case", [f"openjev/{NOUL}", f"kev/{SCORE}"])
-def test_a_prompt_is_read_back_from_replies_of_two_decimals(case, tmp_path):
-    finding = only(tmp_path, rounded(2, ANOTHER_PROMPT), case)
+def test_a_prompt_is_read_back_from_replies_of_two_decimals(case, findings):
+    finding = only(findings, rounded(2, ANOTHER_PROMPT), case)
     _, right, got = finding.diff.split("\n")
     assert (
         finding.cause == steps.PROMPT.cause and got.split()[1] == right.split()[1].replace("?", "!") != right.split()[1]
     )
 
 
-def test_a_prompt_is_read_back_through_noise(tmp_path):
+def test_a_prompt_is_read_back_through_noise(findings):
     chance = random.Random(0)
     noisy = scores(lambda row: [each + chance.uniform(-0.12, 0.12) for each in row])
-    finding = only(tmp_path, varied(both(rendered(lambda text: text + "x"), noisy)), f"openjev/{NOUL}", reads_back=True)
+    finding = only(findings, varied(both(rendered(lambda text: text + "x"), noisy)), f"openjev/{NOUL}", reads_back=True)
     assert finding.diff.endswith(">x'")
 
 
-def test_a_wrong_prompt_does_not_hide_a_wrong_temperature(tmp_path):
-    finding = only(tmp_path, varied(both(ANOTHER_PROMPT, hotter)), f"openjev/{NOUL}")
+def test_a_wrong_prompt_does_not_hide_a_wrong_temperature(findings):
+    finding = only(findings, varied(both(ANOTHER_PROMPT, hotter)), f"openjev/{NOUL}")
     assert [fault.stage for fault in finding.faults] == ["rendering", "calibration"]
 
 
-def test_rounding_and_a_wrong_temperature_are_two_causes(tmp_path):
-    found = findings(tmp_path, rounded(4, hotter), "openjev/calibration.temperature.choice-[25]", f"openjev/{SCORE}")
+def test_rounding_and_a_wrong_temperature_are_two_causes(findings):
+    found = findings(rounded(4, hotter), "openjev/calibration.temperature.choice-[25]", f"openjev/{SCORE}")
     assert causes(found) == {"the numbers are rounded to 4 decimals", "scores are right, but the temperature is wrong"}
 
 
-def test_a_missing_field_does_not_hide_wrong_numbers(tmp_path):
+def test_a_missing_field_does_not_hide_wrong_numbers(findings):
     def fault(load, setup):
         return replying(lambda body: body.pop("model") and None)(lambda: hotter(load()), setup)
 
-    assert [each.blames for each in only(tmp_path, fault, f"openjev/{CHOICE}").faults] == [
+    assert [each.blames for each in only(findings, fault, f"openjev/{CHOICE}").faults] == [
         "calibration.temperature",
         "response.shape",
     ]
@@ -117,13 +116,13 @@ def shifted_biases(model):
     ],
     ids=["forward pass", "readout", "calibration", "answer", "prompt"],
 )
-def test_one_free_number_is_placed_at_its_step_and_not_taken_for_a_temperature(fault, check, step, tmp_path):
-    finding = only(tmp_path, fault, check, reads_back=True)
+def test_one_free_number_is_placed_at_its_step_and_not_taken_for_a_temperature(fault, check, step, findings):
+    finding = only(findings, fault, check, reads_back=True)
     assert [(each.stage, each.cause) for each in finding.faults] == [(step.stage, step.cause)]
 
 
 @pytest.mark.parametrize("seconds", [60, 0], ids=["read whole", "read in part"])
-def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, tmp_path):
+def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, findings):
     def unmerged(model):
         def tokenize(text, special=True):
             pieces = [(token, model.engine.spell([token])) for token in model.engine.tokenize(text, special)]
@@ -131,18 +130,18 @@ def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, tmp_pa
 
         return with_engine(model, tokenize=tokenize)
 
-    finding = only(tmp_path, varied(unmerged), "openjev/render.integers.past-float", reads_back=True, seconds=seconds)
+    finding = only(findings, varied(unmerged), "openjev/render.integers.past-float", reads_back=True, seconds=seconds)
     _, right, got = finding.diff.split("\n")
     assert finding.cause == steps.TOKENS.cause and "'9' '00' '7'" in right and "'9' '0' '0' '7'" in got
 
 
-def test_numbers_that_no_softmax_gives_are_not_taken_for_a_wrong_readout(tmp_path):
+def test_numbers_that_no_softmax_gives_are_not_taken_for_a_wrong_readout(findings):
     fault = answering("probabilities", lambda answer: {key: p + 0.2 for key, p in answer["probabilities"].items()})
-    found = findings(tmp_path, fault, f"openjev/{CHOICE}", reads_back=True)
+    found = findings(fault, f"openjev/{CHOICE}", reads_back=True)
     assert causes(found) == {"probabilities do not sum to 1"}
 
 
-def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves_out(tmp_path):
+def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves_out(findings):
     starts = []
 
     def fault(load, setup):
@@ -150,40 +149,56 @@ def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves
         is_worn = not setup.reader and not any(each.reader for each in starts)
         return partial(respond, scores(lambda row: [each**2 for each in row])(load()) if is_worn else load())
 
-    assert only(tmp_path, fault, f"openjev/{CHOICE}", reads_back=True).cause == steps.AFTER_OTHERS.cause
+    assert only(findings, fault, f"openjev/{CHOICE}", reads_back=True).cause == steps.AFTER_OTHERS.cause
 
 
-def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(tmp_path):
+def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(findings):
     fault = varied(both(floats("{:g}".format), rendered(lambda text: text.replace("noul?", "noul!"))))
     cases = ("render.floats.[pw]*", "invariant.json-text.*", NOUL)
-    found = findings(tmp_path, fault, *(f"openjev/{case}" for case in cases))
+    found = findings(fault, *(f"openjev/{case}" for case in cases))
     assert causes(found) == {"matches if floats keep 6 digits", steps.PROMPT.cause}
     assert found["openjev/invariant.json-text.generated"].follows
 
 
-def test_a_mistake_that_fits_only_where_a_wider_one_does_is_not_named_beside_it(tmp_path):
+def test_a_mistake_that_fits_only_where_a_wider_one_does_is_not_named_beside_it(findings):
     cases = ("clef/request.criteria.choice-yes-no", "clef/render.option-order.*", "clef/answer.choice.*")
-    found = findings(tmp_path, varied(row(order=rules.true_first)), *cases)
+    found = findings(varied(row(order=rules.true_first)), *cases)
     assert found[cases[0]].follows and causes(found) == {"matches if options are not sorted by key"}
 
 
-def test_refusals_that_differ_only_in_a_number_have_one_cause(tmp_path):
+def test_refusals_that_differ_only_in_a_number_have_one_cause(findings):
     def refuse(body):
         return Reply(400, {"error": {"code": 400, "message": f"no index {len(body)}", "type": "invalid_request_error"}})
 
-    found = findings(tmp_path, lambda load, setup: refuse, "kev/render.floats.[we]*")
+    found = findings(lambda load, setup: refuse, "kev/render.floats.[we]*")
     assert len({finding.got for finding in found.values()}) > 1 and len(causes(found)) == 1
 
 
-def test_a_formula_that_one_answer_contradicts_is_not_named(tmp_path):
+def test_a_formula_that_one_answer_contradicts_is_not_named(findings):
     def confidence(answer):
         return max(answer["probabilities"].values()) if answer["type"] == "score" else 0.5
 
-    found = findings(tmp_path, answering("confidence", confidence), f"openjev/{SCORE}", f"openjev/{CHOICE}")
+    found = findings(answering("confidence", confidence), f"openjev/{SCORE}", f"openjev/{CHOICE}")
     assert causes(found) == {"confidence is not the family's formula"}
 
 
-def test_where_the_prompt_cannot_be_read_the_right_one_is_printed(tmp_path):
+def test_where_the_prompt_cannot_be_read_the_right_one_is_printed(findings):
     fault = varied(rendered(lambda text: text + "x"))
-    finding = only(tmp_path, fault, "openjev/request.criteria.choice-one", reads_back=True)
+    finding = only(findings, fault, "openjev/request.criteria.choice-one", reads_back=True)
     assert finding.diff.startswith("the server's prompt was not read\nreference 's|choice?q;")
+
+
+@pytest.mark.parametrize(
+    ("family", "fault"),
+    [
+        ("lev", varied(floats("{:g}".format))),
+        ("kev", varied(hotter)),
+        ("laya", varied(rendered(lambda text: "x" + text))),
+        ("openjev", without_rope_scaling),
+        ("nimble", rounded(3, row(score=answers.median_level))),
+    ],
+    ids=["floats", "temperature", "prompt", "forward pass", "rounding and formula"],
+)
+def test_a_mistake_that_fails_many_checks_has_few_causes(family, fault, findings):
+    cases = ("render.floats.[dps]*", "layout.readout.*", "answer.*", "invariant.*", "state.repeat.*")
+    assert 1 <= len(causes(findings(fault, *(f"{family}/{case}" for case in cases)))) <= 2

@@ -5,7 +5,6 @@ import random
 import pytest
 from faults import FAULTS, answering, right, varied
 from hypothesis import strategies as st
-from serving import findings
 from systemone_conformance.checks.bench import Bench
 from systemone_conformance.checks.search import search
 from systemone_conformance.core.findings import Finding
@@ -27,8 +26,8 @@ ELSEWHERE = {
 
 
 @pytest.mark.parametrize(("check", "fault", "stage", "words"), FAULTS, ids=[fault[0] for fault in FAULTS])
-def test_a_planted_fault_fails_its_requirement_with_the_right_diagnosis(check, fault, stage, words, tmp_path):
-    (finding,) = findings(tmp_path, fault, check).values()
+def test_a_planted_fault_fails_its_requirement_with_the_right_diagnosis(check, fault, stage, words, findings):
+    (finding,) = findings(fault, check).values()
     assert (finding.outcome, finding.stage) == ("fail", stage), finding
     assert words in f"{finding.cause}; {finding.detail}"
 
@@ -39,24 +38,23 @@ def test_every_must_has_a_planted_fault():
 
 
 @pytest.mark.parametrize("family", ["kev", "h2o-lightning"])
-def test_a_server_without_the_known_divergences_passes_them(family, tmp_path):
+def test_a_server_without_the_known_divergences_passes_them(family, findings):
     cases = [f"{family}/{name}.*" for name in ("render.floats", "render.integers", "render.whitespace", "request.type")]
-    assert {finding.outcome for finding in findings(tmp_path, right, *cases).values()} == {"pass"}
+    assert {finding.outcome for finding in findings(right, *cases).values()} == {"pass"}
 
 
-def test_a_known_divergence_does_not_hide_another_fault(tmp_path):
+def test_a_known_divergence_does_not_hide_another_fault(findings):
     pinned = floats(lambda x: "77.13271400000001")
     other = floats(lambda x: "77.13271400000002")
     outcomes = [
-        findings(tmp_path, varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome
-        for each in (pinned, other)
+        findings(varied(each), "kev/render.floats.not-shortest").popitem()[1].outcome for each in (pinned, other)
     ]
     assert outcomes == ["known", "fail"]
 
 
-def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(tmp_path):
+def test_a_failing_property_is_shrunk_to_a_request_that_the_reference_takes(findings):
     fault = varied(rendered(lambda text: text.replace("true", "True")))
-    (finding,) = findings(tmp_path, fault, "openjev/render.json.generated", examples=200).values()
+    (finding,) = findings(fault, "openjev/render.json.generated", examples=200).values()
     assert finding.outcome == "fail"
     assert "true" in decide(reference("openjev"), finding.request).prompts[0].text
     assert len(finding.request) < 200
@@ -74,39 +72,37 @@ def noisy(size):
 
 
 @pytest.mark.parametrize(("size", "outcomes"), [(0.004, {"pass"}), (0.03, {"not-judged"}), (0.5, {"fail"})])
-def test_noise_is_allowed_for_then_not_judged_then_failed(size, outcomes, tmp_path):
-    found = {finding.outcome for finding in findings(tmp_path, noisy(size), "openjev/render.json.[oah]*").values()}
+def test_noise_is_allowed_for_then_not_judged_then_failed(size, outcomes, findings):
+    found = {finding.outcome for finding in findings(noisy(size), "openjev/render.json.[oah]*").values()}
     assert found - {"pass"} == outcomes - {"pass"}
 
 
-def test_a_fault_on_the_device_alone_is_called_that(tmp_path):
+def test_a_fault_on_the_device_alone_is_called_that(findings):
     def fault(load, setup):
         return (right if setup.on_cpu else noisy(0.5))(load, setup)
 
     build = Build(backend="cuda", device="Test GPU")
-    (finding,) = findings(
-        tmp_path, fault, "openjev/render.text.sentence", description=Description(build=build)
-    ).values()
+    (finding,) = findings(fault, "openjev/render.text.sentence", description=Description(build=build)).values()
     assert (finding.stage, finding.cause) == ("numerics", "the same build is right on the CPU, and wrong on Test GPU")
 
 
-def test_derived_values_are_exact_on_any_backend(tmp_path):
+def test_derived_values_are_exact_on_any_backend(findings):
     fault = answering("confidence", lambda answer: answer["confidence"] + 1e-7)
     (finding,) = findings(
-        tmp_path, fault, "openjev/answer.confidence.spread", description=Description(build=Build(backend="cuda"))
+        fault, "openjev/answer.confidence.spread", description=Description(build=Build(backend="cuda"))
     ).values()
     assert (finding.outcome, finding.blames) == ("fail", "answer.confidence")
 
 
-def test_a_diagnosis_that_breaks_changes_no_outcome(tmp_path, monkeypatch):
+def test_a_diagnosis_that_breaks_changes_no_outcome(findings, monkeypatch):
     monkeypatch.setattr(Doctor, "explain", lambda *_: 1 / 0)
-    (finding,) = findings(tmp_path, noisy(0.5), "openjev/render.text.sentence").values()
+    (finding,) = findings(noisy(0.5), "openjev/render.text.sentence").values()
     assert finding.outcome == "fail" and "ZeroDivisionError" in finding.log
 
 
-def test_an_error_in_the_suite_is_never_a_pass(tmp_path, monkeypatch):
+def test_an_error_in_the_suite_is_never_a_pass(findings, monkeypatch):
     monkeypatch.setattr(Bench, "send", lambda *_: 1 / 0)
-    (finding,) = findings(tmp_path, right, "openjev/render.text.sentence").values()
+    (finding,) = findings(right, "openjev/render.text.sentence").values()
     assert (finding.outcome, finding.cause) == ("not-judged", "an error in the suite itself; please report it")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from faults import right, varied
 from real_server import check_here
-from serving import LIKE_LLAMA, Planted, Served, findings
+from serving import LIKE_LLAMA, Planted, Served
 from systemone_conformance.checks.replicas import replica_checks
 from systemone_conformance.core.checks import Settings
 from systemone_conformance.core.errors import CannotRun
@@ -51,40 +51,40 @@ def with_setting(key, value):
     return fault
 
 
-def only_finding(folder, fault, check, description=LIKE_LLAMA):
-    (finding,) = findings(folder, fault, check, description=description).values()
+def only_finding(findings, fault, check, description=LIKE_LLAMA):
+    (finding,) = findings(fault, check, description=description).values()
     return finding
 
 
-def test_a_kernel_is_named_by_its_type_size_and_device(tmp_path):
+def test_a_kernel_is_named_by_its_type_size_and_device(findings):
     fault = garbled(
         lambda setup, prompt: setup.replica.weights == "Q4_K" and len(prompt.tokens) >= 32 > 99 * setup.on_cpu
     )
-    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q4_k", ON_CUDA)
+    finding = only_finding(findings, fault, "lfm2-d1/replica.weights.q4_k", ON_CUDA)
     assert (finding.outcome, finding.stage) == ("fail", "numerics")
     assert finding.cause.startswith("right in F32, F16, BF16, Q8_0, ")
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
-def test_a_server_that_dies_on_loading_a_type_is_given_no_length(tmp_path):
+def test_a_server_that_dies_on_loading_a_type_is_given_no_length(findings):
     def fault(load, setup):
         if setup.replica and setup.replica.weights == "Q8_0":
             return NotStarted("crashed", "it was killed by signal 4", "", "")
         return right(load, setup)
 
-    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q8_0")
+    finding = only_finding(findings, fault, "lfm2-d1/replica.weights.q8_0")
     assert finding.cause.endswith("wrong in Q8_0: a valid model is not loaded: it was killed by signal 4")
 
 
-def test_a_wrong_epsilon_is_named(tmp_path):
+def test_a_wrong_epsilon_is_named(findings):
     """Other faults in a graph are planted in the real server, with --override-kv."""
     fault = with_setting("attention.layer_norm_rms_epsilon", 1.5e-5)
-    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.graph.faint")
+    finding = only_finding(findings, fault, "lfm2-d1/replica.graph.faint")
     assert (finding.outcome, finding.stage) == ("fail", "numerics") and "a norm's epsilon" in finding.cause, finding
 
 
 @pytest.mark.parametrize(("lasting", "outcome"), [(False, "pass"), (True, "fail")])
-def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, tmp_path):
+def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, findings):
     def fault(load, setup):
         model, hits = load(), []
 
@@ -96,12 +96,12 @@ def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, tmp_path):
 
         return partial(respond, with_engine(model, score=score))
 
-    assert only_finding(tmp_path, fault, "lfm2-d1/replica.weights.q4_k").outcome == outcome
+    assert only_finding(findings, fault, "lfm2-d1/replica.weights.q4_k").outcome == outcome
 
 
-def test_a_fault_of_one_cache_type_is_named(tmp_path):
+def test_a_fault_of_one_cache_type_is_named(findings):
     fault = garbled(lambda setup, _: setup.settings.cache_types == ("bf16", "bf16") and setup.settings.flash_attention)
-    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.attention.bf16-flash")
+    finding = only_finding(findings, fault, "lfm2-d1/replica.attention.bf16-flash")
     assert (finding.stage, finding.cause) == (
         "numerics",
         "wrong in attention with flash attention and a KV cache of bf16",
@@ -123,7 +123,7 @@ def test_attention_settings_in_words(wrong, right_ones, words):
     assert of_attention(settings(wrong), settings(right_ones)) == words
 
 
-def test_state_that_a_slot_keeps_is_the_servers_fault(tmp_path):
+def test_state_that_a_slot_keeps_is_the_servers_fault(findings):
     def fault(load, setup):
         asked = []
 
@@ -134,20 +134,20 @@ def test_state_that_a_slot_keeps_is_the_servers_fault(tmp_path):
 
         return answer
 
-    finding = only_finding(tmp_path, fault, "lfm2-d1/replica.scheduling.reused-slots")
+    finding = only_finding(findings, fault, "lfm2-d1/replica.scheduling.reused-slots")
     assert (finding.stage, finding.cause) == ("server", "right alone on a fresh server, but wrong after other requests")
     assert "a request that is repeated" in finding.detail
 
 
-def test_a_fault_of_the_logic_is_not_blamed_on_a_kernel(tmp_path):
+def test_a_fault_of_the_logic_is_not_blamed_on_a_kernel(findings):
     def reversed_scores(model):
         return with_engine(model, score=lambda prompts: [row[::-1] for row in model.engine.score(prompts)])
 
-    finding = only_finding(tmp_path, varied(reversed_scores), "lfm2-d1/replica.weights.q8_0")
+    finding = only_finding(findings, varied(reversed_scores), "lfm2-d1/replica.weights.q8_0")
     assert (finding.stage, finding.cause) == ("labels", "matches if the scores are in reverse order")
 
 
-def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(tmp_path):
+def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(findings):
     def cut_at_every_digit(model):
         def tokenize(text, *rest):
             return tuple(
@@ -158,10 +158,10 @@ def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(tmp_path):
 
         return with_engine(model, tokenize=tokenize)
 
-    found = findings(tmp_path, varied(cut_at_every_digit), "granite-switch/replica.tokenizer.prose").popitem()[1]
+    found = findings(varied(cut_at_every_digit), "granite-switch/replica.tokenizer.prose").popitem()[1]
     assert found.stage == "tokens" and "the dbrx tokenizer" in found.cause
     fault = varied(rendered(lambda text: text.replace("|y;", "|;")))
-    found = findings(tmp_path, fault, "kev/replica.template.*").values()
+    found = findings(fault, "kev/replica.template.*").values()
     assert {(each.stage, each.blames) for each in found if each.outcome == "fail"} == {
         ("rendering", "replica.template")
     }
@@ -233,11 +233,11 @@ def test_require_gpu_needs_the_arithmetic_to_run_there(on_probes, on_replicas, v
     assert "flash attention ran on CUDA0" in dict(about(report))["computed"]
 
 
-def test_a_kernel_that_only_large_matrices_reach_is_named_with_their_size(tmp_path):
+def test_a_kernel_that_only_large_matrices_reach_is_named_with_their_size(findings):
     def is_reached(setup, prompt):
         return setup.replica.width > 2000 and len(prompt.tokens) > 30 and not setup.on_cpu
 
-    finding = only_finding(tmp_path, garbled(is_reached), "vllm-decision2/replica.graph.width-2048", ON_CUDA)
+    finding = only_finding(findings, garbled(is_reached), "vllm-decision2/replica.graph.width-2048", ON_CUDA)
     assert (finding.outcome, finding.stage) == ("fail", "numerics")
     assert finding.cause.endswith("from 31 tokens on (seen only with a model that is 2,048 wide), on CUDA0 only")
 

@@ -11,14 +11,15 @@ from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis import doctor
 from systemone_conformance.diagnosis.readback import asking
+from systemone_conformance.gate import Gate
 from systemone_conformance.oracle.answers import Oracle
-from systemone_conformance.run.executor import execute
 from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.protocol import Build, Description, NotStarted
 from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_conformance.targets.url import Running
+from systemone_conformance.tools.inspection import Inspection
 from systemone_fixtures.replicas.files import replica_reference
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES, LATEST
@@ -93,8 +94,8 @@ class Planted:
         return self
 
 
-def findings(folder, fault, *cases, description=ON_CPU, reads_back=False, seconds=60, **options):
-    """The finding of each check that matches, by id. There is no survey, so the fault meets only those checks.
+def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, seconds=60, **options):
+    """The report on the checks that match. There is no survey, so the fault meets only those checks.
 
     Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.
     `seconds` is for one reading: so long that a busy machine reads as much as an idle one.
@@ -103,5 +104,4 @@ def findings(folder, fault, *cases, description=ON_CPU, reads_back=False, second
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
     checks = chosen_checks(chosen, survey, Spool(folder))
     with patch.object(doctor, "SECONDS_TO_SPARE", 60 if reads_back else 0), patch.object(asking, "SECONDS", seconds):
-        found = execute(checks, chosen, survey, folder, lambda done: None)
-    return {str(check.id): finding for check, finding in zip(checks, found, strict=True)}
+        return Gate(chosen, survey, checks, [], Spool(folder), Inspection(), folder).run(checks)
