@@ -12,11 +12,7 @@ from typing import Any
 
 import click
 
-from .core import processes  # noqa: F401 (it notes the user's environment before main() adds to it)
-from .core.errors import CannotRun
-from .core.options import Options, without_key
-from .core.terminal import note, say, shorten
-from .flags import (
+from .commands.flags import (
     BACKEND,
     F,
     Number,
@@ -31,6 +27,10 @@ from .flags import (
     revision_option,
     rules_option,
 )
+from .core import processes  # noqa: F401 (it notes the user's environment before main() adds to it)
+from .core.errors import CannotRun
+from .core.options import Options, without_key
+from .core.terminal import note, say, shorten
 
 TRACEBACK_VARIABLE = "SYSTEMONE_TRACEBACK"
 
@@ -83,9 +83,9 @@ def cli() -> None:
 def check(**values: Any) -> int:
     """Check a server: by default the pinned llama-server, built on first use."""
     options = options_from(values)
-    from .core.verdict import EXIT_STATUS
-    from .gate import open_gate
+    from .commands.gate import open_gate
     from .reports.text import terminal
+    from .reports.verdict import EXIT_STATUS
 
     with open_gate(options) as gate:
         report = gate.run(gate.checks)
@@ -102,7 +102,7 @@ def check(**values: Any) -> int:
 @report_options
 def report(files: tuple[Path, ...], against: tuple[Path, ...], **options: Any) -> int:
     """Merge saved reports, such as shards, into one verdict, and draw it in any form."""
-    from .tools.redraw import redraw
+    from .commands.report import redraw
 
     return redraw(files, against, Options(**options))
 
@@ -115,7 +115,7 @@ def report(files: tuple[Path, ...], against: tuple[Path, ...], **options: Any) -
 @click.argument("request")
 def explain(**options: Any) -> int:
     """Show every stage of the right answer to REQUEST: a file, -, the JSON itself, or a check's id."""
-    from .tools.explain import explain
+    from .commands.explain import explain
 
     return explain(**options)
 
@@ -126,7 +126,7 @@ def explain(**options: Any) -> int:
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, metavar="N", show_default=True)
 def serve(**options: Any) -> int:
     """Run the reference as an HTTP server, on loopback."""
-    from .tools.serve import serve
+    from .commands.serve import serve
 
     return serve(**options)
 
@@ -147,7 +147,7 @@ def build(backend: str, source: Path | None) -> int:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def export(folder: Path, format: str) -> int:
     """Write the probe models, golden files and schemas to DIR."""
-    from .tools.export import export
+    from .commands.export import export
 
     return export(folder, format)
 
@@ -194,7 +194,7 @@ def compare(**options: Any) -> int:
         raise CannotRun("--max-crossings needs --threshold")
     if len(options["model_names"]) > 2 or "" in options["model_names"]:
         raise CannotRun("give --model-name a name, once for both sides or once for each")
-    from .tools.drift import compare
+    from .own_model.comparing.compare import compare
 
     return compare(limits=limits, **options)
 
@@ -207,7 +207,7 @@ def compare(**options: Any) -> int:
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 def snapshot(**options: Any) -> int:
     """Record the answers of SIDE, a URL, a GGUF or a folder, for `compare`."""
-    from .tools.snapshot import snapshot
+    from .own_model.comparing.snapshot import snapshot
 
     return snapshot(**options)
 
@@ -245,7 +245,7 @@ def snapshot(**options: Any) -> int:
 @click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
 def calibrate(**options: Any) -> int:
     """Measure calibration on labelled DATA (JSON, CSV or Parquet), and fit temperatures."""
-    from .tools.calibrate import calibrate
+    from .own_model.calibrating.calibrate import calibrate
 
     return calibrate(**options)
 
@@ -261,7 +261,7 @@ def calibrate(**options: Any) -> int:
 @click.argument("prefix")
 def mask(**options: Any) -> int:
     """List the tokens that may follow PREFIX in a JSON document."""
-    from .tools.mask import mask
+    from .commands.mask import mask
 
     return mask(**options)
 

@@ -24,7 +24,7 @@ def load(
 
     `revision` is an id or an alias in families.py. `rules` is "llama.cpp", or "makers" for those in makers/.
     """
-    from .engine.llama import LlamaEngine  # importing it loads llama.cpp
+    from .runtime.engine.llama import LlamaEngine  # importing it loads llama.cpp
 
     if rules not in RULES:
         raise ValueError(f"rules must be one of {', '.join(RULES)}, not {rules!r}")

@@ -3,9 +3,9 @@
 import json
 import math
 
-from .limits import MAX_BODY, MAX_QUESTIONS, limit, limit_work
 from .media import clip, take_media
 from .model import Model
+from .runtime.limits import MAX_BODY, MAX_QUESTIONS, limit, limit_work
 from .values import QUESTION_TYPES, Json, Option, Question, Refusal, Request, require
 
 MAX_OPTIONS = 255

@@ -13,7 +13,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import SandboxedEnvironment
 
 from .model import Inputs
-from .runaways import MAX_SOURCE, LimitedEnvironment, Runaway, at_most
+from .runtime.runaways import MAX_SOURCE, LimitedEnvironment, Runaway, at_most
 from .text import limit_depth
 from .values import BadModel, Json, Refusal
 

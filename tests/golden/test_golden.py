@@ -7,13 +7,13 @@ import pytest
 from recording import records_of, reply_record
 from replica_recording import computed_records, leading_trials, served_records
 from snapshots import BulkyFile, GoldenFile, MediaFile, ReplicaFile, close
+from systemone_conformance.commands.export import exported_golden
 from systemone_conformance.comparison.tolerance import WIDEST
 from systemone_conformance.run.revisions import WITNESSES
-from systemone_conformance.tools.export import exported_golden
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
+from systemone_fixtures.models.replicas.projectors import KIND_OF
 from systemone_fixtures.references import reference
-from systemone_fixtures.replicas.projectors import KIND_OF
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation
 from systemone_fixtures.traits import traits

@@ -11,7 +11,7 @@ from real_server import started
 from serving import serving
 from systemone_conformance.comparison.gaps import widest_gap
 from systemone_fixtures.cases.case import body, choice, filler, noul
-from systemone_fixtures.probes.catalogue import write_probe
+from systemone_fixtures.models.probes.catalogue import write_probe
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, decide, respond
 

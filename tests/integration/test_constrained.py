@@ -8,7 +8,7 @@ import pytest
 from guidance import Guidance, vocabulary_files
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from systemone_fixtures.probes.scripted import PIECES
+from systemone_fixtures.models.probes.scripted import PIECES
 from systemone_reference.constrained import (
     MAX_DEPTH,
     START,

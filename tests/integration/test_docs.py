@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
+from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.core.checks import SMALL_BATCHES
-from systemone_conformance.diagnosis.divergences import DIVERGENCES
-from systemone_conformance.flags import parse_check_flags
-from systemone_conformance.gate import open_gate
+from systemone_conformance.divergences.catalogue import DIVERGENCES
 from systemone_fixtures.cases.case import choice, noul
-from systemone_fixtures.probes.catalogue import file_name, write_probe
+from systemone_fixtures.models.probes.catalogue import file_name, write_probe
 from systemone_fixtures.records import golden_masks
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS

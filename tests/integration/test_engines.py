@@ -11,14 +11,14 @@ from random_models import MODELS, random_model
 from systemone_fixtures import records
 from systemone_fixtures.cases import cases_for
 from systemone_fixtures.cases.case import body, choice, filler, is_classifier, noul, score
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes import scripted
-from systemone_fixtures.probes.catalogue import PROBES, assemble, probe_file
-from systemone_fixtures.probes.projector import projector
-from systemone_fixtures.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes import scripted
+from systemone_fixtures.models.probes.catalogue import PROBES, assemble, probe_file
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
 from systemone_reference import Prompt, Refusal, decide
-from systemone_reference.engine.llama import LlamaEngine
 from systemone_reference.loading import model_from
+from systemone_reference.runtime.engine.llama import LlamaEngine
 from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
 
 # In scores, whose spread is about 1. Each bound is four to five times the largest gap that was measured.

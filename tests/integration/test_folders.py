@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 from folder_models import LEAST_SIGNAL, file_of, oracle, probes, read_back, signal_and_noise
 from safetensors.numpy import load_file
+from systemone_conformance.commands.export import export
 from systemone_conformance.comparison.tolerance import BY_BACKEND
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.targets.llama.source import pinned_source
-from systemone_conformance.tools.export import export
-from systemone_fixtures import folders
-from systemone_fixtures.folders import golden, writing
-from systemone_fixtures.folders.contents import NoRoom
-from systemone_fixtures.folders.vocabulary import read_metadata
-from systemone_fixtures.probes.catalogue import assemble, probe_file
+from systemone_fixtures.models import folders
+from systemone_fixtures.models.folders import golden, writing
+from systemone_fixtures.models.folders.contents import NoRoom
+from systemone_fixtures.models.folders.vocabulary import read_metadata
+from systemone_fixtures.models.probes.catalogue import assemble, probe_file
 from systemone_fixtures.schemas import violation
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from systemone_conformance.comparison.gaps import widest_gap
 from systemone_fixtures.cases.case import body, filler
-from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
+from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
 from systemone_reference import load, respond
 
 

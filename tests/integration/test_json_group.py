@@ -5,7 +5,7 @@ import json
 import pytest
 from real_server import check_here
 from systemone_conformance.targets.servers import Servers
-from systemone_fixtures.probes.scripted import PIECES
+from systemone_fixtures.models.probes.scripted import PIECES
 
 TRAILING_COMMAS = 'root ::= "{\\"a\\":[1," ("]" | "2]") "}"'
 

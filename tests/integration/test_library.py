@@ -7,7 +7,7 @@ import pytest
 from real_server import started
 from systemone_conformance.comparison.gaps import widest_gap
 from systemone_fixtures.cases.case import body, choice, filler, score
-from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
+from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, decide, load, respond
 

@@ -12,15 +12,15 @@ from urllib.request import urlopen
 import pytest
 from meeting_models import model_for, model_of
 from systemone_conformance.core.spool import Spool
+from systemone_conformance.own_model.inspecting.inspection import inspect_model
 from systemone_conformance.targets.llama.build import use_libraries
 from systemone_conformance.targets.llama.templates import released_templates
-from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases import logic_cases
 from systemone_fixtures.cases.case import asking, body, choice, noul, score
 from systemone_fixtures.differences import DIFFERENCES, SECOND_HAND
 from systemone_fixtures.meeting import differences_met, weightless
-from systemone_fixtures.probes.catalogue import assemble, write_probe
-from systemone_fixtures.probes.released import released_probes
+from systemone_fixtures.models.probes.catalogue import assemble, write_probe
+from systemone_fixtures.models.probes.released import released_probes
 from systemone_fixtures.records import encode
 from systemone_reference import BadModel, Refusal, decide, load, respond
 from systemone_reference.makers import MAKERS, under_makers_rules

@@ -17,18 +17,18 @@ from serving import serving
 from systemone_conformance.cli import cli as commands
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.diagnosis.variations import floats
+from systemone_conformance.divergences.variations import floats
+from systemone_conformance.own_model.inspecting.coverage import CoverageMeter
+from systemone_conformance.own_model.inspecting.inspection import inspect_model
+from systemone_conformance.own_model.originals import open_original
 from systemone_conformance.reports.text import terminal
-from systemone_conformance.tools.coverage import CoverageMeter
-from systemone_conformance.tools.inspection import inspect_model
-from systemone_conformance.tools.originals import open_original
 from systemone_fixtures.cases.case import asking, body, choice, filler, noul, numbered, score
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import assemble, variants, write_probe
-from systemone_fixtures.probes.scripted import PIECES, write_scripted
-from systemone_fixtures.probes.vocabulary import RICH, SPARSE
-from systemone_fixtures.replicas.files import replica_file
-from systemone_fixtures.replicas.replica import Replica
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
+from systemone_fixtures.models.probes.scripted import PIECES, write_scripted
+from systemone_fixtures.models.probes.vocabulary import RICH, SPARSE
+from systemone_fixtures.models.replicas.files import replica_file
+from systemone_fixtures.models.replicas.replica import Replica
 from systemone_reference import decide, load, respond
 from systemone_reference.loading import model_from
 

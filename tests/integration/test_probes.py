@@ -10,7 +10,7 @@ from snapshots import SignalFile
 from systemone_conformance.comparison.gaps import widest_gap
 from systemone_conformance.comparison.tolerance import BY_BACKEND, WIDEST
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.probes.catalogue import PROBES, unservable, write_probe, write_projector
+from systemone_fixtures.models.probes.catalogue import PROBES, unservable, write_probe, write_projector
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, decide, load, respond
 from systemone_reference.families import FAMILIES

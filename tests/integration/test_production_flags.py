@@ -10,7 +10,7 @@ from real_server import check_here, started
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.reports.outline import verdict_line
 from systemone_conformance.targets.client import Client
-from systemone_fixtures.probes.catalogue import write_probe
+from systemone_fixtures.models.probes.catalogue import write_probe
 
 SOME = ("--case", "render.json.[oa]*", "--case", "render.floats.not-shortest", "--case", "state.[bs]*")
 Q8 = ("-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on")

@@ -8,13 +8,13 @@ from systemone_conformance.checks.parity import CHOSEN
 from systemone_conformance.comparison.replies import first_difference
 from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.diagnosis.showing import shown_diff
+from systemone_conformance.diagnosis.prompt_diffs import shown_diff
+from systemone_conformance.own_model.inspecting.inspection import inspect_model
 from systemone_conformance.targets.llama.templates import released_templates
-from systemone_conformance.tools.inspection import inspect_model
 from systemone_fixtures.cases import cases_for
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import assemble, variants, write_projector
-from systemone_fixtures.probes.projector import projector
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import assemble, variants, write_projector
+from systemone_fixtures.models.probes.projector import projector
 from systemone_reference import decide, respond
 from systemone_reference.families import FAMILIES
 from systemone_reference.loading import model_from

@@ -6,19 +6,19 @@ import re
 
 import numpy as np
 import pytest
+from systemone_conformance.checks.trials.catalogue import PLAIN
 from systemone_conformance.comparison.limits import ROUNDING, distance
 from systemone_conformance.core.options import Options
 from systemone_conformance.oracle.replicas import scored
-from systemone_conformance.replicas.trials import PLAIN
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.protocol import Launch, NotStarted
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.replicas import series
-from systemone_fixtures.replicas.files import BLANK, RELEASED, projector_file, replica_file
-from systemone_fixtures.replicas.lineages import LINEAGES
-from systemone_fixtures.replicas.projectors import KIND_OF
-from systemone_fixtures.replicas.replica import Replica
-from systemone_fixtures.replicas.requests import Writer
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.replicas import series
+from systemone_fixtures.models.replicas.files import BLANK, RELEASED, projector_file, replica_file
+from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.projectors import KIND_OF
+from systemone_fixtures.models.replicas.replica import Replica
+from systemone_fixtures.models.replicas.requests import Writer
 from systemone_fixtures.traits import traits
 from systemone_reference import respond
 from systemone_reference.loading import model_from

@@ -2,11 +2,11 @@
 
 import pytest
 from real_server import check_here, started
+from systemone_conformance.checks.trials.catalogue import AS_SERVED, trials_of
 from systemone_conformance.comparison.limits import ROUNDING
-from systemone_conformance.replicas.trials import AS_SERVED, trials_of
 from systemone_conformance.reports.outline import about, verdict_line
-from systemone_conformance.targets.editions import OURS
 from systemone_conformance.targets.operations import fallen_back
+from systemone_conformance.targets.probe_formats import OURS
 from systemone_reference.families import FAMILIES
 
 

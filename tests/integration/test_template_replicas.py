@@ -14,11 +14,11 @@ from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.exercised import FALSE, TRUE, requests_for
 from systemone_fixtures.cases.files import CLIP, RED, audio_part, chat
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import PROBES, probe_file
-from systemone_fixtures.probes.projector import projector
-from systemone_fixtures.replicas.exercises import TOPICS
-from systemone_fixtures.replicas.templates import REPLICAS, exercises_of, template_of
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import PROBES, probe_file
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.replicas.exercises import TOPICS
+from systemone_fixtures.models.replicas.templates import REPLICAS, exercises_of, template_of
 from systemone_reference.families import FAMILIES
 from systemone_reference.loading import model_from
 from systemone_reference.request import parse_request

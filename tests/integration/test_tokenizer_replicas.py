@@ -6,9 +6,9 @@ import re
 import pytest
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_conformance.targets.llama.templates import CONVERTERS
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import assemble, with_replicas
-from systemone_fixtures.replicas.vocabularies import PRE_TOKENIZER_OF, SECOND_PRE_TOKENIZER_OF
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import assemble, with_replicas
+from systemone_fixtures.models.replicas.vocabularies import PRE_TOKENIZER_OF, SECOND_PRE_TOKENIZER_OF
 from systemone_reference import load
 
 # Where the pinned llama.cpp differs from `tokenizers`, which is why no text has these: the family, the model's

@@ -15,10 +15,10 @@ from systemone_conformance.targets.llama.templates import released_templates
 from systemone_fixtures.cases import case, cases_for
 from systemone_fixtures.differences import DIFFERENCES
 from systemone_fixtures.meeting import weightless
-from systemone_fixtures.probes.released import released_probes
-from systemone_fixtures.probes.vocabulary import MASK
+from systemone_fixtures.models.probes.released import released_probes
+from systemone_fixtures.models.probes.vocabulary import MASK
+from systemone_fixtures.models.replicas.vocabularies import vocabulary_of
 from systemone_fixtures.references import reference
-from systemone_fixtures.replicas.vocabularies import vocabulary_of
 from systemone_reference import Refusal, decide
 from systemone_reference.makers import under_makers_rules
 from systemone_reference.request import parse_json

@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 from faults import answering, reading, replying, varied
 from systemone_conformance.diagnosis import steps
-from systemone_conformance.diagnosis.variations import both, floats, prompts, rendered, row, with_engine
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import probe_file
+from systemone_conformance.divergences.variations import both, floats, prompts, rendered, row, with_engine
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import probe_file
 from systemone_reference import Reply, answers, respond, rules
 
 NOUL, CHOICE, SCORE = "answer.noul.plain-0", "layout.readout.plain-0", "calibration.bias.levels-3"

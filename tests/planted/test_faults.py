@@ -5,11 +5,11 @@ import random
 import pytest
 from faults import FAULTS, answering, right, varied
 from hypothesis import strategies as st
-from systemone_conformance.checks.bench import Bench
+from systemone_conformance.checks.context import Bench
 from systemone_conformance.checks.search import search
 from systemone_conformance.core.findings import Finding
-from systemone_conformance.diagnosis.doctor import Doctor
-from systemone_conformance.diagnosis.variations import floats, rendered, with_engine
+from systemone_conformance.diagnosis.probes import Doctor
+from systemone_conformance.divergences.variations import floats, rendered, with_engine
 from systemone_conformance.targets.protocol import Build, Description
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS

@@ -10,9 +10,9 @@ from functools import partial
 from unittest.mock import patch
 
 from systemone_conformance.core.checks import USUAL
-from systemone_conformance.diagnosis.variations import floats, given, prompts, rendered, requests, row, values
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import probe_file
+from systemone_conformance.divergences.variations import floats, given, prompts, rendered, requests, row, values
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import probe_file
 from systemone_reference import BadModel, answers, inputs, labels, layouts, respond, rules
 from systemone_reference.loading import model_from
 from systemone_reference.text import sort_keys

@@ -11,12 +11,12 @@ from systemone_conformance.core.checks import USUAL
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_conformance.targets.llama.templates import released_templates
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.folders import folder_probes
-from systemone_fixtures.probes.catalogue import CONTEXT, assemble, write_projector
-from systemone_fixtures.probes.projector import projector
-from systemone_fixtures.readback.heads import read_back_file
-from systemone_fixtures.readback.reader import Reader, Wave
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.folders import folder_probes
+from systemone_fixtures.models.probes.catalogue import CONTEXT, assemble, write_projector
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.readback.heads import read_back_file
+from systemone_fixtures.models.readback.reader import Reader, Wave
 from systemone_fixtures.traits import traits
 from systemone_reference import decide, respond
 from systemone_reference.loading import model_from

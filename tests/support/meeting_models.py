@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import assemble
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import assemble
 from systemone_reference.loading import model_from
 from systemone_reference.makers.tokens import NFC_KEY
 

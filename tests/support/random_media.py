@@ -6,8 +6,8 @@ import wave
 
 from PIL import ExifTags, Image
 from random_models import WIDTH, fill, linear, norm
-from systemone_fixtures.probes.file import chance
-from systemone_fixtures.probes.projector import FRAME, INNER, projector
+from systemone_fixtures.models.file import chance
+from systemone_fixtures.models.probes.projector import FRAME, INNER, projector
 
 SIDE, PATCH, POOL = 18, 3, 2  # an image is 6 by 6 patches, pooled to 9 positions
 

@@ -6,8 +6,8 @@ The probes are mostly zeros, so they would not show a mistake in a feed-forward 
 from dataclasses import replace
 from functools import partial
 
-from systemone_fixtures.probes.catalogue import PROBES, assemble
-from systemone_fixtures.probes.file import ModelFile, chance
+from systemone_fixtures.models.file import ModelFile, chance
+from systemone_fixtures.models.probes.catalogue import PROBES, assemble
 
 WIDTH, FFN = 48, 40
 HEADS, KEY_HEADS, HEAD_SIZE = 6, 2, 20  # together the heads are wider than the model

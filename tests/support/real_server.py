@@ -2,10 +2,10 @@
 
 from contextlib import contextmanager
 
+from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.options import Options
-from systemone_conformance.flags import parse_check_flags
-from systemone_conformance.gate import open_gate
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.protocol import Launch, NotStarted
 

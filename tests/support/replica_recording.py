@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from real_server import started
+from systemone_conformance.checks.trials.catalogue import MEDIA, PLAIN, trials_of
 from systemone_conformance.oracle.replicas import computed, scored
-from systemone_conformance.replicas.trials import MEDIA, PLAIN, trials_of
-from systemone_conformance.targets.editions import OURS
-from systemone_fixtures.replicas.files import BLIND, RELEASED, UNIFORM
-from systemone_fixtures.replicas.recorded import record_id
+from systemone_conformance.targets.probe_formats import OURS
+from systemone_fixtures.models.replicas.files import BLIND, RELEASED, UNIFORM
+from systemone_fixtures.models.replicas.recorded import record_id
 from systemone_reference.families import FAMILIES, LATEST
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from serving import probe_in  # a second file beside this one, as most ports have
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, respond
-from systemone_reference.server import make_server
+from systemone_reference.runtime.server import make_server
 
 
 def main(mode, path, port, mmproj=None):

@@ -6,24 +6,24 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from unittest.mock import patch
 
+from systemone_conformance.commands.gate import Gate
 from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.diagnosis import doctor
+from systemone_conformance.diagnosis import probes as doctor
 from systemone_conformance.diagnosis.readback import asking
-from systemone_conformance.gate import Gate
 from systemone_conformance.oracle.answers import Oracle
+from systemone_conformance.own_model.inspecting.inspection import Inspection
 from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.protocol import Build, Description, NotStarted
 from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_conformance.targets.url import Running
-from systemone_conformance.tools.inspection import Inspection
-from systemone_fixtures.replicas.files import replica_reference
+from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES, LATEST
-from systemone_reference.server import make_server
+from systemone_reference.runtime.server import make_server
 
 ON_CPU = Description(build=Build(backend="cpu"))
 LIKE_LLAMA = replace(ON_CPU, implementation="llama.cpp")  # it takes the replicas' settings, and says so

@@ -7,8 +7,8 @@ from pathlib import Path
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from systemone_conformance.comparison.limits import PROJECTOR
 from systemone_fixtures import records
+from systemone_fixtures.models.replicas import recorded
 from systemone_fixtures.recording import rounded
-from systemone_fixtures.replicas import recorded
 
 DRIFT = 2e-5  # relative; another processor can round the sixth digit the other way
 

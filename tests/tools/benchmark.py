@@ -17,9 +17,9 @@ from pathlib import Path
 from systemone_conformance.core.checks import FOR_REAL_MODELS
 from systemone_conformance.core.options import EXAMPLES
 from systemone_conformance.core.processes import cores
+from systemone_conformance.own_model.reading.requests import read_requests
 from systemone_conformance.targets.llama.source import pinned_source
-from systemone_conformance.tools.reading.requests import read_requests
-from systemone_fixtures.probes.catalogue import write_probe, write_projector
+from systemone_fixtures.models.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.records import encode, golden
 from systemone_reference import load, respond
 from systemone_reference.constrained import START, TokenMasks, advance

@@ -14,18 +14,18 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
+from systemone_conformance.checks.trials.catalogue import MEDIA, trials_of
 from systemone_conformance.core.checks import FOR_REAL_MODELS, Setup
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
-from systemone_conformance.replicas.trials import MEDIA, trials_of
 from systemone_conformance.targets.choosing import choose_target
-from systemone_conformance.targets.editions import OURS
+from systemone_conformance.targets.probe_formats import OURS
 from systemone_conformance.targets.servers import launch_for
-from systemone_fixtures.replicas import trunks
-from systemone_fixtures.replicas.lineages import LINEAGES
-from systemone_fixtures.replicas.replica import Replica
-from systemone_fixtures.replicas.requests import Writer
-from systemone_fixtures.replicas.weight_types import BLOCKS, COMMON
+from systemone_fixtures.models.replicas import trunks
+from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.replica import Replica
+from systemone_fixtures.models.replicas.requests import Writer
+from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON
 
 # The compute capability and the multiprocessors. A build runs only on those from its own architecture on.
 GPUS = {"H100": "9.0 132", "RTX-5090": "12.0 170", "RTX-5060": "12.0 30"}

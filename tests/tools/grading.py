@@ -11,8 +11,8 @@ from systemone_conformance.comparison.replies import has_numbers
 from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.processes import USER_ENVIRONMENT
 from systemone_conformance.diagnosis import steps
-from systemone_conformance.diagnosis.causes import MATCHES
 from systemone_conformance.diagnosis.mistakes import MISTAKES
+from systemone_conformance.diagnosis.naming import MATCHES
 from systemone_conformance.diagnosis.temperatures import SCALED
 from systemone_conformance.oracle.answers import Oracle, prompts_of
 from systemone_conformance.targets.servers import Servers

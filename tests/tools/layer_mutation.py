@@ -20,8 +20,8 @@ from pathlib import Path
 from deep_planting import Mistake, build, mistakes
 from systemone_conformance.core.findings import FAIL
 from systemone_conformance.core.processes import cores
-from systemone_conformance.core.verdict import counts
 from systemone_conformance.reports.stored import from_json
+from systemone_conformance.reports.verdict import counts
 
 EXACT, INCLUDED, MISSED = "right stage", "among others", "wrong stage"
 SURVIVES, NOT_REACHED, NO_VERDICT = "survives", "not reached", "no verdict"

@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from systemone_conformance.replicas.trials import REQUIREMENTS_OF_TRIALS
+from systemone_conformance.checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
 from systemone_conformance.reports.stored import from_json
 
 # The first pattern that a trial's id matches gives its row.

@@ -6,7 +6,7 @@ import sys
 import gguf
 import transformers
 from systemone_conformance.targets.llama.source import pinned_source
-from systemone_fixtures.probes.file import ModelFile
+from systemone_fixtures.models.file import ModelFile
 
 
 def read(path):

@@ -13,11 +13,11 @@ import torch
 import transformers
 from converting import convert, gpt2_tokenizer, read
 from random_media import data_url, on_its_side, picture
-from systemone_fixtures.engine import NumpyEngine, decoding
-from systemone_fixtures.engine.parts.rotation import by_sections, speeds
-from systemone_fixtures.engine.passage import Passage
+from systemone_fixtures.models.engine import NumpyEngine, decoding
+from systemone_fixtures.models.engine.parts.rotation import by_sections, speeds
+from systemone_fixtures.models.engine.passage import Passage
 from systemone_reference import Prompt
-from systemone_reference.engine.llama import LlamaEngine
+from systemone_reference.runtime.engine.llama import LlamaEngine
 from systemone_reference.values import Label, Logits, Pointer
 from transformers.image_utils import load_image
 from transformers.models.qwen3_5.modeling_qwen3_5 import Qwen3_5TextRotaryEmbedding

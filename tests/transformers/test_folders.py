@@ -18,11 +18,11 @@ from safetensors.torch import load_file
 from systemone_conformance.comparison.gaps import widest_gap
 from systemone_conformance.comparison.replies import first_difference
 from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
-from systemone_conformance.diagnosis.divergences import recognise
-from systemone_conformance.diagnosis.sightings import WrongReply
+from systemone_conformance.divergences.catalogue import recognise
+from systemone_conformance.divergences.observations import WrongReply
 from systemone_fixtures.cases import case, classifier, logic_cases
-from systemone_fixtures.folders import FAMILIES, write_folder
-from systemone_fixtures.folders.vocabulary import read_metadata
+from systemone_fixtures.models.folders import FAMILIES, write_folder
+from systemone_fixtures.models.folders.vocabulary import read_metadata
 from systemone_fixtures.records import encode
 from systemone_fixtures.schemas import violation
 from systemone_reference import Reply, decide, respond

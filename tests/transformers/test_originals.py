@@ -9,8 +9,8 @@ from folder_models import file_of
 from systemone_conformance.cli import cli
 from systemone_conformance.core.errors import CannotRun
 from systemone_fixtures.cases.case import body, choice, noul, score
-from systemone_fixtures.folders import write_folder
-from systemone_fixtures.probes.catalogue import PROBES
+from systemone_fixtures.models.folders import write_folder
+from systemone_fixtures.models.probes.catalogue import PROBES
 from test_against_transformers import lfm3, llama, randomised, rope
 
 TEMPLATE = "<|endoftext|>{{ state }}\n{% for o in options %}{{ o.label }}. {{ o.key }}\n{% endfor %}Answer:"

@@ -5,9 +5,9 @@ from functools import partial
 
 import pytest
 from serving import serving
-from systemone_conformance.diagnosis.variations import row
-from systemone_conformance.flags import parse_check_flags
-from systemone_conformance.gate import open_gate
+from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.gate import open_gate
+from systemone_conformance.divergences.variations import row
 from systemone_conformance.reports.stored import as_json, from_json
 from systemone_conformance.reports.text import terminal
 from systemone_fixtures.references import reference

@@ -11,15 +11,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from random_media import clip, picture
-from systemone_fixtures.engine import NumpyEngine, decoding
-from systemone_fixtures.engine.parts import activations, norms, rotation, sight
-from systemone_fixtures.engine.parts.attention import QUERIES_AT_ONCE, attend
-from systemone_fixtures.engine.parts.convolution import convolve
-from systemone_fixtures.engine.parts.delta_rule import delta_rule
-from systemone_fixtures.engine.passage import passage_of
-from systemone_fixtures.engine.weights import Weights
-from systemone_fixtures.probes.catalogue import PROBES, assemble, unservable, variants
-from systemone_fixtures.probes.projector import projector
+from systemone_fixtures.models.engine import NumpyEngine, decoding
+from systemone_fixtures.models.engine.parts import activations, norms, rotation, sight
+from systemone_fixtures.models.engine.parts.attention import QUERIES_AT_ONCE, attend
+from systemone_fixtures.models.engine.parts.convolution import convolve
+from systemone_fixtures.models.engine.parts.delta_rule import delta_rule
+from systemone_fixtures.models.engine.passage import passage_of
+from systemone_fixtures.models.engine.weights import Weights
+from systemone_fixtures.models.probes.catalogue import PROBES, assemble, unservable, variants
+from systemone_fixtures.models.probes.projector import projector
 from systemone_reference import BadModel, Prompt, Refusal
 from systemone_reference.loading import model_from
 from systemone_reference.values import AUDIO, IMAGE, MEDIA_MARKER, Ask, Column, Label, Logits, Spans
@@ -227,4 +227,4 @@ def test_a_missing_head_tensor_or_architecture_is_named():
 def test_importing_the_engine_loads_neither_llama_cpp_nor_pillow():
     script = "import sys, systemone_fixtures.engine; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"llama_cpp", "systemone_reference.engine", "PIL"} & set(loaded)
+    assert not {"llama_cpp", "systemone_reference.runtime.engine", "PIL"} & set(loaded)

@@ -12,11 +12,12 @@ from real_server import check_here
 from serving import Planted, serving
 from systemone_conformance.checks.model_free import model_free_checks
 from systemone_conformance.cli import cli as commands
+from systemone_conformance.commands.export import export
 from systemone_conformance.core.checks import Setup
 from systemone_conformance.core.options import Options
-from systemone_conformance.diagnosis.divergences import DIVERGENCES
-from systemone_conformance.diagnosis.recognisers import ascii_strip, library_floats
-from systemone_conformance.diagnosis.variations import both
+from systemone_conformance.divergences.catalogue import DIVERGENCES
+from systemone_conformance.divergences.recognisers import ascii_strip, library_floats
+from systemone_conformance.divergences.variations import both
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
 from systemone_conformance.reports.stored import as_json, from_json
@@ -24,7 +25,6 @@ from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.run.plan import all_checks
 from systemone_conformance.targets.protocol import Description
 from systemone_conformance.targets.survey import PROBES, RevisionFound, Survey
-from systemone_conformance.tools.export import export
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from systemone_conformance.tools.calibrate import _sparing_images
-from systemone_conformance.tools.calibrating.fitting import COLDEST, HOTTEST, Calibration, fit
-from systemone_conformance.tools.calibrating.media import levels_covered
-from systemone_conformance.tools.calibrating.metrics import Outcomes, assess, outcomes
-from systemone_conformance.tools.calibrating.samples import Group, Kind, Samples
-from systemone_conformance.tools.reading.answers import Label
-from systemone_conformance.tools.reading.labelled import Example
+from systemone_conformance.own_model.calibrating.calibrate import _sparing_images
+from systemone_conformance.own_model.calibrating.fitting import COLDEST, HOTTEST, Calibration, fit
+from systemone_conformance.own_model.calibrating.media import levels_covered
+from systemone_conformance.own_model.calibrating.metrics import Outcomes, assess, outcomes
+from systemone_conformance.own_model.calibrating.samples import Group, Kind, Samples
+from systemone_conformance.own_model.reading.answers import Label
+from systemone_conformance.own_model.reading.labelled import Example
 from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.references import reference
 from systemone_reference import decide

@@ -16,6 +16,7 @@ from urllib.parse import quote
 
 import pytest
 from systemone_conformance import cli
+from systemone_conformance.commands import export
 from systemone_conformance.core.checks import CheckId
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import KEY_VARIABLE, Options, without_key
@@ -26,7 +27,6 @@ from systemone_conformance.reports.repeating import _command
 from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.llama.server import MaybeLlamaServer
 from systemone_conformance.targets.process import Process, Running, last_words
-from systemone_conformance.tools import export
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 KEY = "Zq81Xw/Jk37Vb\"Hn55Tr\\Pd20Ls+Gm64Yc&Fu93'Wa07Ke"

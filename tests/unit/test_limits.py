@@ -12,10 +12,11 @@ from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.oracle.opening import require_within_limits
 from systemone_conformance.targets.client import Client
 from systemone_fixtures.cases.case import body, noul
-from systemone_fixtures.probes import templates
+from systemone_fixtures.models.probes import templates
 from systemone_fixtures.references import reference
-from systemone_reference import BadModel, Prompt, limits, respond, runaways
+from systemone_reference import BadModel, Prompt, respond
 from systemone_reference.pipeline import scores_by_question
+from systemone_reference.runtime import limits, runaways
 from systemone_reference.template import compile_template
 from systemone_reference.values import Ask, Pooled
 

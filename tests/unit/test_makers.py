@@ -5,7 +5,7 @@ from meeting_models import model_for
 from systemone_fixtures.cases.case import ABSENT, asking, body, choice, filler, noul, numbered, score
 from systemone_fixtures.differences import DIFFERENCES
 from systemone_fixtures.meeting import differences_met, weightless
-from systemone_fixtures.probes.catalogue import variants
+from systemone_fixtures.models.probes.catalogue import variants
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, decide, respond
 from systemone_reference.families import FAMILIES

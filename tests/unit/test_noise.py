@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from systemone_conformance.comparison import noise
 from systemone_conformance.comparison.noise import FLOORS, Sample, biases, is_in_doubt
-from systemone_conformance.tools.comparing.pairs import Exchange, assess, knowing_temperatures
-from systemone_conformance.tools.comparing.records import Record
+from systemone_conformance.own_model.comparing.pairs import Exchange, assess, knowing_temperatures
+from systemone_conformance.own_model.comparing.records import Record
 
 FLOOR = 0.07
 

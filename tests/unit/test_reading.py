@@ -8,14 +8,14 @@ import sys
 import pyarrow
 import pyarrow.parquet
 import pytest
+from systemone_conformance.commands.flags import parse_check_flags
 from systemone_conformance.core import text
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import Fields
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.flags import parse_check_flags
-from systemone_conformance.tools.reading import json_rows
-from systemone_conformance.tools.reading.labelled import Labelling, read_labelled
-from systemone_conformance.tools.reading.requests import read_requests
+from systemone_conformance.own_model.reading import json_rows
+from systemone_conformance.own_model.reading.labelled import Labelling, read_labelled
+from systemone_conformance.own_model.reading.requests import read_requests
 from systemone_fixtures.cases.case import choice, noul, score
 
 QUESTIONS = {"team": choice(["billing", "Shipping"]), "angry": noul(), "level": score(["low", "high"])}

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import systemone_reference
 from serving import serving
-from systemone_conformance.diagnosis.variations import with_engine
+from systemone_conformance.divergences.variations import with_engine
 from systemone_fixtures.cases.case import asking, body, choice, noul, numbered, raw_state, score
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, decide, respond

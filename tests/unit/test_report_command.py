@@ -10,7 +10,7 @@ from real_server import check_here
 from serving import Planted
 from systemone_conformance.cli import cli as commands
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.diagnosis.variations import floats
+from systemone_conformance.divergences.variations import floats
 from systemone_fixtures.schemas import violation
 
 RELEASED = Path(__file__).parents[1] / "first_release/report.json"

@@ -11,7 +11,7 @@ from faults import answering, replying, right, varied
 from real_server import check_here
 from serving import Served, serving
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.diagnosis.variations import rendered, row, with_engine
+from systemone_conformance.divergences.variations import rendered, row, with_engine
 from systemone_fixtures.cases.case import body
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, Reply, layouts, respond

@@ -10,7 +10,7 @@ import pytest
 from serving import serving
 from systemone_conformance.cli import cli
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.tools.journal import Journal
+from systemone_conformance.own_model.journal import Journal
 from systemone_fixtures.cases.case import body, noul
 from systemone_reference import Refusal, Reply
 

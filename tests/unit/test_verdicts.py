@@ -8,8 +8,8 @@ from faults import patched, replying, right, varied
 from real_server import check_here
 from serving import ON_CPU, Planted
 from systemone_conformance.core.findings import Finding, worst
-from systemone_conformance.diagnosis import recognisers
-from systemone_conformance.diagnosis.variations import row, with_engine
+from systemone_conformance.divergences import recognisers
+from systemone_conformance.divergences.variations import row, with_engine
 from systemone_conformance.reports.outline import verdict_line
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.protocol import NotStarted

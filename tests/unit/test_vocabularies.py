@@ -9,15 +9,15 @@ from itertools import chain, pairwise, permutations, product
 
 import pytest
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.engine.tokenizer import PRE_TOKENIZERS, encoder
-from systemone_fixtures.engine.vocabulary import Vocabulary
-from systemone_fixtures.probes.catalogue import PROBES, assemble
-from systemone_fixtures.probes.projector import projector
-from systemone_fixtures.replicas.merges import runs_in
-from systemone_fixtures.replicas.samples import BY_PATTERN, MERGE_ORDER
-from systemone_fixtures.replicas.texts import texts_for
-from systemone_fixtures.replicas.vocabularies import (
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.engine.tokenizer import PRE_TOKENIZERS, encoder
+from systemone_fixtures.models.engine.vocabulary import Vocabulary
+from systemone_fixtures.models.probes.catalogue import PROBES, assemble
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.replicas.merges import runs_in
+from systemone_fixtures.models.replicas.samples import BY_PATTERN, MERGE_ORDER
+from systemone_fixtures.models.replicas.texts import texts_for
+from systemone_fixtures.models.replicas.vocabularies import (
     DIVIDER,
     PADDING,
     PRE_TOKENIZER_OF,

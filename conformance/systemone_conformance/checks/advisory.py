@@ -9,7 +9,7 @@ from typing import Any
 
 from systemone_fixtures.cases import case, classifier
 from systemone_fixtures.cases.files import RED, png, wav_of
-from systemone_fixtures.probes.vocabulary import NEW_LETTER
+from systemone_fixtures.models.probes.vocabulary import NEW_LETTER
 from systemone_fixtures.records import golden
 from systemone_fixtures.traits import traits
 from systemone_reference.families import FAMILIES
@@ -18,12 +18,12 @@ from ..comparison.replies import shape_difference, summary
 from ..core.checks import SMALL_BATCHES, SMALL_CONTEXT
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, not_applicable, worst
 from ..core.terminal import shorten
-from ..diagnosis.sightings import Crash, SdkError, Unhelpful
+from ..divergences.observations import Crash, SdkError, Unhelpful
 from ..targets.client import api_key
 from ..targets.protocol import NotStarted
 from ..targets.servers import not_loaded
-from .bench import Bench
 from .check import Check, plain_setup
+from .context import Bench
 from .judging import judge, known_or, trial
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family

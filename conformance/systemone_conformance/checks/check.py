@@ -8,8 +8,8 @@ from systemone_fixtures.records import BASELINE, golden
 
 from ..core.checks import CheckId, Setup
 from ..core.findings import Finding
-from ..replicas.trials import Trial
-from .bench import Bench
+from .context import Bench
+from .trials.catalogue import Trial
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from systemone_fixtures.probes.catalogue import PROBES
+from systemone_fixtures.models.probes.catalogue import PROBES
 from systemone_fixtures.records import Record, golden
 from systemone_reference.model import Revision
 
 from ..core.checks import ONE_SLOT, SMALL_BATCHES
 from ..core.findings import Evidence, Finding, worst
-from .bench import Bench
 from .check import Check, plain_setup
+from .context import Bench
 from .judging import judge
 from .replay import replay
 

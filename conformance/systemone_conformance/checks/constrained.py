@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from systemone_fixtures.probes.scripted import PIECES, VOCABULARY
-from systemone_fixtures.probes.vocabulary import END
+from systemone_fixtures.models.probes.scripted import PIECES, VOCABULARY
+from systemone_fixtures.models.probes.vocabulary import END
 from systemone_fixtures.records import JSON_GROUP, MaskRecord, golden_masks
 from systemone_reference import Reply
 
@@ -15,9 +15,9 @@ from ..comparison.replies import summary
 from ..comparison.tolerance import WIDEST
 from ..core.checks import Setup
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, Outcome
-from ..diagnosis.sightings import WrongToken
-from .bench import Bench
+from ..divergences.observations import WrongToken
 from .check import Check
+from .context import Bench
 from .judging import known_or
 
 ROUTE = "/completion"

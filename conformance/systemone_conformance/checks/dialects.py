@@ -18,8 +18,8 @@ from ..core.findings import FAIL, PASS, Finding, not_applicable
 from ..core.options import TYPESAFE
 from ..oracle.answers import is_too_long
 from ..targets.llama.server import IMPLEMENTATION
-from .bench import Bench
 from .check import Check
+from .context import Bench
 from .own_replies import STATE, about, ask
 
 FLAG = f"--dialect {TYPESAFE}"

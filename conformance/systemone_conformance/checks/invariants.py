@@ -15,8 +15,8 @@ from ..comparison.gaps import widest_gap
 from ..comparison.replies import tokens_in
 from ..core.checks import UNKNOWN_FAMILY, Setup
 from ..core.findings import FAIL, Finding, not_applicable
-from .bench import Bench
 from .check import Check
+from .context import Bench
 from .own_replies import QUESTIONS, RENAMED, STATE, TEAM, about, agreement, ask
 
 Style = Callable[[Json], str]

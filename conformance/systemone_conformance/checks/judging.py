@@ -21,13 +21,13 @@ from ..comparison.replies import (
 from ..comparison.tolerance import Tolerance
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Evidence, Finding
 from ..core.parts import NUMBERS, PROMPT
-from ..diagnosis.divergences import recognise
-from ..diagnosis.sightings import Sighting, WrongReply
-from ..diagnosis.variations import attempt, remembering, values
+from ..divergences.catalogue import recognise
+from ..divergences.observations import Sighting, WrongReply
+from ..divergences.variations import attempt, remembering, values
 from ..oracle.answers import is_too_long, prompts_of
 from ..targets.llama.messages import over_any_size, prompt_too_long
 from . import dialects
-from .bench import Bench
+from .context import Bench
 
 
 def trial(bench: Bench, request: str, expected: Reply | None = None) -> Finding:

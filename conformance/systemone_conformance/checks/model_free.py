@@ -27,8 +27,8 @@ from ..comparison.replies import (
 from ..core.checks import Setup
 from ..core.findings import FAIL, PASS, Finding, not_applicable, worst
 from ..core.options import MAKERS, TYPESAFE
-from .bench import Bench
 from .check import Check
+from .context import Bench
 from .dialects import flagged
 from .invariants import invariant_checks
 from .own_replies import QUESTIONS, STATE, STATES, TEAM, about, agreement, ask, misshapen, unanswered

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.probes.catalogue import unservable, variants
-from systemone_fixtures.probes.vocabulary import SNOWMAN
+from systemone_fixtures.models.probes.catalogue import unservable, variants
+from systemone_fixtures.models.probes.vocabulary import SNOWMAN
 from systemone_fixtures.records import BASELINE, golden
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
@@ -14,9 +14,9 @@ from systemone_reference.values import Json
 
 from ..comparison.replies import summary
 from ..core.findings import FAIL, PASS, Finding, not_applicable, worst
-from ..diagnosis.sightings import Hang
-from .bench import Bench
+from ..divergences.observations import Hang
 from .check import Check, plain_setup
+from .context import Bench
 from .judging import judge, known_or, trial
 
 SHORTEST_WAIT, SLOWDOWN = 0.3, 30  # a reply is overdue after so many seconds, and so many times a like one's time

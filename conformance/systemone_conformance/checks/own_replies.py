@@ -12,7 +12,7 @@ from ..comparison.gaps import widest_gap
 from ..comparison.replies import Difference, shape_difference, summary, tokens_in
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding
 from ..targets.llama.messages import over_any_size
-from .bench import Bench
+from .context import Bench
 
 STATE = "The parcel came two days late, and the box was crushed."
 STATES = (STATE, "Thank you, all is well.", "?")

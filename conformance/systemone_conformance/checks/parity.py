@@ -17,8 +17,8 @@ from ..core.checks import OWN, Setup
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, worst
 from ..core.spool import Spool
 from ..oracle.noise import floor_for, plain_requests
-from .bench import Bench
 from .check import Check
+from .context import Bench
 from .judging import judge
 
 # One or two for each rule that a real template or tokenizer bears on. Few, because each costs two passes.

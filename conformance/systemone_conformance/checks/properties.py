@@ -6,8 +6,8 @@ from functools import partial
 from systemone_fixtures.traits import traits
 
 from ..core.findings import Finding
-from .bench import Bench
 from .check import Check, plain_setup
+from .context import Bench
 from .judging import trial
 
 FOR_ALL = ("render.unicode", "render.special-tokens", "request.criteria")

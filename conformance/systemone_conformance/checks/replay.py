@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from functools import partial
 
 from systemone_fixtures.cases import logic_cases
+from systemone_fixtures.models.replicas.vocabularies import tokenizer_subject
 from systemone_fixtures.records import Record, all_records, bulky_replies, golden
-from systemone_fixtures.replicas.vocabularies import tokenizer_subject
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 
 from ..core.checks import Setup
 from ..core.findings import PASS, Finding, not_applicable
 from ..oracle.answers import is_too_long
-from ..targets.editions import OURS
+from ..targets.probe_formats import OURS
 from ..targets.survey import RevisionFound
-from .bench import Bench
 from .check import Check
+from .context import Bench
 from .judging import judge, stated_length, trial
 
 FAULTY_VARIANTS = ("nan", "misshapen", "wordless")

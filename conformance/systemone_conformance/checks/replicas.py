@@ -6,12 +6,12 @@ from functools import partial
 
 from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, not_applicable
 from ..core.options import Options
-from ..replicas.measurement import Measurement, distance_of
-from ..replicas.trials import ATTENTION, Trial, trials_of
 from ..targets.operations import FELL_BACK, fallen_back
 from ..targets.protocol import Build
-from .bench import Bench
 from .check import Check
+from .context import Bench
+from .trials.catalogue import ATTENTION, Trial, trials_of
+from .trials.measurement import Measurement, distance_of
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 

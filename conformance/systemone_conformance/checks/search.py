@@ -9,7 +9,7 @@ from typing import TypeVar
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
-from systemone_reference.engine import cache_root
+from systemone_reference.runtime.engine import cache_root
 
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, Finding, worst
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from systemone_fixtures.cases import case
 from systemone_fixtures.cases.classifier import pair
 from systemone_fixtures.cases.rendering import NEAR_SPACES, SPACES
-from systemone_fixtures.probes.vocabulary import CONTROL, USER_DEFINED
+from systemone_fixtures.models.probes.vocabulary import CONTROL, USER_DEFINED
 from systemone_reference.values import Json
 
-from ..diagnosis.imitations import library_float, printf_float
+from ..divergences.imitations import library_float, printf_float
 
 Requests = st.SearchStrategy[str]
 

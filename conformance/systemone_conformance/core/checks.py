@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from systemone_fixtures.readback.reader import Reader
-from systemone_fixtures.replicas.replica import Replica
+from systemone_fixtures.models.readback.reader import Reader
+from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.requirements import REQUIREMENTS
 
 OWN = "own"  # in place of a variant: the user's file, or whatever a running server has

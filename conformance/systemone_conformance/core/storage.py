@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from systemone_reference.engine import cache_root
+from systemone_reference.runtime.engine import cache_root
 
 from .errors import CannotRun
 from .terminal import note

@@ -29,7 +29,19 @@ from systemone_reference.values import (
 )
 
 from ..core.findings import Stage
-from .variations import Variation, deep, floats, given, numbers, prompts, rendered, requests, row, values, with_engine
+from ..divergences.variations import (
+    Variation,
+    deep,
+    floats,
+    given,
+    numbers,
+    prompts,
+    rendered,
+    requests,
+    row,
+    values,
+    with_engine,
+)
 
 
 @dataclass(frozen=True)

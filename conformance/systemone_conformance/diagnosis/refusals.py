@@ -11,7 +11,7 @@ from ..core.terminal import shorten
 from ..oracle.answers import is_too_long, prompts_of
 from ..targets.llama.messages import over_any_size
 from .diagnosis import Diagnosis
-from .patient import Patient
+from .failed_request import Patient
 from .steps import OTHER_LENGTH
 
 

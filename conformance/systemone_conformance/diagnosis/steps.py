@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from systemone_fixtures.readback.reader import BLANK
+from systemone_fixtures.models.readback.reader import BLANK
 from systemone_fixtures.records import BASELINE, encode, golden
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt
@@ -21,12 +21,12 @@ from systemone_reference.values import Column, Logits, Pointer, Spans, Tokens
 from ..comparison.gaps import noise_in, paired_logs
 from ..comparison.replies import has_numbers, worst_question
 from ..core import parts
-from . import showing
+from ..divergences.variations import prompts
+from . import prompt_diffs as showing
 from .diagnosis import Diagnosis
-from .patient import Exchange, Patient
+from .failed_request import Exchange, Patient
 from .readback.asking import AROUND, Reading
 from .temperatures import wrong_temperature
-from .variations import prompts
 
 PROMPT = Diagnosis("rendering", "the server's prompt is not the reference's")
 TOKENS = Diagnosis("tokens", "the prompt's text is right, but its tokens are not")

@@ -13,9 +13,9 @@ from systemone_reference.calibration import softmax
 from systemone_reference.values import Reading
 
 from ..comparison.replies import has_numbers, worst_question
+from ..divergences.variations import Variation
 from .diagnosis import Diagnosis
-from .patient import Exchange, Patient
-from .variations import Variation
+from .failed_request import Exchange, Patient
 
 MOST_FACTOR = 32  # beyond it, answers are all but certain or flat, which fits too much
 WRONG_TEMPERATURE = Diagnosis(

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from systemone_fixtures.engine import NumpyEngine
+from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.records import Record, encode
 from systemone_fixtures.references import reference
 from systemone_reference import Model, Prompt, Refusal, Reply, respond
@@ -17,7 +17,7 @@ from systemone_reference.request import parse_request
 
 from ..core.checks import Setup
 from ..core.options import MAKERS, Options
-from ..targets.editions import OURS, Edition
+from ..targets.probe_formats import OURS, Edition
 from .opening import open_model
 
 

@@ -36,7 +36,7 @@ def _on_signal(number: int) -> None:
 @contextmanager
 def loading(path: Path) -> Iterator[None]:
     """Catches crashes within the block, and llama.cpp's failed assertions from now on. Needs the libraries."""
-    from systemone_reference.engine.binding import set_abort_callback  # importing it loads llama.cpp
+    from systemone_reference.runtime.engine.binding import set_abort_callback  # importing it loads llama.cpp
 
     set_abort_callback(_on_assertion)
     # Python's own handlers run only once the C code has returned, which after a crash is never.

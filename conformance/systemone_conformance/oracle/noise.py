@@ -19,7 +19,7 @@ from .answers import prompts_of
 from .weights import FINE_TYPES, weight_types
 
 if TYPE_CHECKING:
-    from systemone_reference.engine.llama import Arithmetic, LlamaEngine
+    from systemone_reference.runtime.engine.llama import Arithmetic, LlamaEngine
 
 STATES = (
     *("Late again!", "Thank you.", "I was charged twice.", "2 + 2 = 5", "Où est-il ?", "No.", "The box was empty."),
@@ -73,7 +73,7 @@ def with_plain_ones(model: Model, requests: Iterable[str]) -> Iterable[str]:
 
 def measure(model: Model, requests: Iterable[str], cache: str | None = None) -> Floor:
     """On the first of `requests`. `cache` is the type of a coarse KV cache that the other side is known to use."""
-    from systemone_reference.engine.llama import CACHE_TYPES, Arithmetic
+    from systemone_reference.runtime.engine.llama import CACHE_TYPES, Arithmetic
 
     engine, asked = _engine_of(model), _first_prompts(model, requests)
     usual = _scores(engine, asked, Arithmetic())
@@ -128,7 +128,7 @@ def _scores(engine: "LlamaEngine", prompts: Sequence[Prompt], way: "Arithmetic")
 
 
 def _engine_of(model: Model) -> "LlamaEngine":
-    from systemone_reference.engine.llama import LlamaEngine  # importing it loads llama.cpp
+    from systemone_reference.runtime.engine.llama import LlamaEngine  # importing it loads llama.cpp
 
     assert isinstance(model.engine, LlamaEngine)
     return model.engine

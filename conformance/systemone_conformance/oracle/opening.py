@@ -5,17 +5,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from systemone_fixtures.cases import case
-from systemone_fixtures.engine import NumpyEngine
-from systemone_fixtures.probes.catalogue import assemble
-from systemone_fixtures.probes.projector import projector
-from systemone_fixtures.probes.released import released_probes
+from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.probes.catalogue import assemble
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.probes.released import released_probes
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, Model, Refusal, load
 from systemone_reference.families import FAMILIES, LATEST, find_revision
-from systemone_reference.limits import TOO_LARGE
 from systemone_reference.loading import model_from
 from systemone_reference.makers import under_makers_rules
 from systemone_reference.request import parse_request
+from systemone_reference.runtime.limits import TOO_LARGE
 
 from ..core.errors import CannotRun
 from ..core.terminal import note

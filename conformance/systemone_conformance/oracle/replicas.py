@@ -1,9 +1,9 @@
 """The right answers on replicas: recorded if there is a record, and otherwise computed now."""
 
+from systemone_fixtures.models.replicas.files import BLANK, replica_reference
+from systemone_fixtures.models.replicas.recorded import Scored, record_id, recorded
+from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.records import encode
-from systemone_fixtures.replicas.files import BLANK, replica_reference
-from systemone_fixtures.replicas.recorded import Scored, record_id, recorded
-from systemone_fixtures.replicas.requests import Query
 from systemone_reference import Reply, respond
 from systemone_reference.calibration import softmax
 from systemone_reference.families import FAMILIES, families_in

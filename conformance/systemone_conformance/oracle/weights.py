@@ -38,7 +38,7 @@ def weight_types(path: Path) -> list[str]:
 
     It is read by ggml, which knows every type that llama.cpp does, and takes no time over a large vocabulary.
     """
-    from systemone_reference.engine.binding import llama
+    from systemone_reference.runtime.engine.binding import llama
 
     def function(name: str, result: Any, *arguments: Any) -> Any:
         return ctypes.CFUNCTYPE(result, *arguments)((name, llama._lib))

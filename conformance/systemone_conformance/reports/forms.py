@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..core import known
 from ..core.options import Options
+from . import known
 from .html import html
 from .junit import junit
 from .report import Report

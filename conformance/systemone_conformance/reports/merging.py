@@ -5,14 +5,14 @@ from dataclasses import replace
 from fnmatch import filter as matching
 from typing import TypeVar
 
-from ..core import known
 from ..core.errors import CannotRun
 from ..core.findings import NOT_JUDGED, PASS, Result
 from ..core.parts import verdicts_by_part
-from ..core.verdict import INCOMPLETE, unchecked_in, verdict_of
 from ..run.plan import OTHER_FAMILIES, OTHER_SHARDS
 from ..targets.survey import MODEL_FREE
+from . import known
 from .report import Report, fitting_flags, summaries
+from .verdict import INCOMPLETE, unchecked_in, verdict_of
 
 T = TypeVar("T")
 # What the parts of one run must have in common, with its name for people.

@@ -8,10 +8,10 @@ from systemone_fixtures.requirements import REQUIREMENTS
 
 from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
 from ..core.terminal import shorten
-from ..core.verdict import INCOMPLETE
-from ..diagnosis.divergences import DIVERGENCES
+from ..divergences.catalogue import DIVERGENCES
 from ..targets.operations import FLASH_ATTENTION
 from .report import FamilySummary, Report
+from .verdict import INCOMPLETE
 
 HEADLINES = {
     "pass": "the server conforms",

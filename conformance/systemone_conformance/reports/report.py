@@ -9,17 +9,17 @@ from importlib.metadata import version
 
 from systemone_fixtures.records import weakest_signal
 
+from ..checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
 from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
-from ..core.known import Entry
 from ..core.options import LLAMA_CPP, MAKERS, Options, without_key
 from ..core.parts import Part, verdicts_by_part
-from ..core.verdict import Verdict, unchecked_in, verdict_of
-from ..replicas.trials import REQUIREMENTS_OF_TRIALS
-from ..targets.editions import OURS
+from ..targets.probe_formats import OURS
 from ..targets.protocol import Build
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
 from .invocations import invocation_of
+from .known import Entry
 from .repeating import with_repeat
+from .verdict import Verdict, unchecked_in, verdict_of
 
 SCOPES: dict[Scope, str] = {
     PROBES: "on probe models",

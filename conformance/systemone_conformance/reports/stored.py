@@ -8,9 +8,9 @@ from systemone_reference.values import Json
 
 from ..core.checks import CheckId, Invocation
 from ..core.findings import FAIL, Finding, Result
-from ..core.known import Entry
 from ..core.parts import part_of
 from ..targets.protocol import Build
+from .known import Entry
 from .report import FamilySummary, Report
 
 FORMAT = 1

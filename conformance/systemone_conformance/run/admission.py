@@ -13,6 +13,7 @@ from systemone_reference import Reply
 
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import ROUTE, shows_probabilities
+from ..checks.trials.runner import Meter
 from ..comparison import tolerance
 from ..comparison.conventions import Conventions, unrounded
 from ..comparison.gaps import all_pairs, noise_in, scale_of
@@ -25,7 +26,6 @@ from ..core.options import LLAMA_CPP, Options
 from ..core.terminal import tail
 from ..oracle.answers import Oracle
 from ..oracle.noise import floor_for
-from ..replicas.meter import Meter
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.operations import FELL_BACK
 from ..targets.protocol import NotStarted, Server

@@ -20,10 +20,10 @@ from ..core.checks import CheckId
 from ..core.findings import NOT_JUDGED, Finding
 from ..core.options import Options
 from ..core.processes import cores
-from ..diagnosis.causes import would_differ
+from ..diagnosis.naming import would_differ
+from ..diagnosis.root_causes import folded
 from ..oracle.answers import Oracle
 from ..targets.survey import PROBES, Survey
-from .folding import folded
 from .sharing import Findings, run_sharing
 from .worker import Worker
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from systemone_fixtures.probes.catalogue import PROBES as PROBES_OF
+from systemone_fixtures.models.probes.catalogue import PROBES as PROBES_OF
 from systemone_fixtures.records import JSON_GROUP
 
 from ..checks.advisory import advisory_checks
@@ -22,7 +22,7 @@ from ..core.checks import OWN, USUAL, Setup
 from ..core.errors import CannotRun
 from ..core.options import TYPESAFE, Options
 from ..core.spool import Spool
-from ..targets.editions import OURS, Edition
+from ..targets.probe_formats import OURS, Edition
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
 
 OTHER_FAMILIES, OTHER_SHARDS = "the other families", "the other shards"

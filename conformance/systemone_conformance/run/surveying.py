@@ -17,14 +17,14 @@ from ..core.findings import Finding
 from ..core.options import LLAMA_CPP, MAKERS, Options
 from ..oracle.answers import Oracle
 from ..targets.choosing import choose_target, unchecked_parts
-from ..targets.editions import OURS, RELEASED, Edition
 from ..targets.operations import FELL_BACK, fallen_back
+from ..targets.probe_formats import OURS, RELEASED, Edition
 from ..targets.protocol import Description, NotStarted, Server, Target
 from ..targets.servers import Servers
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Survey
 from ..targets.url import require_access
-from .editions import edition_asked_for, ignores_templates, narrowed, possible_families
 from .identifying import probes_served
+from .probe_formats import edition_asked_for, ignores_templates, narrowed, possible_families
 from .revisions import WITNESSES, Testimony, Witness, conclude, testimony
 
 WITH_A_CACHE = "openjev"  # some probes have no KV cache, so their log does not name its type

@@ -8,24 +8,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.records import golden_under
-from systemone_fixtures.replicas.requests import Query
 
 from ..checks import judging
-from ..checks.bench import Bench
 from ..checks.check import Check, plain_setup
+from ..checks.context import Bench
+from ..checks.trials.catalogue import MEDIA, Trial
+from ..checks.trials.runner import Meter
 from ..comparison.tolerance import for_cache
 from ..core.checks import Setup
 from ..core.errors import CannotRun
 from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
 from ..core.options import LLAMA_CPP, Options
 from ..core.terminal import tail
-from ..diagnosis.doctor import Doctor
+from ..diagnosis.experiments import Inquiry
+from ..diagnosis.probes import Doctor
+from ..diagnosis.replicas import Locator
 from ..oracle.answers import Oracle
-from ..replicas.inquiry import Inquiry
-from ..replicas.locator import Locator
-from ..replicas.meter import Meter
-from ..replicas.trials import MEDIA, Trial
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.protocol import NotStarted
 from ..targets.servers import Servers

@@ -14,16 +14,16 @@ import click
 import pytest
 from filelock import FileLock
 
+from ..commands.flags import parse_check_flags
+from ..commands.gate import Gate, open_gate
 from ..core.errors import CannotRun
 from ..core.findings import FAIL, KNOWN, PASS, Result
 from ..core.options import without_key
 from ..core.terminal import visible
-from ..core.verdict import counts
-from ..flags import parse_check_flags
-from ..gate import Gate, open_gate
 from ..reports.outline import Group, verdict_line
 from ..reports.report import Report
 from ..reports.stored import as_json, from_json
+from ..reports.verdict import counts
 
 GATE = pytest.StashKey[Gate]()
 

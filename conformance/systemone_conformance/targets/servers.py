@@ -18,7 +18,7 @@ from ..core.options import Options
 from ..core.processes import ending
 from ..core.terminal import tail
 from .client import ENDPOINT, Trouble
-from .editions import OURS, Edition
+from .probe_formats import OURS, Edition
 from .process import seconds_to_load
 from .protocol import Launch, NotStarted, Server, Target
 

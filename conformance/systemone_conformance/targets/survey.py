@@ -7,8 +7,8 @@ from systemone_reference.families import LATEST
 from systemone_reference.model import Revision
 
 from ..comparison.tolerance import FINE_CACHES
-from .editions import OURS, Edition
 from .operations import Operations
+from .probe_formats import OURS, Edition
 from .protocol import Description, Target
 
 Scope: TypeAlias = Literal["probes", "running-probe", "own-model", "model-free"]

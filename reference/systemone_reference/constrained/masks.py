@@ -36,7 +36,7 @@ class TokenMasks:
 
     @classmethod
     def from_gguf(cls, path: str | PathLike[str]) -> Self:
-        from ..engine.vocabulary import Vocabulary  # importing it loads llama.cpp
+        from ..runtime.engine.vocabulary import Vocabulary  # importing it loads llama.cpp
 
         vocabulary = Vocabulary(Path(path))
         try:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 import numpy as np
-from systemone_fixtures.engine.passage import runs
-from systemone_fixtures.readback.reader import BLANK, PAIRS, Reader, Wave
+from systemone_fixtures.models.engine.passage import runs
+from systemone_fixtures.models.readback.reader import BLANK, PAIRS, Reader, Wave
 from systemone_reference import Prompt
 from systemone_reference.layouts import OPTION_SPAN
 from systemone_reference.values import Column, Logits, Pointer, Spans, Tokens
 
-from ..patient import Patient
+from ..failed_request import Patient
 from ..spots import Spot, spots_in
 
 FINE, COARSE = 28, 4  # levels of a digit

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby, islice
 
-from systemone_fixtures.readback.reader import BLANK, Reader
+from systemone_fixtures.models.readback.reader import BLANK, Reader
 from systemone_reference import Reply
 from systemone_reference.values import Tokens
 
 from ...comparison.conventions import shares_of
 from ...comparison.replies import counted_in, tokens_in
-from ..patient import SPOTS, Exchange, Patient
+from ..failed_request import SPOTS, Exchange, Patient
 from .aiming import COARSE, Aim, aims_for, readers_for
 
 SECONDS = 4  # to spend on asking. Of a prompt that would take longer, only a part is read

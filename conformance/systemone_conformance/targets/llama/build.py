@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from systemone_reference.engine import find_libraries
+from systemone_reference.runtime.engine import find_libraries
 
 from ...core.errors import CannotRun
 from ...core.processes import Child, cores

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from systemone_fixtures.probes.released import H2O_PROMPT
-from systemone_fixtures.probes.vocabulary import MASK, SEP, START
+from systemone_fixtures.models.probes.released import H2O_PROMPT
+from systemone_fixtures.models.probes.vocabulary import MASK, SEP, START
 
 from .source import pinned_source
 

@@ -1,0 +1,234 @@
+"""A trial is a replica, a server's settings, and a series of requests. Most differ from the base in one thing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from systemone_fixtures.models.replicas import series
+from systemone_fixtures.models.replicas.files import BLANK, RELEASED
+from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.media import samples_for
+from systemone_fixtures.models.replicas.projectors import KIND_OF
+from systemone_fixtures.models.replicas.replica import Replica
+from systemone_fixtures.models.replicas.requests import Query, Writer
+from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON, OTHERS
+from systemone_fixtures.traits import traits
+
+from ...core.checks import ONE_SLOT, SMALL_BATCHES, USUAL, Settings, Setup
+
+GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
+SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
+REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA)
+
+BASE, FULL, SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
+LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
+
+COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
+OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
+
+# Rows this long are divided among as many warps as a released model's.
+LONG_ROWS = (1024, 1792)
+# ModernBERT's rows are no multiple of 128, so its files fall back to the types with short blocks.
+UNEVEN_ROWS = (1024, 1856)
+# For a single token, such as the last one's scores, CUDA has another kernel for rows as long as these.
+BROAD = 4096
+# CUDA fuses a feed-forward network's products only if their tiles fill all of the GPU's multiprocessors.
+TALL = (256, 17408)
+# For 9 to 16 tokens, it has a kernel for rows of 2,048 weights or more, with 32 rows for each multiprocessor.
+LARGE, WITH_A_KERNEL_FOR_LARGE = (2048, 6144), ("Q3_K", "Q4_K", "Q5_K", "IQ3_S", "IQ4_NL", "IQ4_XS")
+
+
+def plain(settings: Settings) -> Settings:
+    """With nothing in attention that rounds."""
+    return replace(settings, flash_attention=False, cache_types=("f32", "f32"), traced=False)
+
+
+PLAIN = plain(USUAL)
+AS_SERVED = replace(USUAL, traced=True)
+THREADED, SEVERAL_THREADS = replace(PLAIN, threads=3), "3 threads"  # few counts of rows or heads divide by 3
+Series = Callable[[Writer], list[Query]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    requirement: str
+    name: str
+    setup: Setup
+    series: Series
+    subject: str  # as that of a check
+    varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
+    together: bool = False  # its requests are sent all at once
+    simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
+    only_with: str = ""  # what it adds to those, in a report's words
+    subject_on_a_cpu: str = ""  # where more families share it there
+    for_gpus: bool = False  # a CPU has no kernel that only this reaches
+
+    @property
+    def id(self) -> str:
+        return f"{self.requirement}.{self.name}"
+
+    @property
+    def replica(self) -> Replica:
+        assert self.setup.replica
+        return self.setup.replica
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.setup.family, self.replica.seed)
+
+    @property
+    def has_own_head(self) -> bool:
+        """Its scores are not logits of labels."""
+        return traits(self.setup.family).labels == "none"
+
+    def queries(self) -> list[Query]:
+        return self.series(self.writer)
+
+    def fresh_queries(self, number: int) -> list[Query]:
+        """The same series, with other text."""
+        return [replace(each, fresh=True) for each in self.series(replace(self.writer, round=number))]
+
+
+@cache
+def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, Trial]:
+    """By id."""
+    base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
+    base = replace(base, replica=Replica(seed=seed))
+    trials = [*_weights(base, all_types), *_graph(base), *_attention(base, all_types), *_scheduling(base)]
+    for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, all_types), *_attention_tiles(base))]
+    return {trial.id: trial for trial in [*trials, *_media(base), *for_gpus]}
+
+
+def changed(setup: Setup, **fields: object) -> Setup:
+    """The same, with other fields in its replica."""
+    assert setup.replica
+    return replace(setup, replica=replace(setup.replica, **fields))  # type: ignore[arg-type]
+
+
+def _weight_types(family: str, all_types: bool) -> list[str]:
+    return list(dict.fromkeys([*COMMON, *LINEAGES[family].more_types, *(OTHERS if all_types else ())]))
+
+
+def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
+    lineage = LINEAGES[base.family]
+    trial = partial(Trial, WEIGHTS, subject=lineage.products)
+    for kind in _weight_types(base.family, all_types):
+        subject = lineage.products if kind in BLOCKS else lineage.architecture
+        on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
+        setup = changed(base, weights=kind)
+        yield trial(kind.lower(), setup, series.every_kernel, subject=subject, subject_on_a_cpu=on_a_cpu)
+    wide, simpler = changed(base, size="wide", weights="Q4_K"), (f"{WEIGHTS}.q4_k", FULL)
+    what = "rows of 1,024 weights or more"
+    yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
+    threaded, simpler = replace(changed(base, weights="Q4_K"), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
+    yield trial(
+        "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
+    )
+
+
+def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
+    """A GPU has kernels that only matrices as large as a released model's are given to."""
+    lineage = LINEAGES[base.family]
+
+    def product(shape: str, widths: tuple[int, int], kind: str, asked: Series) -> Trial:
+        setup, simpler = changed(base, weights=kind, stretched=widths), (f"{WEIGHTS}.{kind.lower()}", LONG[0])
+        what = "matrices of {:,} by {:,} weights".format(*widths)
+        return Trial(
+            WEIGHTS, f"{shape}-{kind.lower()}", setup, asked, lineage.products, simpler=simpler, only_with=what
+        )
+
+    for kind in _weight_types(base.family, all_types):
+        is_uneven = lineage.more_types and kind in BLOCKS and UNEVEN_ROWS[1] % BLOCKS[kind].weights == 0
+        yield product("tiles", UNEVEN_ROWS if is_uneven else LONG_ROWS, kind, series.every_tile)
+        yield product("tall", TALL, kind, series.filling_a_gpu)
+        if kind in BLOCKS and lineage.widths:
+            yield product("broad", (min(BROAD, max(lineage.widths)), 256), kind, series.few_tokens)
+        if kind in WITH_A_KERNEL_FOR_LARGE and lineage.widths:
+            yield product("large", LARGE, kind, series.few_lengths)
+    for width in lineage.widths:
+        setup, what = changed(base, stretched=(width, 256)), f"a model that is {width:,} wide"
+        yield Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,), only_with=what)
+
+
+def _attention_tiles(base: Setup) -> Iterator[Trial]:
+    """A GPU's flash attention has a kernel for each number of tokens and of heads on a key."""
+    for size in ("full", "wide"):
+        setup, subject = replace(changed(base, size=size), settings=USUAL), LINEAGES[base.family].blocks
+        simpler = (SERVED, LONG[1], f"{WEIGHTS}.wide")
+        yield Trial(ATTENTION, f"tiles-{size}", setup, series.every_attention_tile, subject, simpler=simpler)
+
+
+def _graph(base: Setup) -> Iterator[Trial]:
+    lineage = LINEAGES[base.family]
+    yield Trial(GRAPH, "long-prompt", base, series.longer_prompt, lineage.architecture)
+    full, what = changed(base, size="full"), "the released grouping of heads and order of blocks"
+    yield Trial(GRAPH, "full", full, series.some_lengths, lineage.blocks, simpler=LONG[:1], only_with=what)
+    faint, what = changed(base, faint=True), "inputs that are small enough for a norm's epsilon to matter"
+    yield Trial(GRAPH, "faint", faint, series.few_lengths, lineage.name, only_with=what)
+    threaded = replace(base, settings=THREADED)
+    yield Trial(
+        GRAPH, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",), only_with=SEVERAL_THREADS
+    )
+
+
+def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
+    lineage, full = LINEAGES[base.family], changed(base, size="full")
+    trial = partial(Trial, ATTENTION, series=series.attention_kernels)
+    simpler = (FULL, LONG[0], *(f"{ATTENTION}.{name}" for name in ("f16-flash", "f16", "flash")))
+    yield trial("as-served", replace(full, settings=AS_SERVED), subject=lineage.blocks, simpler=simpler)
+    usual = replace(base, settings=USUAL)
+    yield Trial(ATTENTION, "long-prompt", usual, series.longest_prompt, lineage.architecture, simpler=(LONG[0], SERVED))
+    if not lineage.cached:
+        flash = replace(base, settings=replace(USUAL, flash_attention=True))
+        yield trial("flash", flash, subject=lineage.name, varies=("flash_attention",), simpler=LONG[:1])
+        return
+    for kind in [*COMMON_CACHES, *(OTHER_CACHES if all_types else ())]:
+        # Without flash attention, llama.cpp quantizes only keys.
+        for flash_attention, values in ((True, kind), (False, kind if "16" in kind else "f16")):
+            name = f"{kind}-flash" if flash_attention else kind
+            settings = replace(USUAL, flash_attention=flash_attention, cache_types=(kind, values))
+            is_commonest = name == "q8_0-flash"  # so it is tried on several heads, as the server's own settings are
+            yield trial(
+                name,
+                replace(full if is_commonest else base, settings=settings),
+                subject=lineage.architecture,
+                varies=("flash_attention", "cache_types"),
+                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}", *([SERVED] if is_commonest else [])),
+            )
+
+
+def _scheduling(base: Setup) -> Iterator[Trial]:
+    """A cache is laid out in one way for flash attention and in another without, so some trials have each."""
+    lineage = LINEAGES[base.family]
+    usual, small = replace(base, settings=USUAL), replace(base, settings=plain(SMALL_BATCHES))
+
+    def trial(name: str, setup: Setup, asked: Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
+        simpler = (FULL, SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
+        return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, name.endswith("together"), simpler)
+
+    yield trial("shared-prefixes", usual, series.shared_prefixes)
+    yield trial("reused-slots", usual, series.reused_slots)
+    yield trial("together", usual, series.unequal_lengths, "shared-prefixes", "reused-slots")
+    if lineage.cached:
+        one_slot = replace(base, settings=ONE_SLOT)
+        yield trial(
+            "one-slot", one_slot, series.prefixes_and_reuse, "shared-prefixes", "reused-slots", varies=("slots",)
+        )
+    yield trial("small-batches", small, series.across_batches, "shared-prefixes", varies=("batch",))
+    yield trial("small-batches-together", small, series.unequal_lengths, "together", "small-batches", varies=("batch",))
+
+
+def _media(base: Setup) -> Iterator[Trial]:
+    """Their answers can only be recorded, so they are the same for every seed."""
+    if not (kind := KIND_OF.get(base.family)):
+        return
+    seeing = replace(changed(base, seed=0), projector=RELEASED)
+    # Pixels are multiplied in F16, and a prompt with media is computed in several batches.
+    simpler: tuple[str, ...] = (FULL, LONG[0], f"{GRAPH}.faint", f"{WEIGHTS}.f16", f"{SCHEDULING}.small-batches")
+    yield Trial(MEDIA, "images", seeing, series.images, "lfm3vl" if kind == "lfm3omni" else kind, simpler=simpler)
+    simpler += (f"{MEDIA}.images",)
+    if any(sample.sense == "audio" for sample in samples_for(kind)):
+        yield Trial(MEDIA, "clips", seeing, series.clips, kind, simpler=simpler)
+    simpler += (f"{MEDIA}.clips", SERVED, f"{SCHEDULING}.shared-prefixes")
+    subject = f"{kind} before {LINEAGES[base.family].name}"
+    yield Trial(MEDIA, "as-served", replace(seeing, settings=USUAL), series.plainest_media, subject, simpler=simpler)

@@ -1,0 +1,135 @@
+"""`explain`: every stage of the reference's answer to a request."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from systemone_fixtures.meeting import differences_met
+from systemone_fixtures.records import JSON_GROUP, encode
+from systemone_fixtures.requirements import REQUIREMENTS
+from systemone_fixtures.stages import describe
+from systemone_reference import Decision, Model, Refusal, decide
+from systemone_reference.families import FAMILIES
+from systemone_reference.values import Json, Logits
+
+from ..core.errors import CannotRun
+from ..core.options import Fields
+from ..core.terminal import note, say, shorten, visible
+from ..oracle.opening import model_or_probe, under_rules
+from ..own_model.inspecting.coverage import Coverage, CoverageMeter
+from ..own_model.reading.requests import read_requests
+
+FORMAT = 1
+MOST_REQUESTS = 8  # of one check
+
+
+def explain(
+    request: str,
+    model: Path | None,
+    family: str | None,
+    mmproj: Path | None,
+    revision: str | None,
+    rules: str,
+    fields: Fields,
+    as_json: bool,
+) -> int:
+    if not request.lstrip().startswith("{") and looks_like_a_check(request):
+        if model or mmproj or family not in (None, request.partition("/")[0]):
+            raise CannotRun("a check's id names its own model: leave out --model, --mmproj and --family")
+        return _explain_check(request, revision, rules, as_json)
+    if (is_inline := request.lstrip().startswith("{")) and fields != Fields():
+        raise CannotRun("--request, --state and --questions describe the rows of a file: give its path, or -")
+    requests = [request] if is_inline else (written.text for written in read_requests(request, fields))
+    with model_or_probe(model, family, mmproj, revision, rules) as usual:
+        _explain_all(usual, rules, requests, as_json)
+    return 0
+
+
+def looks_like_a_check(text: str) -> bool:
+    family, slash, case = text.partition("/")
+    return bool(slash) and family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(text).exists()
+
+
+def _explain_check(name: str, revision: str | None, rules: str, as_json: bool) -> int:
+    from ..run.rehearsal import rehearsed  # it imports the whole suite
+
+    check, model, requests = rehearsed(name, revision, rules)
+    tell = note if as_json else say
+    tell(f"{name}, on {model.name}: {REQUIREMENTS[check.requirement].text}")
+    if check.name == "generated":
+        tell("It draws its requests, and these are the first. A report has the one that failed.")
+    if len(requests) > MOST_REQUESTS:
+        tell(f"These are {MOST_REQUESTS} of its {len(requests)} requests.")
+    for number, text in enumerate(requests[:MOST_REQUESTS], start=1):
+        tell(f"\nRequest {number}: {shorten(text, 2000)}\n")
+        _explain_all(model, rules, [encode(text)], as_json)
+    return 0
+
+
+def _explain_all(usual: Model, rules: str, requests: Iterable[str | bytes], as_json: bool) -> None:
+    opened = under_rules(usual, rules)
+    meter = CoverageMeter(opened)
+    for text in requests:
+        met = {each.id: each.said_of(usual.family.name) for each in differences_met(usual, text)}
+        differences = {"differences": [{"id": name, "text": said} for name, said in met.items()]}
+        try:
+            decision = decide(opened, text)
+        except Refusal as refusal:
+            refused = {"format": FORMAT, "status": refusal.status, "prompts": [], "response": refusal.reply.body}
+            lines = [f"Refused with {refusal.status}: {refusal}", *_warnings(met)]
+            say(json.dumps(refused | differences) if as_json else "\n".join(lines))
+            continue
+        coverage = meter.measure(decision)
+        if as_json:
+            print(json.dumps(_as_json(decision, coverage) | differences))
+        else:
+            _print(opened, decision, coverage, met)
+
+
+def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
+    stages = describe(decision)
+    for question, reading in zip(stages["questions"], decision.readings, strict=True):
+        question["scores"] = reading.scores
+    return {"format": FORMAT, **stages, "coverage": [{**asdict(each), "warning": each.warning} for each in coverage]}
+
+
+def _warnings(met: dict[str, str]) -> list[str]:
+    """`met` has the sentence of each difference from the makers' Python, by its id."""
+    return [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
+
+
+def _print(model: Model, decision: Decision, coverage: list[Coverage], met: dict[str, str]) -> None:
+    for number, (prompt, stage) in enumerate(
+        zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
+    ):
+        asked = ", ".join(repr(a.question_id) + (" (options reversed)" if a.backwards else "") for a in prompt.asks)
+        cut = f", after a budget cut {prompt.cut}" if prompt.cut else ""
+        say(f"Prompt {number}, for {asked}: {len(prompt.tokens)} tokens{cut}")
+        say("\n".join(f"  | {line}" for line in visible(prompt.text).split("\n")))
+        say(f"  tokens  {' '.join(map(str, prompt.tokens))}")
+        if isinstance(prompt.readout, Logits):
+            spelt = [
+                "/".join(f"{model.engine.spell([t]).decode(errors='replace')!r}={t}" for t in x.tokens)
+                for x in prompt.readout.labels
+            ]
+            say(f"  labels  {' '.join(spelt)}")
+        for name in sorted(stage.keys() - {"text", "tokens", "labels"}):
+            say(f"  {name:<7} {stage[name]}")
+        say()
+    for reading in decision.readings:
+        question = reading.question
+        say(f"Question {question.id!r}: {question.type}, temperature {reading.temperature:g}")
+        keys = [repr(option.key) for option in question.options]
+        if len(keys) != len(reading.probabilities):
+            keys = [f"rating {n}" for n in range(len(reading.probabilities))]
+        for i, key in enumerate(keys):
+            scores = " and ".join(f"{each[i]:8.4f}" for each in reading.scores)
+            say(f"  {key:<{max(map(len, keys))}}  score {scores}  probability {reading.probabilities[i]:.4f}")
+        for each in coverage:
+            if each.question == question.id:
+                say(f"  label coverage: {each}" + (f"\n  warning: {each.warning}" if each.warning else ""))
+        say()
+    if met:
+        say("\n".join(_warnings(met)) + "\n")
+    say("Response\n" + json.dumps(decision.response, indent=2, ensure_ascii=False))

@@ -1,0 +1,25 @@
+"""`serve`: the reference as an HTTP server."""
+
+from functools import partial
+from pathlib import Path
+
+from systemone_reference import respond
+from systemone_reference.runtime.server import make_server
+
+from ..core.errors import CannotRun
+from ..core.terminal import note
+from ..oracle.opening import model_or_probe, under_rules
+
+
+def serve(
+    model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str, port: int
+) -> int:
+    with model_or_probe(model, family, mmproj, revision, rules) as opened:
+        try:
+            server = make_server(partial(respond, under_rules(opened, rules)), port)
+        except OSError as error:
+            raise CannotRun(f"cannot listen on port {port} ({error.strerror}): choose another with --port") from None
+        with server:
+            note(f"Serving {opened.name} at http://127.0.0.1:{server.server_port}/v1/systemone")
+            server.serve_forever()
+    return 0

@@ -1,0 +1,1 @@
+"""What llama.cpp is known to do otherwise than the specification, and how to recognise it."""

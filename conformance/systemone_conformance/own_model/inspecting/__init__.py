@@ -1,0 +1,1 @@
+"""Faults in a model file that no server can be blamed for."""

@@ -1,0 +1,100 @@
+"""Which model a setup stands for, and the file or folder that a server is given for it."""
+
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+
+from systemone_fixtures.models import folders
+from systemone_fixtures.models.file import ModelFile
+from systemone_fixtures.models.probes import catalogue, scripted
+from systemone_fixtures.models.probes.catalogue import Probe
+from systemone_fixtures.models.probes.projector import projector
+from systemone_fixtures.models.probes.released import released_probes
+from systemone_fixtures.models.readback.heads import read_back_file, silent_projector
+from systemone_fixtures.models.replicas import files as replicas
+from systemone_fixtures.records import JSON_GROUP
+
+from ..core.checks import Setup
+from .llama.source import pinned_source
+from .llama.templates import released_templates
+
+
+@dataclass(frozen=True)
+class Edition:
+    """One way of making the probes. The golden files hold the answers of OURS alone."""
+
+    released: bool = False  # they have the family's released template, for a server that renders in its own code
+    folders: bool = False  # they are in the makers' format
+
+    def probes(self, family: str) -> dict[str, Probe]:
+        """By variant."""
+        return _probes(self, family)
+
+    def model_file(self, setup: Setup) -> ModelFile:
+        if self == OURS and not setup.is_experiment:
+            return catalogue.probe_file(setup.family, setup.variant)
+        return _model_file(self, setup.of_the_model)
+
+    def projector_file(self, setup: Setup) -> ModelFile | None:
+        return None if not setup.projector else (silent_projector if setup.reader else projector)(setup.projector)
+
+    def write(self, folder: Path, setup: Setup) -> tuple[Path, Path | None]:
+        """The model, and its projector if it has one. What is there already is not written again."""
+        family, replica = setup.family, setup.replica
+        if replica:
+            mmproj = (
+                replicas.write_replica_projector(folder, family, replica, setup.projector) if setup.projector else None
+            )
+            return replicas.write_replica(folder, family, replica), mmproj
+        if family == JSON_GROUP:
+            return scripted.write_scripted(folder), None
+        path = folder / self.name_of(setup)
+        if not path.exists():
+            write = folders.write_folder if self.folders else ModelFile.write
+            write(self.model_file(setup), path)
+        if not (seeing := self.projector_file(setup)):
+            return path, None
+        mmproj = folder / self.names(setup)[1]
+        return path, mmproj if mmproj.exists() else seeing.write(mmproj)
+
+    def names(self, setup: Setup) -> tuple[str, str]:
+        """Of the model and of its projector. The second is empty if it has none."""
+        family, replica, senses = setup.family, setup.replica, setup.projector
+        if replica:
+            return replicas.file_name(family, replica), replicas.projector_name(
+                family, replica, senses
+            ) if senses else ""
+        model = scripted.FILE_NAME if family == JSON_GROUP else self.name_of(setup)
+        return model, f"mmproj-{senses}{'-silent' if setup.reader else ''}.gguf" if senses else ""
+
+    def name_of(self, setup: Setup) -> str:
+        parts = [
+            catalogue.file_name(setup.family, setup.variant).removesuffix(".gguf"),
+            "released" if self.released and not self.folders else "",
+            f"read-back-{zlib.crc32(repr(setup.reader).encode()):x}" if setup.reader else "",
+            "uncalibrated" if setup.uncalibrated else "",
+            "" if self.folders else "gguf",
+        ]
+        return ".".join(filter(None, parts))
+
+
+OURS, RELEASED, FOLDERS = Edition(), Edition(released=True), Edition(released=True, folders=True)
+
+
+@cache
+def _probes(edition: Edition, family: str) -> dict[str, Probe]:
+    if edition.folders:
+        return folders.folder_probes(family, released_templates()[family], pinned_source() / "models")
+    if edition.released:
+        return released_probes(family, released_templates()[family])
+    return catalogue.variants(family) | catalogue.unservable(family) | catalogue.with_replicas(family)
+
+
+@lru_cache(maxsize=4)  # the server's file and the oracle are made from the same one
+def _model_file(edition: Edition, setup: Setup) -> ModelFile:
+    probe = edition.probes(setup.family)[setup.variant]
+    if setup.is_experiment and not probe.fixed_calibration:
+        probe = replace(probe, temperatures={}, biases={})
+    file = catalogue.assemble(probe)
+    return read_back_file(file, setup.reader) if setup.reader else file

@@ -1,0 +1,45 @@
+"""The largest request that the reference takes. These limits are its own, and no rules of the endpoint."""
+
+from ..model import Family
+from ..text import MAX_DEPTH
+from ..values import Json, Question, Refusal
+
+TOO_LARGE = 413
+MAX_BODY = 32 * 2**20  # bytes, with the media
+MAX_QUESTIONS = 4096
+MAX_TEXT = 2_000_000  # characters of the state and the questions
+MAX_WORK = 32_000_000  # the same, counted again for each prompt that may show them
+
+
+def limit(amount: int, most: int, what: str) -> None:
+    if amount > most:
+        raise Refusal(f"the reference takes at most {most:,} {what}, and this has {amount:,}", TOO_LARGE)
+
+
+def limit_work(family: Family, state: Json, questions: list[Question]) -> None:
+    """Before anything is rendered."""
+    of_state = length_of(state)
+    of_questions = length_of([shown(question) for question in questions])
+    limit(of_state + of_questions, MAX_TEXT, "characters of state and questions")
+    work = of_state * len(questions) + of_questions * (len(questions) if family.repeats_questions else 1)
+    limit(work, MAX_WORK, "characters in all the prompts of a request")
+
+
+def shown(question: Question) -> list[Json]:
+    options = [part for option in question.options for part in (option.key, option.description)]
+    return [question.id, question.instructions if question.speech is None else None, *options]
+
+
+def length_of(value: Json) -> int:
+    """About its length as indented text: every key and value, with two spaces for each container around it.
+
+    >>> length_of("abc"), length_of({"k": [10, 20]})
+    (3, 17)
+    """
+    length, depth, level = 0, 0, [value]
+    while level:
+        length += 2 * min(depth, MAX_DEPTH) * len(level)
+        length += sum(len(str(each)) for each in level if not isinstance(each, dict | list))
+        inner = [item for each in level if isinstance(each, dict | list) for item in each]
+        depth, level = depth + 1, inner + [item for each in level if isinstance(each, dict) for item in each.values()]
+    return length
