@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from .model import Family
-from .values import Json, Question, require
+from .values import Json, Question, TooMany, require
 
 MAX_FILES = 8
 
@@ -32,7 +32,7 @@ def take_media(family: Family, body: Json, questions: Sequence[Question]) -> tup
         state = {**state, "messages": [without_media(message) for message in state["messages"]]}
 
     spoken = any(question.speech is not None for question in questions)
-    require(len(files) + spoken <= MAX_FILES, f"a prompt takes at most {MAX_FILES} files")
+    require(len(files) + spoken <= MAX_FILES, f"a prompt takes at most {MAX_FILES} files", TooMany)
     return state, tuple(files)
 
 

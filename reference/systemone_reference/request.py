@@ -6,7 +6,7 @@ import math
 from .media import clip, take_media
 from .model import Model
 from .runtime.limits import MAX_BODY, MAX_QUESTIONS, limit, limit_work
-from .values import QUESTION_TYPES, Json, Option, Question, Refusal, Request, require
+from .values import QUESTION_TYPES, Json, Option, Question, Refusal, Request, TooMany, require
 
 MAX_OPTIONS = 255
 
@@ -77,13 +77,13 @@ def parse_question(model: Model, question_id: str, fields: Json) -> Question:
         require(isinstance(criteria, list), '"criteria" must be an array of levels')
         require(len(criteria) >= family.min_levels, f"a score needs at least {family.min_levels} levels")
         if family.max_levels:
-            require(len(criteria) <= family.max_levels, f"a score has at most {family.max_levels} levels")
+            require(len(criteria) <= family.max_levels, f"a score has at most {family.max_levels} levels", TooMany)
         options = [Option(str(level), description) for level, description in enumerate(criteria)]
     else:
         require(criteria is None or isinstance(criteria, dict), '"criteria" must be an object or null')
         options = [Option(key, (criteria or {}).get(key)) for key in ("false", "true")]
     most = len(model.alphabet) or family.max_options
-    require(most is None or len(options) <= most, f"this model takes at most {most} options")
+    require(most is None or len(options) <= most, f"this model takes at most {most} options", TooMany)
 
     speech = None
     if isinstance(instructions, dict) and instructions.get("type") == "input_audio":

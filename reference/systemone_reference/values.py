@@ -142,10 +142,14 @@ class Refusal(Exception):
         return Reply(self.status, {"error": {"code": self.status, "message": str(self), "type": self.kind}})
 
 
+class TooMany(Refusal):
+    """The request is well-formed, but has more options, levels or files than the model takes."""
+
+
 class BadModel(Exception):
     """The file cannot be served as a decision model."""
 
 
-def require(condition: object, message: str) -> None:
+def require(condition: object, message: str, refusal: type[Refusal] = Refusal) -> None:
     if not condition:
-        raise Refusal(message)
+        raise refusal(message)

@@ -48,8 +48,7 @@ def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id
             raise
         return model
     except BadModel as error:
-        cure = ": is the file cut short?" if "cannot load" in str(error) else ""
-        raise CannotRun(f"{path} cannot be used: {error}{cure}") from None
+        raise CannotRun(f"{path} cannot be used: {error}") from None
 
 
 def _try_template(model: Model) -> None:

@@ -24,7 +24,8 @@ class Projector:
         errors.clear()
         self._context = mtmd.mtmd_init_from_file(bytes(path), model, params)
         if not self._context:
-            raise BadModel(f"llama.cpp cannot load the projector {path} ({errors[0] if errors else ''})")
+            reason = errors[0] if errors else "no reason given"
+            raise BadModel(f"llama.cpp cannot load the projector {path} ({reason}): is the file cut short?")
         self._width = llama.llama_model_n_embd_inp(model)
         self.sees: bool = mtmd.mtmd_support_vision(self._context)
         self.hears: bool = mtmd.mtmd_support_audio(self._context)

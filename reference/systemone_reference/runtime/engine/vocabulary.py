@@ -25,7 +25,9 @@ class Vocabulary:
         errors.clear()
         self.model = llama.llama_model_load_from_file(bytes(path), params)
         if not self.model:
-            raise BadModel(f"llama.cpp cannot load it ({errors[0] if errors else 'no reason given'})")
+            raise BadModel(
+                f"llama.cpp cannot load it ({errors[0] if errors else 'no reason given'}): is the file cut short?"
+            )
         self._vocab = llama.llama_model_get_vocab(self.model)
         self.size: int = llama.llama_vocab_n_tokens(self._vocab)
 
