@@ -225,6 +225,6 @@ def test_a_missing_head_tensor_or_architecture_is_named():
 
 
 def test_importing_the_engine_loads_neither_llama_cpp_nor_pillow():
-    script = "import sys, systemone_fixtures.engine; print(*sys.modules)"
+    script = "import sys, systemone_fixtures.models.engine; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"llama_cpp", "systemone_reference.runtime.engine", "PIL"} & set(loaded)
