@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.targets.llama.source import unpack
 
 PROJECT = """

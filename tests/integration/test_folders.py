@@ -13,7 +13,7 @@ from folder_models import LEAST_SIGNAL, file_of, oracle, probes, read_back, sign
 from safetensors.numpy import load_file
 from systemone_conformance.commands.export import export
 from systemone_conformance.comparison.tolerance import BY_BACKEND
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.models import folders
 from systemone_fixtures.models.folders import golden, writing

@@ -5,7 +5,7 @@ from real_server import check_here
 from systemone_conformance.diagnosis import steps
 from systemone_conformance.targets.llama.server import MaybeLlamaServer
 from systemone_conformance.targets.llama.templates import released_templates
-from systemone_conformance.targets.protocol import Description
+from systemone_conformance.targets.target import Description
 from systemone_fixtures.models.file import ModelFile
 from systemone_fixtures.models.probes.catalogue import TEMPLATE_KEY
 from systemone_fixtures.traits import traits

@@ -15,8 +15,8 @@ from faults import answering
 from real_server import check_here, started
 from serving import serving
 from systemone_conformance.cli import cli as commands
-from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.spool import Spool
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.divergences.variations import floats
 from systemone_conformance.own_model.inspecting.coverage import CoverageMeter
 from systemone_conformance.own_model.inspecting.inspection import inspect_model

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from real_server import check_here, started
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.reports.outline import verdict_line
 from systemone_conformance.targets.client import Client
 from systemone_fixtures.models.probes.catalogue import write_probe

@@ -11,7 +11,7 @@ from systemone_conformance.comparison.limits import ROUNDING, distance
 from systemone_conformance.core.options import Options
 from systemone_conformance.oracle.replicas import scored
 from systemone_conformance.targets.choosing import choose_target
-from systemone_conformance.targets.protocol import Launch, NotStarted
+from systemone_conformance.targets.target import Launch, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.replicas import series
 from systemone_fixtures.models.replicas.files import BLANK, RELEASED, projector_file, replica_file

@@ -25,6 +25,6 @@ def findings(tmp_path, snapshot, monkeypatch):
     def run(fault, *cases, **options):
         report = report_on(tmp_path, fault, *cases, **options)
         assert lasting_part(report) == snapshot
-        return {str(result.id): result.finding for result in report.results}
+        return {result.id: result for result in report.results}
 
     return run

@@ -5,12 +5,12 @@ import random
 import pytest
 from faults import FAULTS, answering, right, varied
 from hypothesis import strategies as st
-from systemone_conformance.checks.context import Bench
+from systemone_conformance.checks.context import CheckContext
 from systemone_conformance.checks.search import search
 from systemone_conformance.core.findings import Finding
 from systemone_conformance.diagnosis.probes import Doctor
 from systemone_conformance.divergences.variations import floats, rendered, with_engine
-from systemone_conformance.targets.protocol import Build, Description
+from systemone_conformance.targets.target import Build, Description
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_reference import decide
@@ -101,7 +101,7 @@ def test_a_diagnosis_that_breaks_changes_no_outcome(findings, monkeypatch):
 
 
 def test_an_error_in_the_suite_is_never_a_pass(findings, monkeypatch):
-    monkeypatch.setattr(Bench, "send", lambda *_: 1 / 0)
+    monkeypatch.setattr(CheckContext, "send", lambda *_: 1 / 0)
     (finding,) = findings(right, "openjev/render.text.sentence").values()
     assert (finding.outcome, finding.cause) == ("not-judged", "an error in the suite itself; please report it")
 

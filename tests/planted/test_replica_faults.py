@@ -9,13 +9,13 @@ from real_server import check_here
 from serving import LIKE_LLAMA, Planted, Served
 from systemone_conformance.checks.replicas import replica_checks
 from systemone_conformance.core.checks import Settings
-from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.diagnosis.words import of_attention
 from systemone_conformance.divergences.variations import rendered, with_engine
 from systemone_conformance.reports.outline import about, verdict_line
 from systemone_conformance.targets.capabilities import Capabilities
-from systemone_conformance.targets.protocol import Build, NotStarted
+from systemone_conformance.targets.target import Build, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.replicas.files import replica_file
 from systemone_reference import respond

@@ -7,7 +7,7 @@ from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.options import Options
 from systemone_conformance.targets.choosing import choose_target
-from systemone_conformance.targets.protocol import Launch, NotStarted
+from systemone_conformance.targets.target import Launch, NotStarted
 
 
 @contextmanager

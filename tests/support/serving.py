@@ -10,15 +10,15 @@ from systemone_conformance.commands.gate import Gate
 from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.diagnosis import probes as doctor
+from systemone_conformance.diagnosis import probes
 from systemone_conformance.diagnosis.readback import asking
 from systemone_conformance.oracle.answers import Oracle
 from systemone_conformance.own_model.inspecting.inspection import Inspection
 from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
-from systemone_conformance.targets.protocol import Build, Description, NotStarted
 from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.targets.target import Build, Description, NotStarted
 from systemone_conformance.targets.url import Running
 from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_reference import BadModel
@@ -35,7 +35,10 @@ class Served(Running):
         self.http.RequestHandlerClass.log_message = lambda *_: None
         threading.Thread(target=self.http.serve_forever, args=(0.002,), daemon=True).start()
         super().__init__(Client(f"http://127.0.0.1:{self.http.server_port}", 20))
-        self.description = description
+        self._description = description
+
+    def describe(self):
+        return self._description
 
     def stop(self, at_once=False):
         self.http.shutdown()
@@ -75,11 +78,11 @@ class Planted:
     def start(self, launch):
         setup = launch.setup
         if setup.family not in FAMILIES:
-            return NotStarted("exited", "it exited with status 1", "no such family", "")
+            return NotStarted(1, "no such family")
         try:
             answer = self.fault(partial(right_model, setup), setup)
         except BadModel as error:
-            return NotStarted("rejected", "it exited with status 1", str(error), "")
+            return NotStarted(1, str(error))
         if isinstance(answer, NotStarted):
             return answer
         if self.description.implementation != LIKE_LLAMA.implementation or not setup.replica:
@@ -94,14 +97,14 @@ class Planted:
         return self
 
 
-def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, seconds=60, **options):
+def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, most_requests=asking.MOST_REQUESTS, **options):
     """The report on the checks that match. There is no survey, so the fault meets only those checks.
 
     Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.
-    `seconds` is for one reading: so long that a busy machine reads as much as an idle one.
     """
     chosen = Options(families=(cases[0].split("/")[0],), cases=cases, jobs=1, **options)
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
     checks = chosen_checks(chosen, survey, Spool(folder))
-    with patch.object(doctor, "SECONDS_TO_SPARE", 60 if reads_back else 0), patch.object(asking, "SECONDS", seconds):
+    spare = probes.SPARE_TOKENS if reads_back else 0
+    with patch.object(probes, "SPARE_TOKENS", spare), patch.object(asking, "MOST_REQUESTS", most_requests):
         return Gate(chosen, survey, checks, [], Spool(folder), Inspection(), folder).run(checks)

@@ -90,7 +90,7 @@ def trace(family: str) -> dict[int, list[str]]:
             if check.setup not in at_start:  # what a mutant does to loading can show in any later check
                 worker.stop_servers()
                 taken()
-                run(replace(check, run=lambda bench: Finding("pass")))
+                run(replace(check, run=lambda context: Finding("pass")))
                 at_start[check.setup] = taken()
             finding = run(check)
             assert finding.outcome != "fail", (check.id, finding)

@@ -15,7 +15,7 @@ from systemone_conformance.core.tables import table
 from systemone_conformance.oracle.noise import plain_floor, plain_requests
 from systemone_conformance.oracle.opening import open_model
 from systemone_conformance.targets.choosing import choose_target
-from systemone_conformance.targets.protocol import Launch
+from systemone_conformance.targets.target import Launch
 from systemone_reference import respond
 
 FLAGS = {"usual": (), "other kernels": ("-fa", "off", "--no-repack", "-ub", "16")}

@@ -7,7 +7,7 @@ import pytest
 from converting import convert, convert_folder, gpt2_tokenizer, read
 from folder_models import file_of
 from systemone_conformance.cli import cli
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.models.folders import write_folder
 from systemone_fixtures.models.probes.catalogue import PROBES

@@ -23,8 +23,8 @@ from systemone_conformance.reports.junit import junit
 from systemone_conformance.reports.stored import as_json, from_json
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.run.plan import all_checks
-from systemone_conformance.targets.protocol import Description
 from systemone_conformance.targets.survey import PROBES, RevisionFound, Survey
+from systemone_conformance.targets.target import Description
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation

@@ -18,11 +18,10 @@ import pytest
 from systemone_conformance import cli
 from systemone_conformance.commands import export
 from systemone_conformance.core.checks import CheckId
-from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import KEY_VARIABLE, Options, without_key
 from systemone_conformance.core.processes import Child
 from systemone_conformance.core.storage import replacing, require_writable, write_text
-from systemone_conformance.core.terminal import note, say, shorten
+from systemone_conformance.core.terminal import CannotRun, note, say, shorten
 from systemone_conformance.reports.repeating import _command
 from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.llama.server import MaybeLlamaServer

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from serving import serving
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.oracle.opening import require_within_limits
 from systemone_conformance.targets.client import Client
 from systemone_fixtures.cases.case import body, noul

@@ -10,9 +10,9 @@ import pyarrow.parquet
 import pytest
 from systemone_conformance.commands.flags import parse_check_flags
 from systemone_conformance.core import text
-from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import Fields
 from systemone_conformance.core.spool import Spool
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.own_model.reading import json_rows
 from systemone_conformance.own_model.reading.labelled import Labelling, read_labelled
 from systemone_conformance.own_model.reading.requests import read_requests

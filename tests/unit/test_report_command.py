@@ -9,7 +9,7 @@ from faults import right, varied
 from real_server import check_here
 from serving import Planted
 from systemone_conformance.cli import cli as commands
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.divergences.variations import floats
 from systemone_fixtures.schemas import violation
 

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from serving import Planted
 from systemone_conformance.core.checks import CheckId
-from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.findings import Finding, Result, not_applicable
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.reports import known
 from systemone_conformance.reports import report as reporting
 from systemone_conformance.reports.html import html
@@ -18,8 +18,8 @@ from systemone_conformance.reports.known import read_known
 from systemone_conformance.reports.stored import as_json, from_json
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.targets.llama.log import build_in
-from systemone_conformance.targets.protocol import Description
 from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.targets.target import Description
 from systemone_fixtures.schemas import violation
 from systemone_reference.families import FAMILIES
 

@@ -10,7 +10,7 @@ import pytest
 from faults import answering, replying, right, varied
 from real_server import check_here
 from serving import Served, serving
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.divergences.variations import rendered, row, with_engine
 from systemone_fixtures.cases.case import body
 from systemone_fixtures.references import reference

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from serving import serving
 from systemone_conformance.cli import cli
-from systemone_conformance.core.errors import CannotRun
+from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.own_model.journal import Journal
 from systemone_fixtures.cases.case import body, noul
 from systemone_reference import Refusal, Reply

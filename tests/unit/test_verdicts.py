@@ -12,7 +12,7 @@ from systemone_conformance.divergences import recognisers
 from systemone_conformance.divergences.variations import row, with_engine
 from systemone_conformance.reports.outline import verdict_line
 from systemone_conformance.targets.capabilities import Capabilities
-from systemone_conformance.targets.protocol import NotStarted
+from systemone_conformance.targets.target import NotStarted
 from systemone_fixtures.references import reference
 from systemone_reference import Refusal, layouts, respond
 from systemone_reference.families import REVISIONS

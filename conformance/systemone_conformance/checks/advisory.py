@@ -14,17 +14,18 @@ from systemone_fixtures.records import golden
 from systemone_fixtures.traits import traits
 from systemone_reference.families import FAMILIES
 
-from ..comparison.replies import shape_difference, summary
+from ..comparison.form import wrong_shape
+from ..comparison.replies import summary, tokens_in
+from ..core import causes
 from ..core.checks import SMALL_BATCHES, SMALL_CONTEXT
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, not_applicable, worst
+from ..core.findings import CheckEnded, Failed, Finding, Known, NotJudged, Passed, failed, not_applicable, worst
 from ..core.terminal import shorten
 from ..divergences.observations import Crash, SdkError, Unhelpful
 from ..targets.client import api_key
-from ..targets.protocol import NotStarted
-from ..targets.servers import not_loaded
 from .check import Check, plain_setup
-from .context import Bench
-from .judging import judge, known_or, trial
+from .context import CheckContext
+from .judging import ask_and_judge, judge, known_or
+from .own_replies import refused
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family
 SDK_CALLS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -63,7 +64,7 @@ def advisory_checks(family: str) -> Iterator[Check]:
         ("oblong-picture", replace(tricky, projector="both"), case.body(images=[png("red", height=2)])),
         ("turned-picture", replace(tricky, projector="both"), case.body(images=[png("red", on_its_side=True)])),
     ):
-        yield Check("advisory.preparation", name, setup, partial(trial, request=request))
+        yield Check("advisory.preparation", name, setup, partial(ask_and_judge, request=request))
     # Not on the main probe, so that it is never sent to a server that someone else is using.
     run = partial(_survives, write("s", files=["data:audio/wav;base64," + wav_of(b"\x90")]))
     yield Check("advisory.client-errors", "one-sample", replace(tricky, projector="both"), run)
@@ -73,74 +74,57 @@ def advisory_checks(family: str) -> Iterator[Check]:
         yield Check("advisory.sdk", name, plain, partial(_sdk, name))
 
 
-def _stays_text(without: str, request: str, bench: Bench) -> Finding:
-    replies = []
-    for text in (without, request):
-        got = bench.send(text)
-        if isinstance(got, Finding):
-            return got
-        if got.status != 200 or shape_difference(got):
-            return Finding(NOT_JUDGED, cause="the server did not answer", got=summary(got), request=text)
-        replies.append(got)
-    before, after = (reply.body["usage"] for reply in replies)
-    if after["input_tokens"] - before["input_tokens"] != 1:
-        return Finding(PASS)
-    found = Finding(FAIL, "tokens", "<|im_end|> in the state becomes a control token", request=request)
-    as_specified = bench.expect(request).body["usage"] == after
-    return known_or(found, bench, Unhelpful("advisory.control-tokens.state", replies[1], as_specified))
+def _stays_text(without: str, request: str, context: CheckContext) -> Finding:
+    before, after = replies = [context.send(text) for text in (without, request)]
+    if any(got.status != 200 or wrong_shape(got) for got in replies):
+        return NotJudged("the server did not answer", summary(after), request=request)
+    if after.body["usage"]["input_tokens"] - before.body["usage"]["input_tokens"] != 1:
+        return Passed()
+    observed = Unhelpful("advisory.control-tokens.state", after, tokens_in(context.expect(request)) == tokens_in(after))
+    return known_or(failed(causes.CONTROL_TOKEN, request), context, observed)
 
 
-def _not_5xx(request: str, bench: Bench) -> Finding:
-    got = bench.send(request)
-    if isinstance(got, Finding):
-        return got
+def _not_5xx(request: str, context: CheckContext) -> Finding:
+    got = context.send(request)
     if got.status < 500 or got.status == 501:
-        return Finding(PASS)
-    cause = "a client's mistake gets 5xx"
-    found = Finding(FAIL, "server", cause, expected="200 or 4xx", got=summary(got), request=request)
-    return known_or(found, bench, Unhelpful("advisory.client-errors", got))
+        return Passed()
+    found = failed(causes.SERVER_ERROR, request, expected="200 or 4xx", got=summary(got))
+    return known_or(found, context, Unhelpful("advisory.client-errors", got))
 
 
-def _survives(request: str, bench: Bench) -> Finding:
-    got = bench.servers.send(bench.setup, request)
-    return known_or(got, bench, Crash(request, got.log)) if isinstance(got, Finding) else Finding(PASS)
+def _survives(request: str, context: CheckContext) -> Finding:
+    try:
+        context.servers.send(context.setup, request)
+    except CheckEnded as ended:
+        found = ended.finding
+        return known_or(found, context, Crash(found.faults[0].log)) if isinstance(found, Failed) else found
+    return Passed()
 
 
-def _answered(name: str, request: str, bench: Bench) -> Finding:
-    got = bench.send(request)
-    if isinstance(got, Finding):
-        return got
-    if got.status == 200:
-        return Finding(PASS)
-    found = Finding(FAIL, "parsing", "a client's usual request is refused", got=summary(got), request=request)
-    as_specified = got.status == bench.expect(request).status
-    return known_or(found, bench, Unhelpful(f"advisory.clients.{name}", got, as_specified))
+def _answered(name: str, request: str, context: CheckContext) -> Finding:
+    got = context.send(request)
+    observed = Unhelpful(f"advisory.clients.{name}", got, got.status == context.expect(request).status)
+    return Passed() if got.status == 200 else known_or(refused(request, got), context, observed)
 
 
-def _pressure(bench: Bench) -> Finding:
+def _pressure(context: CheckContext) -> Finding:
     findings = []
     for turn in range(3):  # it shows only when the requests happen to share a batch
         requests = [case.body(case.filler(400, 4 * turn + i)) for i in range(4)]
-        replies = bench.servers.send_together(bench.setup, requests)
-        if isinstance(replies, Finding):
-            return replies
-        for request, got in zip(requests, replies, strict=True):
-            refused = Finding(FAIL, got=summary(got), request=request)
-            if (known := known_or(refused, bench, Unhelpful("advisory.context-pressure", got))).outcome == KNOWN:
+        for request, got in zip(requests, context.servers.send_together(context.setup, requests), strict=True):
+            known = known_or(refused(request, got), context, Unhelpful("advisory.context-pressure", got))
+            if isinstance(known, Known):
                 return known
-            findings.append(judge(bench, request, bench.expect(request), got))
+            findings.append(judge(context, request, context.compare(request, context.expect(request), got)))
     return worst(findings)
 
 
-def _sdk(name: str, bench: Bench) -> Finding:
+def _sdk(name: str, context: CheckContext) -> Finding:
     if importlib.util.find_spec("typesafe_sdk") is None:
         return not_applicable("typesafe-sdk", "typesafe-sdk is not installed: it is the extra `sdk`")
     import typesafe_sdk as sdk
 
-    server = bench.servers.get(bench.setup)
-    if isinstance(server, NotStarted):
-        return not_loaded(server)
-    client, (state, questions) = server.client, SDK_CALLS[name]
+    client, (state, questions) = context.servers.ready(context.setup).client, SDK_CALLS[name]
     request = json.dumps({"state": state, "questions": questions}) if questions else ""
     once = sdk.RetryPolicy(max_retries=0)
     try:
@@ -154,9 +138,12 @@ def _sdk(name: str, bench: Bench) -> Finding:
             if not questions:
                 user.models.list()
             elif (answered := user.system_one(state, questions).answers.keys()) != questions.keys():
-                return Finding(FAIL, "answer", "typesafe-sdk loses answers", got=str(list(answered)), request=request)
+                return failed(causes.SDK_LOSES, request, got=str(list(answered)))
     except sdk.TypeSafeError as error:
-        text = f"{type(error).__name__}: {error}".replace(client.url, "")
-        found = Finding(FAIL, "answer", "typesafe-sdk raises an error", got=shorten(text), request=request)
-        return known_or(found, bench, SdkError(name, text))
-    return Finding(PASS)
+        found = failed(
+            causes.SDK_RAISES, request, got=shorten(f"{type(error).__name__}: {error}".replace(client.url, ""))
+        )
+        return known_or(
+            found, context, SdkError(name, getattr(error, "status", None), getattr(error, "field_path", ""))
+        )
+    return Passed()

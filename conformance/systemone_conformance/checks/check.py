@@ -6,23 +6,25 @@ from functools import cache
 
 from systemone_fixtures.records import BASELINE, golden
 
+from ..comparison.tolerance import Tolerance
 from ..core.checks import CheckId, Setup
 from ..core.findings import Finding
-from .context import Bench
+from .context import CheckContext
 from .trials.catalogue import Trial
 
 
 @dataclass(frozen=True)
 class Check:
-    """It is sent to another process, so `run` is a function of a module, or a partial of one."""
+    """A check is sent to another process, so `run` is a function of a module, or a partial of one."""
 
     requirement: str
     name: str
     setup: Setup
-    run: Callable[[Bench], Finding]
+    run: Callable[[CheckContext], Finding]
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat other checks
     may_not_load: bool = False  # its model is faulty, so a server may also refuse the file
     recorded: bool = False  # replayed from a family's golden file
+    circumstance: str = ""  # in which it repeats requests that other checks send by themselves
     trial: Trial | None = None  # if it is on a replica's arithmetic
     subject: str = ""  # families in which it has the same subject run the same code in it, and share its result
 
@@ -31,7 +33,18 @@ class Check:
         return CheckId(self.setup.family, self.requirement, self.name)
 
 
+@dataclass(frozen=True)
+class Judged:
+    """This is a check that has been run."""
+
+    check: Check
+    finding: Finding
+    setup: Setup  # that its server was really started with
+    tolerance: Tolerance | None = None  # None if it was not admitted
+    shared_from: str = ""  # the family that ran it for all those that have the same code in it
+
+
 @cache
 def plain_setup(family: str) -> Setup:
-    """The family's main probe, with a projector if it can answer nothing without one."""
+    """This is the family's main probe, with a projector if it can answer nothing without one."""
     return Setup(family, projector=golden(family)[BASELINE].projector)

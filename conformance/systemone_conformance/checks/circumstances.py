@@ -1,7 +1,7 @@
 """Golden requests again: repeated, together, after refusals, and under other server settings."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +10,12 @@ from systemone_fixtures.records import Record, golden
 from systemone_reference.model import Revision
 
 from ..core.checks import ONE_SLOT, SMALL_BATCHES
-from ..core.findings import Evidence, Finding, worst
+from ..core.findings import Finding, worst
 from .check import Check, plain_setup
-from .context import Bench
-from .judging import judge
+from .context import CheckContext
 from .replay import replay
 
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
-Sending = Callable[[Sequence[Record], Bench], Finding]
 
 
 def circumstance_checks(family: str, revision: Revision) -> Iterator[Check]:
@@ -29,40 +27,25 @@ def circumstance_checks(family: str, revision: Revision) -> Iterator[Check]:
     fitting = [r for r in shapes if not PROBES[family].one_batch or max(r.prompt_lengths) <= (SMALL_BATCHES.batch or 0)]
     refusals = [record for name in REFUSED if name in records for record in (records[name], short)]
 
-    def in_turn(sequence: Sequence[Record], circumstance: str) -> Callable[[Bench], Finding]:
-        return partial(_under, circumstance, _in_turn, sequence)
-
-    def together(sequence: Sequence[Record], circumstance: str) -> Callable[[Bench], Finding]:
-        return partial(_under, circumstance, _together, sequence)
-
-    run = in_turn([medium, medium, short, medium, short], "when a request is repeated")
-    yield Check("state.repeat", "same-request", usual, run)
-    yield Check("state.recovery", "after-refusals", usual, in_turn(refusals, "after a refusal"))
-    run = together([long, short, medium, short, medium], "beside other requests")
-    yield Check("state.concurrency", "unequal", usual, run)
-    run = in_turn([medium, short, medium, medium], "with the prompt cache on")
-    yield Check("state.repeat", "prompt-cache", one_slot, run, varies=("slots", "cache"))
-    yield Check("state.batching", "one-slot", one_slot, in_turn(several, "with one slot"), varies=("slots",))
-    yield Check("state.batching", "small-batches", small, in_turn(fitting, "with small batches"), varies=("batch",))
-    run = together(fitting[::-1][:4], "beside other requests, with small batches")
-    yield Check("state.concurrency", "small-batches", small, run, varies=("batch",))
+    run = partial(_in_turn, [medium, medium, short, medium, short])
+    yield Check("state.repeat", "same-request", usual, run, circumstance="repeated")
+    yield Check("state.recovery", "after-refusals", usual, partial(_in_turn, refusals), circumstance="after-refusal")
+    run = partial(_together, [long, short, medium, short, medium])
+    yield Check("state.concurrency", "unequal", usual, run, circumstance="beside-others")
+    run = partial(_in_turn, [medium, short, medium, medium])
+    yield Check("state.repeat", "prompt-cache", one_slot, run, ("slots", "cache"), circumstance="prompt-cache")
+    run = partial(_in_turn, several)
+    yield Check("state.batching", "one-slot", one_slot, run, ("slots",), circumstance="one-slot")
+    run = partial(_in_turn, fitting)
+    yield Check("state.batching", "small-batches", small, run, ("batch",), circumstance="small-batches")
+    run = partial(_together, fitting[::-1][:4])
+    yield Check("state.concurrency", "small-batches", small, run, ("batch",), circumstance="crowded-batches")
 
 
-def _under(circumstance: str, sending: Sending, records: Sequence[Record], bench: Bench) -> Finding:
-    finding = sending(records, bench)
-    return replace(finding, evidence=finding.evidence and replace(finding.evidence, circumstance=circumstance))
+def _in_turn(records: Sequence[Record], context: CheckContext) -> Finding:
+    return worst([replay(record, context) for record in records])
 
 
-def _in_turn(records: Sequence[Record], bench: Bench) -> Finding:
-    return worst([replay(record, bench) for record in records])
-
-
-def _together(records: Sequence[Record], bench: Bench) -> Finding:
-    rights = {record.request: bench.oracle.reply_to(record, bench.setup) for record in records}
-    replies = bench.send_together([record.request for record in records])
-    if isinstance(replies, Finding):
-        expected = rights.get(replies.request)
-        return replace(replies, evidence=Evidence(expected, None) if expected else None)
-    return worst(
-        judge(bench, each.request, rights[each.request], got) for each, got in zip(records, replies, strict=True)
-    )
+def _together(records: Sequence[Record], context: CheckContext) -> Finding:
+    replies = context.send_together([record.request for record in records])
+    return worst(replay(record, context, got) for record, got in zip(records, replies, strict=True))

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 
 from systemone_fixtures.models.probes.scripted import PIECES, VOCABULARY
@@ -13,11 +13,12 @@ from systemone_reference import Reply
 
 from ..comparison.replies import summary
 from ..comparison.tolerance import WIDEST
+from ..core import causes
 from ..core.checks import Setup
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, Finding, Outcome
+from ..core.findings import CheckEnded, Finding, Known, NotJudged, Passed, failed
 from ..divergences.observations import WrongToken
 from .check import Check
-from .context import Bench
+from .context import CheckContext
 from .judging import known_or
 
 ROUTE = "/completion"
@@ -30,75 +31,58 @@ def json_checks() -> Iterator[Check]:
         yield Check(record.requirement, record.name, Setup(JSON_GROUP), partial(_run, record))
 
 
-def shows_probabilities(got: Reply | Finding) -> bool:
-    """Whether this is llama.cpp's /completion, and not another route of that name."""
-    return isinstance(got, Reply) and isinstance(got.body, dict) and "completion_probabilities" in got.body
+def shows_probabilities(got: Reply) -> bool:
+    """This is llama.cpp's /completion, and not another route of that name."""
+    return isinstance(got.body, dict) and "completion_probabilities" in got.body
 
 
-def _run(record: MaskRecord, bench: Bench) -> Finding:
-    if record.request not in bench.notes:  # several requirements are judged on one mask
-        bench.notes[record.request] = _read_mask(record.request, bench)
-    mask: Mask | Finding = bench.notes[record.request]
-    if isinstance(mask, Finding):
-        return mask
-    failed = Finding(FAIL, "tokens", request=record.request, detail=f"after {record.prefix}")
+def _run(record: MaskRecord, context: CheckContext) -> Finding:
+    if record.request not in context.notes:  # several requirements are judged on one mask
+        context.notes[record.request] = _read_mask(record.request, context)
+    mask: Mask = context.notes[record.request]
     if record.closing is not None:
-        return _closing(record, record.closing, mask, failed, bench)
-
+        return _closing(record, record.closing, mask, context)
     admitted = record.admitted is not None  # whether the fault that is sought is to admit, or to refuse
-    wrong = (
-        sorted(mask.keys() - (record.admitted or ())) if admitted else sorted({*(record.required or ())} - mask.keys())
-    )
+    wrong = sorted(mask.keys() - (record.admitted or ()) if admitted else {*(record.required or ())} - mask.keys())
     if not wrong:
-        return Finding(PASS)
-    seen = {token: _sighting(record.prefix, token, admitted) for token in wrong}
-    unexcused = [token for token in wrong if known_or(failed, bench, seen[token]).outcome != KNOWN]
-    if admitted:
-        cause, got = "tokens that break JSON are admitted", f"admitted: {_listed(unexcused or wrong)}"
-    else:
-        merged = all(256 <= token < len(PIECES) for token in unexcused or wrong)
-        cause, got = (
-            f"valid {'merged tokens' if merged else 'tokens'} are refused",
-            f"refused: {_listed(unexcused or wrong)}",
-        )
-    return known_or(replace(failed, cause=cause, got=got), bench, *seen.values())
+        return Passed()
+    observed = {token: _observed(record.prefix, token, admitted) for token in wrong}
+    failure = failed(causes.BAD_TOKENS, record.request, detail=f"after {record.prefix}")
+    shown = [token for token in wrong if not isinstance(known_or(failure, context, observed[token]), Known)] or wrong
+    if not admitted:
+        are_merged = all(256 <= token < len(PIECES) for token in shown)
+        failure = failure.with_fault(cause=causes.MERGED_REFUSED if are_merged else causes.TOKENS_REFUSED)
+    got = f"{'admitted' if admitted else 'refused'}: {_listed(shown)}"
+    return known_or(failure.with_fault(got=got), context, *observed.values())
 
 
-def _sighting(prefix: str, token: int, admitted: bool) -> WrongToken:
+def _observed(prefix: str, token: int, admitted: bool) -> WrongToken:
     return WrongToken(prefix, TEXTS[token], token >= len(PIECES), token == VOCABULARY.token(END), admitted)
 
 
-def _closing(record: MaskRecord, right: float, mask: Mask, failed: Finding, bench: Bench) -> Finding:
+def _closing(record: MaskRecord, right: float, mask: Mask, context: CheckContext) -> Finding:
     closing, filling = (sum(mask.get(token, 0) for token in each or ()) for each in (record.closers, record.required))
     gap = abs(math.log(closing / filling * (1 - right) / right)) if closing and filling else math.inf
     if gap <= WIDEST:
-        return Finding(PASS)
-    if gap <= bench.tolerance.doubt and closing and filling:
-        return Finding(NOT_JUDGED, cause=bench.tolerance.why_in_doubt, unchecked="small faults, under the noise")
-    single = all(token < 256 for token in mask)
-    cause = "only one-character tokens are offered" if single else "an empty array closes with another probability"
+        return Passed()
+    cause = causes.SINGLE_CHARACTERS if all(token < 256 for token in mask) else causes.EMPTY_ARRAY
     got = closing / (closing + filling or 1)
-    return replace(failed, stage="answer", cause=cause, expected=f"{right:.4f}", got=f"{got:.4f}")
+    return failed(cause, record.request, detail=f"after {record.prefix}", expected=f"{right:.4f}", got=f"{got:.4f}")
 
 
-def _read_mask(request: str, bench: Bench) -> Mask | Finding:
-    got = bench.servers.send(bench.setup, request, ROUTE)
-    if isinstance(got, Finding):
-        return got
-    asked = json.loads(request)
+def _read_mask(request: str, context: CheckContext) -> Mask:
+    got, asked = context.servers.send(context.setup, request, ROUTE), json.loads(request)
     script = asked["prompt"][: asked["n_predict"] - 1]
-    try:
+    with suppress(LookupError, TypeError, ValueError):
         written, last = got.body["tokens"], got.body["completion_probabilities"][-1]
         mask = {entry["id"]: float(entry["prob"]) for entry in last["top_probs"] if entry["prob"] > 0}
         if written[:-1] != script:
-            found = Finding(FAIL, "tokens", "the start of a valid document is refused", "json.narrowing")
-            return replace(found, expected=_listed(script), got=_listed(written), request=request)
+            raise CheckEnded(failed(causes.START_REFUSED, request, expected=_listed(script), got=_listed(written)))
         if last["id"] == written[-1] and mask.keys() <= set(range(len(TEXTS))):
             return mask
-    except (LookupError, TypeError, ValueError):
-        pass
-    outcome: Outcome = NOT_JUDGED if shows_probabilities(got) else FAIL
-    return Finding(outcome, "server", "the reply does not show the mask", got=summary(got), request=request)
+    if shows_probabilities(got):
+        raise CheckEnded(NotJudged("the reply does not show the mask", summary(got), request=request))
+    raise CheckEnded(failed(causes.NO_MASK, request, got=summary(got)))
 
 
 def _listed(tokens: Sequence[int]) -> str:

@@ -1,28 +1,30 @@
 """Judging by TypeSafe's contract: what it leaves open, what it adds, and when a failure is only its convention."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.cases import case
 from systemone_fixtures.records import BASELINE, encode, golden
 from systemone_fixtures.traits import traits
-from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
+from systemone_reference.values import TooMany
 
 from ..comparison import typesafe
-from ..comparison.replies import content_difference, error_message, faults_of_form, show, summary
+from ..comparison.compare import Comparison
+from ..comparison.form import faults_of_form
+from ..comparison.replies import show, summary
+from ..core import causes
 from ..core.checks import OWN, Setup
-from ..core.findings import FAIL, PASS, Finding, not_applicable
+from ..core.findings import Fault, Finding, Passed, failed, not_applicable
 from ..core.options import TYPESAFE
-from ..oracle.answers import is_too_long
+from ..oracle.answers import is_too_long, refusal_of
 from ..targets.llama.server import IMPLEMENTATION
 from .check import Check
-from .context import Bench
-from .own_replies import STATE, about, ask
+from .context import CheckContext
+from .own_replies import STATE, about, ask, refused
 
-FLAG = f"--dialect {TYPESAFE}"
 INVALID = {
     "not-json": case.body()[:-1],
     "no-state": case.body(case.ABSENT),
@@ -44,56 +46,46 @@ def typesafe_checks(setup: Setup) -> Iterator[Check]:
         yield Check("typesafe.limits", name, setup, partial(_answered, request))
 
 
-def _invalid(request: str, bench: Bench) -> Finding:
-    got = bench.send(request)
-    if isinstance(got, Finding):
-        return got
+def _invalid(request: str, context: CheckContext) -> Finding:
+    got = context.send(request)
     if typesafe.is_validation_error(got):
-        return Finding(PASS)
-    cause = "an invalid request does not get 422 with a list of its faults"
+        return Passed()
     if got.status == 200:
-        return Finding(FAIL, "parsing", "answers an invalid request", got=summary(got), request=request, vague=True)
+        return failed(causes.WrongStatus(typesafe.INVALID, 200, stage="parsing", vague=True), request, got=summary(got))
     expected = '422, {"detail": [{"loc": [...], "msg": "...", "type": "..."}]}'
-    return Finding(
-        FAIL, "parsing", cause, expected=expected, got=summary(got), request=request, vague=got.status >= 500
-    )
+    cause = replace(causes.NO_LIST_OF_FAULTS, vague=got.status >= 500)
+    return failed(cause, request, expected=expected, got=summary(got))
 
 
-def _counted_in_integers(bench: Bench) -> Finding:
+def _counted_in_integers(context: CheckContext) -> Finding:
     """To a schema 5.0 is an integer, but not to a typed client."""
-    request = golden(bench.setup.family)[BASELINE].request if bench.setup.family in FAMILIES else about(STATE)
-    replies = ask(bench, request)
-    if isinstance(replies, Finding):
-        return replies
-    usage = replies[0].body["usage"]
-    if all(isinstance(usage[key], int) for key in ("input_tokens", "output_tokens")):
-        return Finding(PASS)
-    return Finding(FAIL, "answer", "a count of tokens is written as a float", got=show(usage), request=request)
+    request = golden(context.setup.family)[BASELINE].request if context.setup.family in FAMILIES else about(STATE)
+    usage = ask(context, request).body["usage"]
+    are_integers = all(isinstance(usage[key], int) for key in ("input_tokens", "output_tokens"))
+    return Passed() if are_integers else failed(causes.FLOAT_COUNT, request, got=show(usage))
 
 
-def _answered(request: str, bench: Bench) -> Finding:
-    has_a_model = bench.setup.variant != OWN or bench.options.model
-    if has_a_model and bench.expect(request).status != 200:
+def _answered(request: str, context: CheckContext) -> Finding:
+    has_a_model = context.setup.variant != OWN or context.options.model
+    if has_a_model and context.expect(request).status != 200:
         return not_applicable("the contract's largest questions", "this model cannot take so large a question")
-    got = bench.send(request)
-    if isinstance(got, Finding):
-        return got
-    cause = "refuses a question that is within the contract's limits"
-    return Finding(PASS) if got.status == 200 else Finding(FAIL, "parsing", cause, got=summary(got), request=request)
+    got = context.send(request)
+    return Passed() if got.status == 200 else refused(request, got)
 
 
-def left_open(bench: Bench, request: str, expected: Reply, got: Reply) -> Finding | None:
+def left_open(context: CheckContext, request: str, seen: Comparison) -> Finding | None:
     """Where the contract and the rules disagree on whether to answer, a server may follow either."""
-    is_admitted, is_refused = typesafe.admits(encode(request)), 400 <= got.status < 500
-    if expected.status == 200 and got.status == typesafe.TOO_LARGE:
+    expected, got, is_admitted = seen.right.status, seen.got.status, typesafe.admits(encode(request))
+    if expected == 200 and got == typesafe.TOO_LARGE:
         return not_applicable("requests past the server's stated limits", "the server says that this is too large")
-    if expected.status == 200 and is_refused and not is_admitted:
+    if expected == 200 and 400 <= got < 500 and not is_admitted:
         return not_applicable("requests outside TypeSafe's contract", "the contract does not admit this request")
-    if is_admitted and not bench.setup.projector and _has_media(request) and expected.status != 200:
+    if is_admitted and not context.setup.projector and _has_media(request) and expected != 200:
         return not_applicable("media", "TypeSafe's contract has no media")
-    is_too_large = is_too_long(expected) or "at most" in error_message(expected)
-    if expected.status == 400 and got.status == 200 and is_admitted and not is_too_large:
-        return not_applicable("requests that only TypeSafe's contract admits", "the rules give no prompt for this")
+    if (expected, got) == (400, 200) and is_admitted:
+        is_too_large = is_too_long(seen.right) or isinstance(refusal_of(context.model, request), TooMany)
+        what = "requests that only TypeSafe's contract admits"
+        return None if is_too_large else not_applicable(what, "the rules give no prompt for this")
     return None
 
 
@@ -103,22 +95,18 @@ def _has_media(request: str) -> bool:
     )
 
 
-def flagged(bench: Bench, fault: Finding) -> Finding:
-    """For a fault that is a convention of the other dialect. llama-server has none of those."""
-    return fault if bench.survey.implementation == IMPLEMENTATION else replace(fault, flag=FLAG)
+def flag_for(context: CheckContext) -> str:
+    """This marks a fault that is a convention of the other dialect. llama-server has none of those."""
+    return "" if context.survey.implementation == IMPLEMENTATION else f"--dialect {TYPESAFE}"
 
 
-def with_flags(bench: Bench, failure: Finding, expected: Reply, got: Reply) -> Finding:
-    """Marks each fault that the other dialect would not have."""
-    tolerance = bench.tolerance_for(failure.request)
-    if tolerance.conventions.is_typesafe or (got.status != 200 and not typesafe.has_detail(got)):
-        return failure
-    other = replace(tolerance, conventions=replace(tolerance.conventions, dialect=TYPESAFE))
-    is_open = left_open(bench, failure.request, expected, got) is not None
-    remaining = {fault.cause for fault in faults_of_form(expected, got, bench.family, other)}
-    remaining |= {""} if content_difference(expected, got, other) else set()  # that one has no cause yet
-
-    def marked(fault: Finding) -> Finding:
-        return flagged(bench, fault) if is_open or fault.cause not in remaining else fault
-
-    return replace(marked(failure), also=tuple(map(marked, failure.also)))
+def with_flags(context: CheckContext, request: str, seen: Comparison, faults: Sequence[Fault]) -> tuple[Fault, ...]:
+    """This marks each fault that the other dialect would not have."""
+    conventions = seen.tolerance.conventions
+    if conventions.is_typesafe or (seen.got.status != 200 and not typesafe.has_detail(seen.got)):
+        return tuple(faults)
+    other = replace(seen, tolerance=replace(seen.tolerance, conventions=replace(conventions, dialect=TYPESAFE)))
+    remaining = [causes.LEGEND, *(fault.cause for fault in faults_of_form(other, context.family))]
+    remaining += [causes.UNDIAGNOSED] if other.difference else []
+    remaining = [] if left_open(context, request, seen) else remaining
+    return tuple(each if each.cause in remaining else replace(each, flag=flag_for(context)) for each in faults)

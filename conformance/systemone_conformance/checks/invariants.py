@@ -1,22 +1,19 @@
 """Properties that hold on any model: a value is its own text, and questions do not affect each other."""
 
 import json
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 from systemone_fixtures.traits import traits
-from systemone_reference import Reply
 from systemone_reference.text import flatten
 from systemone_reference.values import Json
 
-from ..comparison.gaps import widest_gap
-from ..comparison.replies import tokens_in
+from ..comparison.compare import Comparison
+from ..core import causes
 from ..core.checks import UNKNOWN_FAMILY, Setup
-from ..core.findings import FAIL, Finding, not_applicable
+from ..core.findings import Failed, Finding, Passed, not_applicable
 from .check import Check
-from .context import Bench
+from .context import CheckContext
 from .own_replies import QUESTIONS, RENAMED, STATE, TEAM, about, agreement, ask
 
 Style = Callable[[Json], str]
@@ -43,48 +40,33 @@ def invariant_checks(setup: Setup) -> Iterator[Check]:
             yield Check("invariant.independence", name, setup, partial(_independent, changed))
 
 
-def _json_text(bench: Bench) -> Finding:
+def _json_text(context: CheckContext) -> Finding:
     from .search import search  # importing hypothesis takes longer than a golden case does
     from .strategies import FLAT_OBJECTS
 
     # The model's style is not known, so it is learnt first.
-    replies = ask(bench, about(PLAIN_VALUE, TEAM), *(about(style(PLAIN_VALUE), TEAM) for style in STYLES))
-    if isinstance(replies, Finding):
-        return replies
-    as_value, *as_texts = replies
-    distances = [_distance(as_value, as_text) for as_text in as_texts]
-    same_as_text = partial(_same_as_text, bench, STYLES[distances.index(min(distances))])
-
+    as_value = ask(context, about(PLAIN_VALUE, TEAM))
+    seen = {style: Comparison(as_value, ask(context, about(style(PLAIN_VALUE), TEAM))) for style in STYLES}
+    same_as_text = partial(_same_as_text, context, min(seen, key=lambda s: (not seen[s].same_count, seen[s].gap)))
     plain = same_as_text(PLAIN_VALUE)
-    if plain.outcome == FAIL and not plain.fatal and bench.setup.variant != "main":
+    if isinstance(plain, Failed) and context.setup.variant != "main":
         return not_applicable("how values are written", "this model's template does not treat a value as text")
-    if not plain.fine:
-        return plain
-    if not (awkward := same_as_text(AWKWARD_VALUE)).fine:
-        return awkward
-    seed = f"{bench.options.seed} {bench.setup.family}"
-    return search(seed, max(1, bench.options.examples // 2), FLAT_OBJECTS, same_as_text)
+    if not isinstance(found := same_as_text(AWKWARD_VALUE) if isinstance(plain, Passed) else plain, Passed):
+        return found
+    seed = f"{context.options.seed} {context.setup.family}"
+    return search(seed, max(1, context.options.examples // 2), FLAT_OBJECTS, same_as_text)
 
 
-def _distance(first: Reply, second: Reply) -> float:
-    return widest_gap(first, second) if tokens_in(first) == tokens_in(second) else math.inf
-
-
-def _same_as_text(bench: Bench, style: Style, value: Json) -> Finding:
+def _same_as_text(context: CheckContext, style: Style, value: Json) -> Finding:
     request = about(value, TEAM)
-    replies = ask(bench, about(style(value), TEAM), request)
-    if isinstance(replies, Finding):
-        return replies
-    found = agreement(bench, replies[0], replies[1], request, "a state is not answered as its own JSON text is")
-    return found if found.fine else replace(found, stage="rendering", detail=f"the text was {style(value)}", vague=True)
+    as_text, as_value = ask(context, about(style(value), TEAM)), ask(context, request)
+    found = agreement(context, as_text, as_value, request, causes.NOT_ITS_TEXT)
+    return found.with_fault(detail=f"the text was {style(value)}") if isinstance(found, Failed) else found
 
 
-def _independent(changed: Json, bench: Bench) -> Finding:
-    is_in_contract = bench.tolerance.conventions.is_typesafe and changed == CHANGED_QUESTIONS["ids"]
-    if bench.setup.family == UNKNOWN_FAMILY and not is_in_contract:
+def _independent(changed: Json, context: CheckContext) -> Finding:
+    is_in_contract = context.tolerance.conventions.is_typesafe and changed == CHANGED_QUESTIONS["ids"]
+    if context.setup.family == UNKNOWN_FAMILY and not is_in_contract:
         return not_applicable("independence of the questions", "only some families promise it: give --family")
-    replies = ask(bench, about(STATE), about(STATE, changed))
-    if isinstance(replies, Finding):
-        return replies
-    cause = "an answer depends on the ids, order or company of the questions"
-    return agreement(bench, replies[0], replies[1], about(STATE, changed), cause)
+    request = about(STATE, changed)
+    return agreement(context, ask(context, about(STATE)), ask(context, request), request, causes.DEPENDENT)

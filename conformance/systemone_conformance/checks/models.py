@@ -9,22 +9,22 @@ from systemone_fixtures.models.probes.catalogue import unservable, variants
 from systemone_fixtures.models.probes.vocabulary import SNOWMAN
 from systemone_fixtures.records import BASELINE, golden
 from systemone_fixtures.traits import traits
-from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..comparison.replies import summary
-from ..core.findings import FAIL, PASS, Finding, not_applicable, worst
+from ..core import causes
+from ..core.findings import CheckEnded, Failed, Finding, Known, Passed, failed, not_applicable, worst
 from ..divergences.observations import Hang
 from .check import Check, plain_setup
-from .context import Bench
-from .judging import judge, known_or, trial
+from .context import CheckContext
+from .judging import ask_and_judge, judge, known_or
 
 SHORTEST_WAIT, SLOWDOWN = 0.3, 30  # a reply is overdue after so many seconds, and so many times a like one's time
 
 
 def model_checks(family: str) -> Iterator[Check]:
     plain = plain_setup(family)
-    yield Check("model.loads", "main", plain, _loaded)
+    yield Check("model.loads", "main", plain, loaded)
     for fault in unservable(family):
         yield Check("model.invalid", fault, replace(plain, variant=fault), _never_answers, may_not_load=True)
     yield Check("request.context", "huge-state", replace(plain, variant="ends"), _never_cut)
@@ -32,26 +32,23 @@ def model_checks(family: str) -> Iterator[Check]:
         yield Check("render.special-tokens", "one-character", replace(plain, variant="snowman"), _one_character)
 
 
-def _loaded(bench: Bench) -> Finding:
+def loaded(context: CheckContext) -> Finding:
     """A check runs only once its model has loaded."""
-    return Finding(PASS)
+    return Passed()
 
 
-def _never_answers(bench: Bench) -> Finding:
-    request, fault = golden(bench.setup.family)[BASELINE].request, bench.setup.variant
-    got = bench.send(request)
-    if isinstance(got, Finding):
-        return got
+def _never_answers(context: CheckContext) -> Finding:
+    request, fault = golden(context.setup.family)[BASELINE].request, context.setup.variant
+    got = context.send(request)
     # A model of no family is an ordinary one: it loads, and this endpoint says that it is not for it.
     if got.status == 200 or (fault == "no-type" and got.status != 501):
-        cause = f"a model with the fault {fault!r} is served"
-        return Finding(FAIL, "server", cause, expected="a refusal to load, or 501", got=summary(got), request=request)
-    return Finding(PASS)
+        return failed(causes.FAULTY_MODEL.of(fault), request, expected="a refusal to load, or 501", got=summary(got))
+    return Passed()
 
 
-def _never_cut(bench: Bench) -> Finding:
+def _never_cut(context: CheckContext) -> Finding:
     """This probe shows only a state's length and ends, so a state of any size makes a short prompt."""
-    family = traits(bench.setup.family)
+    family = traits(context.setup.family)
 
     def text(length: int) -> str:
         return "ab" + "cde fgh\n" * (length // 8) + "ij"
@@ -63,39 +60,33 @@ def _never_cut(bench: Bench) -> Finding:
     pairs: list[tuple[Json, Json]] = [(text(16), text(60_000))]
     pairs += [] if family.cuts_state else [(text(16), text(1_100_000))]
     pairs += [] if family.fixed_question else [([1, 2], [n % 10 for n in range(3000)])]
-    findings = []
+    findings: list[Finding] = []
     for short, long in pairs:
-        if not (control := trial(bench, request(short))).fine and not control.right_parts:
+        findings.append(control := ask_and_judge(context, request(short)))
+        if not (isinstance(control, Passed | Known) or (isinstance(control, Failed) and control.right_parts)):
             return control
-        got = bench.send(huge := request(long))
-        if isinstance(got, Reply) and got.status == 413:  # a stated limit on the body is no cut
+        got = context.send(huge := request(long))
+        if got.status == 413:  # a stated limit on the body is no cut
             findings.append(not_applicable("states past its limit on the body", "a huge state gets 413"))
             continue
-        found = judge(bench, huge, bench.expect(huge), got)
-        if found.evidence and isinstance(got, Reply) and got.status == 200:
-            detail = f"a short state is answered right, and one of length {len(long):,} is not"
-            return replace(
-                found,
-                stage="parsing",
-                cause="the state is cut",
-                detail=detail,
-                vague=True,
-                evidence=None,
-                also=found.also,
-            )
-        findings.append(found)
-    return worst([control, *findings])
+        findings.append(found := judge(context, huge, context.compare(huge, context.expect(huge), got)))
+        if isinstance(found, Failed) and found.cause == causes.UNDIAGNOSED and got.status == 200:
+            detail = f"a short state is answered rightly, and one of length {len(long):,} is not"
+            return found.with_fault(cause=causes.CUT.of("state"), detail=detail)
+    return worst(findings)
 
 
-def _one_character(bench: Bench) -> Finding:
+def _one_character(context: CheckContext) -> Finding:
     """The pinned server never answers this, so the wait is kept short."""
     like, request = case.body("a☂b"), case.body(f"a{SNOWMAN}b")
-    expected, started = bench.expect(like), time.monotonic()
-    got = bench.send(like)
-    wait = max(SHORTEST_WAIT, SLOWDOWN * (time.monotonic() - started))
-    if not (control := judge(bench, like, expected, got)).fine:
+    expected, started = context.expect(like), time.monotonic()
+    if not isinstance(control := ask_and_judge(context, like, expected), Passed | Known):
         return control
-    got = bench.servers.send(bench.setup, request, timeout=round(wait, 1))
-    if isinstance(got, Finding) and got.cause.startswith("no reply within"):
-        return known_or(replace(got, cause="no reply comes", log=""), bench, Hang(bench.model, request))
-    return judge(bench, request, bench.expect(request), got)
+    wait = round(max(SHORTEST_WAIT, SLOWDOWN * (time.monotonic() - started)), 1)
+    try:
+        got = context.servers.send(context.setup, request, timeout=wait)
+    except CheckEnded as ended:
+        if isinstance(found := ended.finding, Failed) and found.cause == causes.Outage("lateness", wait):
+            return known_or(found.with_fault(log=""), context, Hang(context.model, request))
+        raise
+    return judge(context, request, context.compare(request, context.expect(request), got))

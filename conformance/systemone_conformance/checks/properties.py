@@ -7,8 +7,8 @@ from systemone_fixtures.traits import traits
 
 from ..core.findings import Finding
 from .check import Check, plain_setup
-from .context import Bench
-from .judging import trial
+from .context import CheckContext
+from .judging import ask_and_judge
 
 FOR_ALL = ("render.unicode", "render.special-tokens", "request.criteria")
 FOR_ANY_QUESTION = ("render.json", "render.floats", "render.integers", "request.option-limit")
@@ -21,10 +21,12 @@ def property_checks(family: str) -> Iterator[Check]:
         yield Check(requirement, "generated", plain_setup(family), partial(_run, requirement))
 
 
-def _run(requirement: str, bench: Bench) -> Finding:
+def _run(requirement: str, context: CheckContext) -> Finding:
     from . import strategies  # importing hypothesis takes longer than a golden case does
     from .search import search
 
-    family, options = bench.setup.family, bench.options
+    family, options = context.setup.family, context.options
     table = strategies.for_classifier() if traits(family).fixed_question else strategies.for_any_question()
-    return search(f"{options.seed} {family}/{requirement}", options.examples, table[requirement], partial(trial, bench))
+    return search(
+        f"{options.seed} {family}/{requirement}", options.examples, table[requirement], partial(ask_and_judge, context)
+    )

@@ -10,13 +10,14 @@ from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 
 from ..core.checks import Setup
-from ..core.findings import PASS, Finding, not_applicable
+from ..core.findings import Finding, Passed, not_applicable
 from ..oracle.answers import is_too_long
+from ..targets.llama.output import error_in
 from ..targets.probe_formats import OURS
 from ..targets.survey import RevisionFound
 from .check import Check
-from .context import Bench
-from .judging import judge, stated_length, trial
+from .context import CheckContext
+from .judging import judge
 
 FAULTY_VARIANTS = ("nan", "misshapen", "wordless")
 
@@ -36,11 +37,13 @@ def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
         )
 
 
-def replay(record: Record, bench: Bench) -> Finding:
-    return trial(bench, record.request, bench.oracle.reply_to(record, bench.setup))
+def replay(record: Record, context: CheckContext, got: Reply | None = None) -> Finding:
+    """With `got`, the request has been sent already."""
+    request, right = record.request, context.oracle.reply_to(record, context.setup)
+    return judge(context, request, context.compare(request, right, got or context.send(request)))
 
 
-def _unsafe(bench: Bench) -> Finding:
+def _unsafe(context: CheckContext) -> Finding:
     return not_applicable("what depends on the revision", "another revision may crash on this: give --revision")
 
 
@@ -51,15 +54,15 @@ def live_checks(family: str) -> Iterator[Check]:
             yield Check(case.requirement, case.name, setup, partial(_live, case.id))
 
 
-def _live(case_id: str, bench: Bench) -> Finding:
-    case = next(case for case in logic_cases(bench.setup.family) if case.id == case_id)
-    request = case.text(bench.model)
-    is_recorded = bench.oracle.edition == OURS and bench.family == FAMILIES[bench.setup.family]
-    expected = bulky_replies(bench.setup.family)[case_id] if is_recorded else bench.expect(request)
-    got = bench.send(request)
-    finding = judge(bench, request, expected, got)
+def _live(case_id: str, context: CheckContext) -> Finding:
+    case = next(case for case in logic_cases(context.setup.family) if case.id == case_id)
+    request = case.text(context.model)
+    is_recorded = context.oracle.probe_format == OURS and context.family == FAMILIES[context.setup.family]
+    expected = bulky_replies(context.setup.family)[case_id] if is_recorded else context.expect(request)
+    got = context.send(request)
+    finding = judge(context, request, context.compare(request, expected, got))
     # A budget that is longer than the probe's context shows only in the length that the refusal states.
     by_length = is_too_long(expected) and case.requirement != "request.context"
-    if by_length and finding.outcome == PASS and isinstance(got, Reply) and stated_length(got) is None:
+    if by_length and isinstance(finding, Passed) and error_in(got).prompt_length is None:
         return not_applicable("budgets past 4,096 tokens", "the refusal does not say how long the prompt was")
     return finding

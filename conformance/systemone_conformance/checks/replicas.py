@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..core.findings import FAIL, NOT_JUDGED, PASS, Finding, not_applicable
+from ..comparison.replies import tokens_in
+from ..core import causes
+from ..core.findings import Failed, Finding, NotJudged, Passed, failed, not_applicable
 from ..core.options import Options
-from ..targets.operations import FELL_BACK, fallen_back
-from ..targets.protocol import Build
+from ..targets.llama.output import fallen_back
+from ..targets.survey import FELL_BACK
+from ..targets.target import Build
 from .check import Check
-from .context import Bench
+from .context import CheckContext
 from .trials.catalogue import ATTENTION, Trial, trials_of
-from .trials.measurement import Measurement, distance_of
+from .trials.measurement import Measurement
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
@@ -25,40 +28,29 @@ def replica_checks(family: str, options: Options, build: Build) -> Iterator[Chec
             yield Check(trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=subject)
 
 
-def _run(trial: Trial, bench: Bench) -> Finding:
-    seen = bench.meter.measure_trial(trial)
-    if seen.is_wrong:
-        return _failure(seen)
-    build = bench.survey.description.build
-    if build.on_device and (on_cpu := fallen_back(seen.operations)):
-        why = f"{', '.join(on_cpu)} ran on the CPU, not on {build.device}"
-        if trial.requirement == ATTENTION and trial.varies:  # the suite chose this setting, not the user
-            found = not_applicable("attention settings that the device has no kernel for", why)
-        elif bench.options.require_gpu:
-            found = Finding(NOT_JUDGED, "server", f"--require-gpu: {why}", unchecked=FELL_BACK)
-        else:
-            found = Finding(PASS, gap=seen.distance, tolerance=seen.limit, unchecked=FELL_BACK)
-        return replace(found, operations=seen.operations)
-    return Finding(PASS, gap=seen.distance, tolerance=seen.limit, operations=seen.operations)
-
-
-def _failure(seen: Measurement) -> Finding:
+def _run(trial: Trial, context: CheckContext) -> Finding:
+    seen, build = context.trials.measure_trial(trial), context.survey.description.build
     if seen.trouble:
         return seen.trouble
-    worst = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda answer: distance_of([answer]))
-    pairs = [pair for question in worst.pairs for pair in question]
-    furthest = max(pairs, key=lambda pair: abs(pair[0] - pair[1]))
-    shown = pairs[max(0, pairs.index(furthest) + 1 - SHOWN) :][:SHOWN]
-    right, got = ([round(value, 4) for value in side] for side in zip(*shown, strict=True))
-    return Finding(
-        FAIL,
-        "unexplained",
-        "unexplained: a replica's probabilities are wrong",
-        detail=f"the answers are {seen.distance:.2g} from the right ones; the limit is {seen.limit:.2g}",
-        expected=f"{worst.right.tokens} tokens, centred log-probabilities {right}",
-        got=f"{worst.got.tokens} tokens, centred log-probabilities {got}",
-        request=worst.query.request,
-        gap=seen.distance,
-        tolerance=seen.limit,
-        operations=seen.operations,
+    found: Finding = _failure(seen) if seen.is_wrong else Passed()
+    if not seen.is_wrong and build.on_device and (on_cpu := fallen_back(seen.operations)):
+        why, found = f"{', '.join(on_cpu)} ran on the CPU, not on {build.device}", Passed(unchecked=FELL_BACK)
+        if trial.requirement == ATTENTION and trial.varies:  # the suite chose this setting, not the user
+            found = not_applicable("attention settings that the device has no kernel for", why)
+        elif context.options.require_gpu:
+            found = NotJudged(f"--require-gpu: {why}", unchecked=FELL_BACK)
+    return replace(found, gap=seen.distance, tolerance=seen.limit, operations=seen.operations)
+
+
+def _failure(seen: Measurement) -> Failed:
+    query = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda query: seen.distance_of([query]))
+    worst = seen.answers[query]
+    sample = worst.samples[worst.question or ""]
+    start = max(0, list(map(abs, sample.errors())).index(sample.gap) + 1 - SHOWN)
+    expected, got = (
+        f"{tokens_in(reply)} tokens, centred log-probabilities {[round(each, 4) for each in values[start:][:SHOWN]]}"
+        for reply, values in ((worst.right, sample.right), (worst.got, sample.got))
     )
+    detail = f"the answers are {seen.distance:.2g} from the right ones; the limit is {seen.limit:.2g}"
+    reply = f"200,0,{seen.distance:.3g}"
+    return failed(causes.UNDIAGNOSED, query.request, detail=detail, expected=expected, got=got, reply=reply)

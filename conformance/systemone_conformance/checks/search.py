@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 import hypothesis
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from systemone_reference.runtime.engine import cache_root
 
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, Finding, worst
+from ..core.findings import Failed, Finding, Known, NotJudged, finding_of, worst
 
 T = TypeVar("T")
 SHRINK_STEPS = 150
@@ -25,15 +24,15 @@ class _Failed(Exception):
 
 
 class _Enough(BaseException):
-    """Not an Exception, so that hypothesis lets it through."""
+    """It is no Exception, so that hypothesis lets it through."""
 
 
-def search(seed: str, examples: int, strategy: st.SearchStrategy[T], trial: Callable[[T], Finding]) -> Finding:
-    """The smallest failure, or else the worst of the examples.
+def search(seed: str, examples: int, strategy: st.SearchStrategy[T], check: Callable[[T], Finding]) -> Finding:
+    """This finds the smallest failure, or else the worst of the examples.
 
     An example that a known divergence accounts for shows nothing of the property, so another is drawn for it.
     """
-    failures: list[Finding] = []
+    failures: list[Failed] = []
     judged: list[Finding] = []
     known: list[Finding] = []
     steps_since_failing = 0
@@ -56,19 +55,18 @@ def search(seed: str, examples: int, strategy: st.SearchStrategy[T], trial: Call
             steps_since_failing += 1
         if steps_since_failing > SHRINK_STEPS or (not failures and len(known) >= PASSED_OVER * examples):
             raise _Enough
-        finding = trial(example)
-        if finding.outcome == FAIL:
+        finding = finding_of(check, example)
+        if isinstance(finding, Failed):
             failures.append(finding)
             raise _Enough if finding.fatal else _Failed  # each step would wait for a crash or a time-out again
-        (known if finding.outcome == KNOWN else judged).append(finding)
-        hypothesis.assume(finding.outcome != KNOWN)
+        (known if isinstance(finding, Known) else judged).append(finding)
+        hypothesis.assume(not isinstance(finding, Known))
 
     with suppress(_Failed, _Enough, hypothesis.errors.Flaky, hypothesis.errors.Unsatisfiable):
         run()
     if failures:
         return min(failures, key=lambda failure: (not failure.fatal, len(failure.request)))
     if not judged or len(known) >= PASSED_OVER * examples:
-        cause = "a known divergence accounts for nearly every generated example"
-        example = known[0] if known else Finding(NOT_JUDGED)
-        return replace(example, outcome=NOT_JUDGED, cause=cause, divergences=(), unchecked="some properties")
+        why = "a known divergence accounts for nearly every generated example"
+        return NotJudged(why, request=known[0].request if known else "", unchecked="some properties")
     return worst(judged)

@@ -52,7 +52,7 @@ FLAT_OBJECTS = st.dictionaries(st.sampled_from(["b", "a", "10", "2", "é"]), LEA
 
 
 def placed(values: st.SearchStrategy[Json], keys: st.SearchStrategy[str] = WORDS) -> Requests:
-    """Values as the state, the instructions, and the last option's description."""
+    """The values go in as the state, the instructions, and the last option's description."""
 
     def write(state: Json, instructions: Json, key: str, description: Json) -> str:
         return case.body(state, case.choice(dict.fromkeys(case.KEYS[:7]) | {key: description}, instructions))
@@ -65,7 +65,7 @@ def in_values_and_keys(texts: st.SearchStrategy[str]) -> Requests:
 
 
 def sweep(numbers: st.SearchStrategy[float] | st.SearchStrategy[int]) -> Requests:
-    """Twelve numbers to a request. Shrinking turns the innocent ones to 0."""
+    """A request has twelve numbers. Shrinking turns the innocent ones to 0."""
     return st.lists(numbers, min_size=12, max_size=12).map(case.body)
 
 
@@ -85,7 +85,7 @@ def budgeted() -> Requests:
 
 
 def damaged(valid: list[str]) -> Requests:
-    """A valid request with one field replaced or removed. Most are then invalid; the reference says which."""
+    """One field of a valid request is replaced or removed. Most are then invalid; the reference says which."""
 
     def damage(request: str, field: str, value: Json) -> str:
         body = json.loads(request)
@@ -101,7 +101,7 @@ def damaged(valid: list[str]) -> Requests:
 
 @cache
 def for_any_question() -> dict[str, Requests]:
-    """By requirement."""
+    """These are by requirement."""
     valid = [case.asking(asked) for asked in (case.choice("cd"), case.score(2), case.noul({"true": "t"}))]
     return {
         "render.json": placed(VALUES),

@@ -1,1 +1,1 @@
-"""A thin file for each command. Each imports its work only when it runs, so that --help is quick."""
+"""A thin file for each command, named after it. cli.py has their descriptions."""

@@ -1,10 +1,12 @@
-"""`explain`: every stage of the reference's answer to a request."""
+"""The command `explain`: every stage of the reference's answer to a request."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import click
 from systemone_fixtures.meeting import differences_met
 from systemone_fixtures.records import JSON_GROUP, encode
 from systemone_fixtures.requirements import REQUIREMENTS
@@ -13,47 +15,37 @@ from systemone_reference import Decision, Model, Refusal, decide
 from systemone_reference.families import FAMILIES
 from systemone_reference.values import Json, Logits
 
-from ..core.errors import CannotRun
 from ..core.options import Fields
-from ..core.terminal import note, say, shorten, visible
+from ..core.terminal import CannotRun, note, say, shorten, visible
 from ..oracle.opening import model_or_probe, under_rules
 from ..own_model.inspecting.coverage import Coverage, CoverageMeter
 from ..own_model.reading.requests import read_requests
+from ..run.rehearsal import rehearsed
+from .flags import field_options, model_options
 
 FORMAT = 1
 MOST_REQUESTS = 8  # of one check
 
 
-def explain(
-    request: str,
-    model: Path | None,
-    family: str | None,
-    mmproj: Path | None,
-    revision: str | None,
-    rules: str,
-    fields: Fields,
-    as_json: bool,
-) -> int:
-    if not request.lstrip().startswith("{") and looks_like_a_check(request):
-        if model or mmproj or family not in (None, request.partition("/")[0]):
+@click.command()
+@model_options
+@field_options
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, a line for each request.")
+@click.argument("request")
+def explain(request: str, fields: Fields, revision: str | None, rules: str, as_json: bool, **flags: Any) -> None:
+    is_inline, (family, _, case) = request.lstrip().startswith("{"), request.partition("/")
+    if family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(request).exists():
+        if flags["model"] or flags["mmproj"] or flags["family"] not in (None, family):
             raise CannotRun("a check's id names its own model: leave out --model, --mmproj and --family")
         return _explain_check(request, revision, rules, as_json)
-    if (is_inline := request.lstrip().startswith("{")) and fields != Fields():
+    if is_inline and fields != Fields():
         raise CannotRun("--request, --state and --questions describe the rows of a file: give its path, or -")
     requests = [request] if is_inline else (written.text for written in read_requests(request, fields))
-    with model_or_probe(model, family, mmproj, revision, rules) as usual:
+    with model_or_probe(flags["model"], flags["family"], flags["mmproj"], revision, rules) as usual:
         _explain_all(usual, rules, requests, as_json)
-    return 0
 
 
-def looks_like_a_check(text: str) -> bool:
-    family, slash, case = text.partition("/")
-    return bool(slash) and family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(text).exists()
-
-
-def _explain_check(name: str, revision: str | None, rules: str, as_json: bool) -> int:
-    from ..run.rehearsal import rehearsed  # it imports the whole suite
-
+def _explain_check(name: str, revision: str | None, rules: str, as_json: bool) -> None:
     check, model, requests = rehearsed(name, revision, rules)
     tell = note if as_json else say
     tell(f"{name}, on {model.name}: {REQUIREMENTS[check.requirement].text}")
@@ -64,7 +56,6 @@ def _explain_check(name: str, revision: str | None, rules: str, as_json: bool) -
     for number, text in enumerate(requests[:MOST_REQUESTS], start=1):
         tell(f"\nRequest {number}: {shorten(text, 2000)}\n")
         _explain_all(model, rules, [encode(text)], as_json)
-    return 0
 
 
 def _explain_all(usual: Model, rules: str, requests: Iterable[str | bytes], as_json: bool) -> None:

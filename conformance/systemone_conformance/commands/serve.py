@@ -1,19 +1,23 @@
-"""`serve`: the reference as an HTTP server."""
+"""The command `serve`."""
 
 from functools import partial
 from pathlib import Path
 
+import click
 from systemone_reference import respond
 from systemone_reference.runtime.server import make_server
 
-from ..core.errors import CannotRun
-from ..core.terminal import note
+from ..core.terminal import CannotRun, note
 from ..oracle.opening import model_or_probe, under_rules
+from .flags import model_options
 
 
+@click.command()
+@model_options
+@click.option("--port", type=click.IntRange(0, 65535), default=8080, metavar="N", show_default=True)
 def serve(
     model: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str, port: int
-) -> int:
+) -> None:
     with model_or_probe(model, family, mmproj, revision, rules) as opened:
         try:
             server = make_server(partial(respond, under_rules(opened, rules)), port)
@@ -22,4 +26,3 @@ def serve(
         with server:
             note(f"Serving {opened.name} at http://127.0.0.1:{server.server_port}/v1/systemone")
             server.serve_forever()
-    return 0

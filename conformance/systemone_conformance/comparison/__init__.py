@@ -1,1 +1,1 @@
-"""Pure functions: two replies and a tolerance in, a difference out."""
+"""Pure functions on replies. compare.py holds one reply against another, and form.py judges one by itself."""

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from systemone_reference.values import Json
 
-from .gaps import paired_logs
+from .compare import Sample, spread
 
 FLOORS = 6  # one score may be off by this many
 STANDARD_ERRORS = 5  # and a mean of many by this many, or by one floor, since like prompts share some of their noise
@@ -21,16 +20,8 @@ HINT = 0.45  # of a limit. Beyond this, more answers are worth asking for.
 OTHER_CPU = 3  # times the floor here, for another processor, or for weights that were not rounded to F16
 ALL = "all"
 
-FACTOR, BIASES, BOTH, LEAN, SCATTER = "factor", "biases", "factor and biases", "lean", "scatter"
+FACTOR, BIASES, BOTH, LEAN, SCATTER = "factor", "biases", "factor-and-biases", "lean", "scatter"
 SCALED = "scaled"  # a factor, between sides that are known to have the same temperatures
-CAUSES = {
-    FACTOR: "all the answers are off by a common factor: the temperatures differ",
-    BIASES: "all the answers lean towards the same levels: the score biases differ, or the weights do",
-    BOTH: "all the answers are off by a common factor, and lean one way: the temperatures and score biases differ",
-    SCALED: "all the answers are off by a common factor, though the temperatures are equal: the weights differ",
-    LEAN: "all the answers lean towards the same options: the weights or the prompts differ",
-    SCATTER: "the scores are further apart than the file's noise: the weights, the arithmetic or the prompts differ",
-}
 
 
 @dataclass(frozen=True)
@@ -51,68 +42,23 @@ class Floor:
 
 
 LEAST = Floor(here=0.0005, elsewhere=0.002)  # a measured floor can be 0 by chance, or for a tiny model
-LOUDEST = 0.2  # where no floor is known: about twice the highest that was measured
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One question's centred scores on both sides."""
-
-    kind: str  # such as "score of 3". Answers of one kind share a temperature and biases.
-    right: tuple[float, ...]
-    got: tuple[float, ...]
-
-    @property
-    def gap(self) -> float:
-        return max(abs(a - b) for a, b in zip(self.right, self.got, strict=True))
+HIGHEST_FLOOR = 0.2  # where no floor is known: about twice the highest that was measured
 
 
 @dataclass(frozen=True)
 class Bias:
-    shape: str  # a key of CAUSES
+    shape: str  # FACTOR, BIASES and so on
     kind: str  # of the samples that show it, or ALL
     detail: str
 
-    @property
-    def cause(self) -> str:
-        return CAUSES[self.shape]
 
-
-def sample_of(right: Json, answer: Json, temperature: float) -> Sample:
-    """
-    >>> sample = sample_of({"type": "noul", "noul": 0.5}, {"type": "noul", "noul": 0.6}, temperature=2)
-    >>> sample.kind, round(sample.gap, 3)
-    ('noul', 0.405)
-    """
-    ours, theirs = zip(*((a * temperature, b * temperature) for a, b in paired_logs(right, answer)), strict=True)
-    return Sample("noul" if right["type"] == "noul" else f"{right['type']} of {len(ours)}", ours, theirs)
-
-
-def spread(differences: Sequence[Sequence[float]]) -> float:
-    """The standard deviation of one score, from centred rows. A row of n has n - 1 free numbers.
-
-    >>> round(spread([[1, -1], [1, -1]]), 3)
-    1.414
-    """
-    free = sum(len(row) - 1 for row in differences)
-    return math.sqrt(sum(value * value for row in differences for value in row) / free) if free else 0.0
-
-
-def scatter(samples: Sequence[Sample], factor: float = 1, offsets: Sequence[float] = ()) -> float:
-    """How far the sides are apart, in the floor's own terms, once a factor or an offset for each option is removed."""
-    return spread(
-        [
-            [
-                b - factor * a - (offsets[i] if offsets else 0)
-                for i, (a, b) in enumerate(zip(s.right, s.got, strict=True))
-            ]
-            for s in samples
-        ]
-    )
+def scatter(samples: Sequence[Sample], factor: float = 1) -> float:
+    """This is how far the sides are apart, in the floor's own terms, once a factor is removed."""
+    return spread([sample.errors(factor) for sample in samples])
 
 
 def biases(samples: Sequence[Sample], floor: float, again: Callable[[str], float] | None = None) -> list[Bias]:
-    """What many answers show together, for each kind of question, or else for all.
+    """These are what many answers show together, for each kind of question, or else for all.
 
     `again` measures the floor on the requests of one kind. A bias has to stand against that too.
     """
@@ -131,9 +77,7 @@ def biases(samples: Sequence[Sample], floor: float, again: Callable[[str], float
 
 
 def is_in_doubt(samples: Sequence[Sample], floor: float) -> bool:
-    """Whether these answers of one kind hint at a bias, without yet showing beyond doubt that it is there and what
-    shape it has.
-    """
+    """These answers of one kind hint at a bias, but do not yet show that it is there and what shape it has."""
     own = _distinct(samples)
     return bool(own) and HINT < _Lean(own, floor).size < (2 if len(own) >= 6 else math.inf)
 
@@ -144,7 +88,7 @@ def _distinct(samples: Sequence[Sample]) -> list[Sample]:
 
 
 class _Lean:
-    """Three measures of how far some answers are off together, each as a share of its limit."""
+    """This has three measures of how far some answers are off together, each as a share of its limit."""
 
     def __init__(self, samples: Sequence[Sample], floor: float) -> None:
         self._samples, self._floor, count = samples, floor, len(samples)
@@ -167,7 +111,7 @@ class _Lean:
         left = {FACTOR: _left_by_factor(samples, self._factor)}
         fitted = math.sqrt(count / (count - 1))  # offsets are fitted to these answers, which uses one of them up
         if self._offsets:
-            left[BIASES if is_score else LEAN] = scatter(samples, offsets=self._offsets) * fitted
+            left[BIASES if is_score else LEAN] = scatter(_less_their_means(samples)) * fitted
         shape, factor, whole = min(left, key=left.__getitem__), self._factor, scatter(samples)
 
         def explains(rest: float) -> bool:
@@ -192,7 +136,7 @@ class _Lean:
 
 
 def _factor_of(samples: Sequence[Sample]) -> float:
-    """A ratio of sizes, because both sides are noisy, and a least-squares factor would then lean below 1."""
+    """It is a ratio of sizes, because both sides are noisy, and a least-squares factor would then lean below 1."""
     right, got = spread([each.right for each in samples]), spread([each.got for each in samples])
     return got / right if right else 1.0
 
@@ -204,6 +148,6 @@ def _left_by_factor(samples: Sequence[Sample], factor: float) -> float:
 
 
 def _less_their_means(samples: Sequence[Sample]) -> list[Sample]:
-    """What is left of answers of one kind once each option's mean is taken away, and any bias with it."""
+    """This takes each option's mean out of answers of one kind, and any bias with it."""
     right, got = (np.array([getattr(each, side) for each in samples]) for side in ("right", "got"))
     return [Sample("", tuple(a), tuple(b)) for a, b in zip(right - right.mean(0), got - got.mean(0), strict=True)]

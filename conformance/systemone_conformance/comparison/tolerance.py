@@ -1,31 +1,38 @@
-"""How far a right server may be from the reference. docs/method.md has the measurements behind these."""
+"""How far a right server may be from the reference. docs/method.md and docs/replicas.md have the measurements."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .conventions import Conventions
 
-# All in centred log-probabilities.
-BY_BACKEND = {"cpu": 0.006}
+# On probes, these bound the largest gap in centred log-probabilities.
+ON_A_CPU = 0.006
 WIDEST = 0.02  # half the weakest one-byte change; for every other backend
 EXACT_SCORES = 1e-5  # where every score is 0, and only the golden file's rounding is left
-LOUDEST = 0.1  # more than this on a short plain prompt is a fault, not noise
-LOUDEST_CACHE = 0.45  # the same, where the server may have a cache of 8 bits and does not say
-
-# What a type of KV cache may add on a probe. With fewer than 8 bits, its noise is as large as any fault.
+MOST_NOISE = 0.1  # more than this on a short plain prompt is a fault
+MOST_CACHE_NOISE = 0.45  # the same, where the server may have a cache of 8 bits and does not say
 FINE_CACHES = ("f32", "f16")
-BY_CACHE = {"bf16": 0.06, "q8_0": 1.0, "f8_e4m3": 1.0}
+CACHE_GAPS = {"bf16": 0.06, "q8_0": 1.0, "f8_e4m3": 1.0}  # with fewer than 8 bits, noise is as large as any fault
+UNKNOWN_FILE = 1.0  # in scores, for real weights whose file is not at hand. Otherwise noise.py gives the limit.
 
-# In scores, for real weights whose file is not at hand. Otherwise noise.py gives the limit.
-UNKNOWN_FILE = 1.0
+# On replicas, these bound the distance, and add up as the sides of a right triangle do.
+IN_FLOAT32 = 0.0002  # where every step is in float32
+TEN_BITS = 0.03  # where float32 may be rounded on its way into a product, as GPUs do
+HALF_PRECISION = 0.012  # what an f16 cache or flash attention adds
+PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
+PROJECTOR_ON_A_GPU = 0.06  # and a GPU may also sum their products in float16
+# Products with quantized weights also quantize what they multiply, and that is most of their noise.
+WEIGHT_DISTANCES = {"F32": 0.0, "F16": TEN_BITS, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
+CACHE_DISTANCES = {"f32": 0.0, "f16": HALF_PRECISION, "bf16": 0.03, "q8_0": 0.08, "f8_e4m3": 0.25}
+LOW_BIT_WEIGHTS, LOW_BIT_CACHE = 0.25, 0.6
 
 NOISY = "this build is too noisy to tell a small fault from its noise"
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    gap: float  # up to this passes
+    gap: float = WIDEST  # up to this passes
     doubt: float = 0  # and a larger gap up to this could be noise, so it is not judged
     why_in_doubt: str = NOISY
     # By question. With these, both limits are in scores, and each question's temperature scales them.
@@ -33,17 +40,27 @@ class Tolerance:
     conventions: Conventions = field(default_factory=Conventions)
 
     @property
-    def with_doubt(self) -> "Tolerance":
-        return replace(self, gap=max(self.gap, self.doubt))
+    def with_doubt(self) -> float:
+        return max(self.gap, self.doubt)
 
 
 def for_backend(backend: str, noise: float, cache_is_hidden: bool = False) -> Tolerance:
-    usual = BY_BACKEND.get(backend, WIDEST)
-    if noise > (LOUDEST_CACHE if cache_is_hidden else LOUDEST):
+    usual = ON_A_CPU if backend == "cpu" else WIDEST
+    if noise > (MOST_CACHE_NOISE if cache_is_hidden else MOST_NOISE):
         return Tolerance(usual)
     why = f"{NOISY}, as it is with a quantized KV cache" if cache_is_hidden else NOISY
-    return Tolerance(min(max(usual, 3 * noise), WIDEST), min(6 * noise, BY_CACHE["q8_0"]), why)
+    return Tolerance(min(max(usual, 3 * noise), WIDEST), min(6 * noise, CACHE_GAPS["q8_0"]), why)
 
 
 def for_cache(cache_type: str) -> float:
-    return BY_CACHE.get(cache_type, math.inf)
+    return CACHE_GAPS.get(cache_type, math.inf)
+
+
+def for_replica(weights: str, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:
+    """With `in_float32`, the server was seen to round nothing when it is asked not to."""
+    return math.hypot(
+        IN_FLOAT32 if in_float32 else TEN_BITS,
+        WEIGHT_DISTANCES.get(weights, LOW_BIT_WEIGHTS),
+        max(CACHE_DISTANCES.get(cache, LOW_BIT_CACHE), HALF_PRECISION if flash_attention else 0),
+        (PROJECTOR if in_float32 else PROJECTOR_ON_A_GPU) if media else 0,
+    )

@@ -16,16 +16,6 @@ class CheckId:
     requirement: str
     name: str
 
-    @classmethod
-    def parse(cls, text: str) -> "CheckId":
-        """
-        >>> CheckId.parse("kev/render.floats.whole")
-        CheckId(family='kev', requirement='render.floats', name='whole')
-        """
-        family, _, case = text.partition("/")
-        area, rule, name = case.split(".", 2)
-        return cls(family, f"{area}.{rule}", name)
-
     @property
     def case(self) -> str:
         return f"{self.requirement}.{self.name}"
@@ -40,7 +30,7 @@ class CheckId:
 
     @property
     def binding(self) -> bool:
-        """Whether it counts for the verdict."""
+        """A binding check counts for the verdict."""
         return self.level == "MUST"
 
     def __str__(self) -> str:
@@ -49,7 +39,7 @@ class CheckId:
 
 @dataclass(frozen=True)
 class Settings:
-    """How a server runs. None leaves the choice to the server, or means that it does not say."""
+    """This is how a server runs. None leaves the choice to the server, or means that it does not say."""
 
     slots: int | None = None
     batch: int | None = None  # tokens that are computed at once
@@ -71,25 +61,14 @@ FOR_REAL_MODELS = Settings(batch=2048, context=8192)
 
 
 @dataclass(frozen=True)
-class Invocation:
-    """How a server was started, as a report says it."""
-
-    model: str
-    mmproj: str
-    command: tuple[str, ...]
-    variables: tuple[str, ...]  # NAME=VALUE, for those that the suite sets
-    settings: str
-
-
-@dataclass(frozen=True)
 class Setup:
-    """A model and settings. Checks with the same setup share one server."""
+    """A setup is a model and settings. Checks with the same setup share one server."""
 
     family: str
     variant: str = "main"
     projector: str | None = None
     settings: Settings = USUAL
-    # A twin is the same server with one of these set. It tells what the device or the cache adds.
+    # A control server is the same build with one of these set. It tells what the device or the cache adds.
     on_cpu: bool = False
     fine_cache: bool = False
     replica: Replica | None = None  # in place of a probe
@@ -103,5 +82,5 @@ class Setup:
 
     @property
     def of_the_model(self) -> "Setup":
-        """Without all that says only how the server runs."""
+        """This leaves out all that says only how the server runs."""
         return replace(self, settings=USUAL, on_cpu=False, fine_cache=False)

@@ -1,95 +1,111 @@
-"""What a check finds. Findings are returned, never raised."""
+"""What a check finds: Passed, Failed, Known, Unsupported or NotJudged."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Final, Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from systemone_reference import Reply
 
-from .checks import CheckId, Invocation, Setup
+from .causes import Cause, Outage, Part
 
-Outcome: TypeAlias = Literal["pass", "fail", "known", "unsupported", "not-judged"]
-PASS: Final = "pass"
-FAIL: Final = "fail"
-KNOWN: Final = "known"
-UNSUPPORTED: Final = "unsupported"
-NOT_JUDGED: Final = "not-judged"
-OUTCOMES: tuple[Outcome, ...] = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
-BEST_FIRST: tuple[Outcome, ...] = (PASS, KNOWN, UNSUPPORTED, NOT_JUDGED, FAIL)
-
-Stage: TypeAlias = Literal[
-    "", "parsing", "rendering", "tokens", "media", "labels", "calibration", "answer", "numerics", "server",
-    "unexplained",
-]  # fmt: skip
+Operations: TypeAlias = tuple[tuple[str, str], ...]  # a device, and an operation that it was seen to run
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What the diagnosis of a failure starts from."""
+class Fault:
+    """A fault is one thing that is wrong with a reply: its cause, and the texts that show it."""
 
-    expected: Reply
-    got: Reply | None  # None: the server crashed, hung or sent no JSON
-    circumstance: str = ""  # such as "beside other requests"
-
-
-@dataclass(frozen=True)
-class Finding:
-    outcome: Outcome
-    stage: Stage = ""
-    cause: str = ""  # the same words for every check that the one mistake fails
-    blames: str = ""  # the requirement that the cause breaks, which need not be the check's own
+    cause: Cause
     detail: str = ""
     expected: str = ""
     got: str = ""
     diff: str = ""
     log: str = ""
+    flag: str = ""  # with this flag of `check`, it would be no fault
+    reply: str = ""  # its status, count of tokens and gap, by which a list of known failures knows it again
+    root: Cause | None = None  # another check's cause, of which this fault is a consequence
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
     request: str = ""
-    gap: float | None = None
+    gap: float | None = None  # between the right numbers and the server's
     tolerance: float | None = None
-    fatal: bool = False  # a crash or a time-out, which no known-failure entry absorbs
-    divergences: tuple[str, ...] = ()  # the ids of those that account for it
-    listed: str = ""  # the reason that the user's list of known failures gives
     unchecked: str = ""  # what this leaves unchecked, in a few words for the verdict's line
-    optional: bool = False  # unsupported, but nothing that the server has to offer
-    operations: tuple[tuple[str, str], ...] = ()  # each device, with each operation that it was seen to run
-    shared_from: str = ""  # the family that ran this check for all those that have the same code in it
-    vague: bool = False  # its cause says little, and gives way to one that can account for it
-    follows: bool = False  # it was given another check's cause, as one of its consequences
-    also: tuple["Finding", ...] = ()  # further faults of the same reply, each with a cause of its own
-    right_parts: tuple[str, ...] = ()  # of the verdict, that this failure showed to be right
-    flag: str = ""  # with this flag, it would be no fault
-    conventions: tuple[str, ...] = ()  # how the server was seen to write its replies, in words
-    evidence: Evidence | None = None
-    setup: Setup | None = None  # of the server that it was found on
-
-    @property
-    def fine(self) -> bool:
-        return self.outcome in (PASS, KNOWN)
-
-    @property
-    def faults(self) -> tuple["Finding", ...]:
-        """Itself and the further ones, if it is a failure."""
-        return (self, *self.also) if self.outcome == FAIL else ()
+    operations: Operations = ()
 
 
 @dataclass(frozen=True)
-class Result:
-    id: CheckId
-    finding: Finding
-    repeat: str = ""  # the command that runs this check again
-    request_file: str = ""
-    server: Invocation | None = None
+class Passed(Finding):
+    pass
 
 
-def not_applicable(unchecked: str, why: str) -> Finding:
-    """The server need not offer this, so the run can still pass. The verdict names it."""
-    return Finding(UNSUPPORTED, cause=why, unchecked=unchecked, optional=True)
+@dataclass(frozen=True)
+class Failed(Finding):
+    faults: tuple[Fault, ...]
+    right_parts: tuple[Part, ...] = ()  # of the verdict, that this failure showed to be right
+    replies: tuple[Reply, Reply] | None = None  # the right one and the server's, for the diagnosis
+    fatal: bool = False  # a crash or a time-out, which no list of known failures absorbs
+
+    @property
+    def cause(self) -> Cause:
+        return self.faults[0].cause
+
+    def with_fault(self, **fields: Any) -> "Failed":
+        """This changes the first fault, which is the one that a diagnosis is about."""
+        return replace(self, faults=(replace(self.faults[0], **fields), *self.faults[1:]))
+
+
+@dataclass(frozen=True)
+class Known(Finding):
+    """Known divergences account for this failure."""
+
+    divergences: tuple[str, ...]
+    failure: Failed
+
+
+@dataclass(frozen=True)
+class Unsupported(Finding):
+    why: str
+    optional: bool = False  # the server need not offer it, so the run can still pass
+
+
+@dataclass(frozen=True)
+class NotJudged(Finding):
+    why: str
+    detail: str = ""
+    log: str = ""
+
+
+class CheckEnded(Exception):
+    """This ends a check early, as when the server gives no reply."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+def failed(cause: Cause, request: str = "", **texts: Any) -> Failed:
+    return Failed((Fault(cause, **texts),), request=request, fatal=isinstance(cause, Outage) and cause.is_fatal)
+
+
+def not_applicable(unchecked: str, why: str) -> Unsupported:
+    return Unsupported(why, optional=True, unchecked=unchecked)
+
+
+def finding_of(check: Callable[..., Finding], *arguments: Any) -> Finding:
+    """This is what the function finds, whether it returns or ends early."""
+    try:
+        return check(*arguments)
+    except CheckEnded as ended:
+        return ended.finding
 
 
 def worst(findings: Iterable[Finding]) -> Finding:
     """A crash comes before any other failure, or a list of known failures could absorb it."""
 
     def badness(finding: Finding) -> tuple[int, bool, bool, float]:
-        return BEST_FIRST.index(finding.outcome), finding.fatal, finding.evidence is not None, finding.gap or 0
+        rank = [Passed, Known, Unsupported, NotJudged, Failed].index(type(finding))
+        is_fatal, can_diagnose = (finding.fatal, bool(finding.replies)) if isinstance(finding, Failed) else (False,) * 2
+        return rank, is_fatal, can_diagnose, finding.gap or 0
 
     return max(findings, key=badness)

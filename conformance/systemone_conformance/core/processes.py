@@ -19,7 +19,7 @@ USER_ENVIRONMENT = dict(os.environ)
 
 
 class Child:
-    """A command in a session of its own, with whatever that command starts."""
+    """This is a command in a session of its own, with whatever that command starts."""
 
     def __init__(
         self,
@@ -82,10 +82,6 @@ def cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def ending(status: int) -> str:
-    return f"was killed by signal {signal_in(status)}" if signal_in(status) else f"exited with status {status}"
 
 
 def signal_in(status: int) -> int | None:

@@ -2,36 +2,38 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from systemone_reference.values import Json
 
 
 class Spool:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "spool.jsonl"
-        self._path.touch()
+        self._path, self._starts = folder / "spool.jsonl", list[int]()
 
-    def fill(self, rows: Iterable[Json]) -> int:
-        count = 0
-        with self._path.open("w") as file:
-            for count, row in enumerate(rows, start=1):  # noqa: B007
-                file.write(json.dumps(row) + "\n")
-        return count
+    def fill(self, rows: Iterable[Json]) -> None:
+        with self._path.open("wb") as file:
+            for row in rows:
+                self._starts.append(file.tell())
+                file.write(json.dumps(row).encode() + b"\n")
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, index: int) -> Json:
+        with self._path.open("rb") as file:
+            file.seek(self._starts[index])
+            return json.loads(file.readline())
 
     def __iter__(self) -> Iterator[Json]:
-        with self._path.open() as file:
-            yield from map(json.loads, file)
+        return map(self.__getitem__, range(len(self)))
 
-    def places(self) -> Iterator[int]:
-        with self._path.open("rb") as file:
-            while True:
-                place = file.tell()
-                if not file.readline():
-                    return
-                yield place
 
-    def read(self, place: int) -> Json:
-        with self._path.open("rb") as file:
-            file.seek(place)
-            return json.loads(file.readline())
+@contextmanager
+def spooled(rows: Iterable[Json] = ()) -> Iterator[Spool]:
+    with TemporaryDirectory(prefix="systemone-") as folder:
+        spool = Spool(Path(folder))
+        spool.fill(rows)
+        yield spool

@@ -1,6 +1,7 @@
 """The user's cache folder, and writing files whole or not at all."""
 
 import errno
+import json
 import os
 import shutil
 import tempfile
@@ -11,8 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from systemone_reference.runtime.engine import cache_root
 
-from .errors import CannotRun
-from .terminal import note
+from .terminal import CannotRun, note
 
 
 def cache_folder(*parts: str) -> Path:
@@ -75,6 +75,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1) + "\n")
 
 
 def _scratch_beside(path: Path) -> Path:

@@ -1,15 +1,22 @@
-"""Writing to the terminal. Text from requests and servers can never steer it."""
+"""Writing to the terminal: results, notes, errors, progress and tables.
+
+Text from requests and servers can never steer it.
+"""
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .options import without_key
 
 
+class CannotRun(Exception):
+    """The run cannot go on (exit status 2). The message is one line, which names the cause and the cure."""
+
+
 def visible(text: str) -> str:
-    r"""Spell out every character that does not print, but keep line breaks.
+    r"""This spells out every character that does not print, but keeps line breaks.
 
     >>> print(visible("red\x1b[31m\u200b"))
     red\x1b[31m\u200b
@@ -42,7 +49,7 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    """Progress and warnings, kept apart from the results. Each is one line."""
+    """Progress and warnings are kept apart from the results. Each is one line."""
     print(_no_commands(one_line(text)), file=sys.stderr, flush=True)
 
 
@@ -57,7 +64,7 @@ def _no_commands(text: str) -> str:
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[int, int | None], None]]:
-    """Yield `update(done, total)`: a bar on a terminal, and a line per quarter in a log."""
+    """This yields `update(done, total)`: a bar on a terminal, and a line per quarter in a log."""
     if sys.stderr.isatty():
         from rich import progress as bars
         from rich.console import Console
@@ -78,3 +85,23 @@ def progress(title: str) -> Iterator[Callable[[int, int | None], None]]:
             note(f"{title}: {done}" + (f"/{total}" if total else ""))
 
     yield update
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Collection[int] = (0,)) -> str:
+    """Columns are set to the right, but for those whose numbers are in `left`. A cell is never two lines.
+
+    >>> print(table(["name", "n"], [["[red]a", 1], ["b", 200]]))
+    name      n
+    [red]a    1
+    b       200
+    """
+    from rich.cells import cell_len
+
+    cells = [[one_line(str(value)) for value in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(number: int, text: str) -> str:
+        space = " " * (widths[number] - cell_len(text))
+        return text + space if number in left else space + text
+
+    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)

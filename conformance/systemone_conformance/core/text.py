@@ -12,8 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from .errors import CannotRun
-from .terminal import note
+from .terminal import CannotRun, note
 
 MAX_ROW = 16 * 2**20  # characters in one line, row or request
 TOO_LONG = f"is longer than {MAX_ROW >> 20} MiB, the limit for one row"

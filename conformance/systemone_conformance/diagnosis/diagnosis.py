@@ -2,39 +2,29 @@
 
 from dataclasses import dataclass, replace
 
-from ..core.findings import FAIL, Finding, Stage
+from ..core.causes import Cause, Part
+from ..core.findings import Failed
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """It has no outcome, and so cannot change one."""
-
-    stage: Stage
-    cause: str
-    blames: str = ""
+    cause: Cause
     note: str = ""
     diff: str = ""
-    vague: bool = False
     flag: str = ""
-    also: tuple["Diagnosis", ...] = ()
-    right_parts: tuple[str, ...] = ()
+    also: tuple["Diagnosis", ...] = ()  # further causes of the same wrong numbers
+    right_parts: tuple[Part, ...] = ()
 
-    def given_to(self, finding: Finding) -> Finding:
-        further = (
-            each.given_to(replace(finding, outcome=FAIL, detail="", also=(), evidence=None)) for each in self.also
+    def given_to(self, failure: Failed) -> Failed:
+        first, *others = failure.faults
+        faults = (
+            replace(
+                first,
+                cause=each.cause,
+                detail="; ".join(filter(None, [each.note, first.detail if each is self else ""])),
+                diff=each.diff,
+                flag=each.flag or first.flag,
+            )
+            for each in (self, *self.also)
         )
-        return replace(
-            finding,
-            stage=self.stage,
-            cause=self.cause,
-            blames=self.blames,
-            detail="; ".join(filter(None, [self.note, finding.detail])),
-            diff=self.diff,
-            vague=self.vague,
-            flag=self.flag or finding.flag,
-            right_parts=self.right_parts,
-            also=(*further, *finding.also),
-        )
-
-
-FLAKY = Diagnosis("server", "a request was answered wrongly once, and rightly when sent again", vague=True)
+        return replace(failure, faults=(*faults, *others), right_parts=self.right_parts)

@@ -13,22 +13,9 @@ from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.makers import under_makers_rules
 from systemone_reference.template import environment, tojson
 from systemone_reference.text import break_bars, map_text, sort_keys
-from systemone_reference.values import (
-    MEDIA_MARKER,
-    Ask,
-    Column,
-    Json,
-    Label,
-    Logits,
-    Pointer,
-    Question,
-    Request,
-    Scores,
-    Spans,
-    Tokens,
-)
+from systemone_reference.values import MEDIA_MARKER, Column, Json, Label, Logits, Pointer, Question, Request, Spans
 
-from ..core.findings import Stage
+from ..core.causes import Cause, NamedMistake, Stage
 from ..divergences.variations import (
     Variation,
     deep,
@@ -47,10 +34,15 @@ from ..divergences.variations import (
 @dataclass(frozen=True)
 class Mistake:
     stage: Stage
+    name: str  # permanent, since lists of known failures have it
     requirement: str
     text: str
     variation: Variation
     flag: str = ""  # with which it would be no mistake
+
+    @property
+    def cause(self) -> NamedMistake:
+        return NamedMistake(self.name, stage=self.stage, blames=self.requirement)
 
 
 def _jinja(style: dict[str, Json] | None = None, **options: bool) -> Variation:
@@ -124,7 +116,7 @@ def _readout(kind: type, change: Callable[[Json], dict[str, Json]]) -> Variation
 def _start_token(model: Model) -> Model:
     start = int(model.engine.metadata["tokenizer.ggml.bos_token_id"])
 
-    def tokenize(text: str, special: bool = True) -> Tokens:
+    def tokenize(text: str, special: bool = True) -> tuple[int, ...]:
         tokens = model.engine.tokenize(text, special)
         return (start, *tokens) if special else tokens
 
@@ -160,10 +152,11 @@ def _no_image_temperature(model: Model) -> Model:
 
 def _flipped_noul(model: Model) -> Model:
     def score(found: list[Prompt]) -> list[tuple[float, ...]]:
-        return [
-            tuple(s for ask, own in _by_ask(p, scores) for s in (own[::-1] if ask.question_id in nouls else own))
-            for p, scores in zip(found, model.engine.score(found), strict=True)
-        ]
+        return [tuple(flipped(*each)) for each in zip(found, map(iter, model.engine.score(found)), strict=True)]
+
+    def flipped(prompt: Prompt, scores: Iterator[float]) -> Iterator[float]:
+        for ask in prompt.asks:
+            yield from list(islice(scores, ask.count))[:: -1 if ask.question_id in nouls else 1]
 
     def note(request: Request) -> Request:
         nouls.update(question.id for question in request.questions if question.type == "noul")
@@ -173,125 +166,99 @@ def _flipped_noul(model: Model) -> Model:
     return with_engine(requests(note)(model), score=score)
 
 
-def _by_ask(prompt: Prompt, scores: Scores) -> Iterator[tuple[Ask, Scores]]:
-    rest = iter(scores)
-    return ((ask, tuple(islice(rest, ask.count))) for ask in prompt.asks)
+def _strings(change: Callable[[str], Json]) -> Variation:
+    return values(lambda value: change(value) if isinstance(value, str) else value)
 
 
-_BY_STAGE: dict[Stage, list[tuple[str, str, Variation]]] = {
+def _compact(description: Json) -> Json:
+    is_text = isinstance(description, str)
+    return description if is_text else json.dumps(description, ensure_ascii=False, separators=(",", ":"))
+
+
+# A row is a name, the requirement that it breaks and its words, and below them the reference that makes it.
+_BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
     # The narrower of two mistakes that can agree comes first.
     "calibration": [
-        ("calibration.bias", "score biases are ignored", _bias(0)),
-        ("calibration.bias", "score biases are subtracted", _bias(-1)),
-        ("calibration.bias", "score biases are added after the temperature", _late_bias),
-        ("media.temperature", "the image temperature is ignored", _no_image_temperature),
-        ("layout.two-orders", "a choice is asked in one order only", row(both_orders=False)),
+        ("no-biases", "calibration.bias", "score biases are ignored", _bias(0)),
+        ("biases-subtracted", "calibration.bias", "score biases are subtracted", _bias(-1)),
+        ("late-biases", "calibration.bias", "score biases are added after the temperature", _late_bias),
+        ("no-image-temperature", "media.temperature", "the image temperature is ignored", _no_image_temperature),
+        ("one-order", "layout.two-orders", "a choice is asked in one order only", row(both_orders=False)),
     ],
     "answer": [
-        ("answer.noul", "noul is the probability of false", _flipped_noul),
-        ("answer.legend", "the legend is canonical text", row(legend=answers.canonical_text)),
-        ("answer.legend", "the legend is left as it was sent", row(legend=answers.as_sent)),
-        (
-            "answer.legend",
-            "the legend is JSON text in another style",
-            row(legend=lambda d: d if isinstance(d, str) else json.dumps(d, ensure_ascii=False, separators=(",", ":"))),
-        ),
-        ("answer.noul", "a noul is read from two labels, not from a rating scale", row(noul_ratings=None)),
+        ("noul-inverted", "answer.noul", "noul is the probability of false", _flipped_noul),
+        ("canonical-legend", "answer.legend", "the legend is canonical text", row(legend=answers.canonical_text)),
+        ("legend-as-sent", "answer.legend", "the legend is left as it was sent", row(legend=answers.as_sent)),
+        ("compact-legend", "answer.legend", "the legend is JSON text in another style", row(legend=_compact)),
+        ("no-ratings", "answer.noul", "a noul is read from two labels, not from a rating scale",
+         row(noul_ratings=None)),
     ],
     "rendering": [
-        ("render.floats", "whole floats lose their .0", floats(lambda x: repr(x).removesuffix(".0"))),
-        ("render.floats", "floats keep 6 digits", floats("{:g}".format)),
-        ("render.floats", "floats have 6 decimals", floats("{:f}".format)),
-        ("render.floats", "floats keep 17 digits", floats("{:.17g}".format)),
-        (
-            "render.floats",
-            "floats pass through float32",
-            floats(lambda x: str(np.float32(x)) if abs(x) < 1e38 else "inf"),
-        ),
-        (
-            "render.integers",
-            "integers pass through a double",
-            numbers(lambda x: repr(int(float(x)) if isinstance(x, int) else x)),
-        ),
-        ("render.key-order", "object keys are sorted", values(sort_keys)),
-        ("render.key-order", "object keys are not sorted", _unsorted),
-        ("render.key-order", "integer-like keys come first, as in JavaScript", values(deep(_integer_keys_first))),
-        ("render.unicode", "tojson escapes non-ASCII characters", _jinja({"ensure_ascii": True})),
-        ("render.json", "tojson writes no spaces", _jinja({"separators": (",", ":")})),
-        ("render.json", "tojson ignores its separators", _jinja({"separators": None})),
-        ("render.template", "trim_blocks and lstrip_blocks are off", _jinja(trim_blocks=False, lstrip_blocks=False)),
-        ("render.whitespace", "strings are stripped", values(lambda v: v.strip() if isinstance(v, str) else v)),
-        (
-            "render.text",
-            "text that is JSON is parsed and written again",
-            values(lambda v: json.loads(v) if isinstance(v, str) and v.startswith("{") else v),
-        ),
-        ("render.special-tokens", "special tokens are not escaped", _unescaped),
-        (
-            "render.special-tokens",
-            "special tokens are escaped with broken bars",
-            values(lambda v: map_text(v, break_bars)),
-        ),
-        ("render.option-order", "true and false are shown in the other order", _order("noul", lambda o: o[::-1])),
-        ("render.option-order", "options are reversed", _order("choice", lambda o: o[::-1])),
-        (
-            "render.option-order",
-            "options are sorted by key",
-            _order("choice", lambda o: sorted(o, key=lambda x: x.key)),
-        ),
-        ("render.option-order", "options are not sorted by key", row(order=rules.true_first)),
-        ("render.inputs", "the template is not given the question's id", given(lambda i: {**i, "id": ""})),
-        (
-            "render.state-cut",
-            "a long state is not cut",
-            row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state),
-        ),
-        (
-            "media.marker",
-            "the media marker is removed, not replaced",
-            values(lambda v: map_text(v, lambda text: text.replace(MEDIA_MARKER, ""))),
-        ),
-        ("media.order", "files are in reverse order", requests(lambda r: replace(r, media=r.media[::-1]))),
-        (
-            "layout.packing",
-            "questions are not packed",
-            lambda m: row(layout=layouts.label)(m) if traits(m.family.name).packs else m,
-        ),
+        ("whole-floats", "render.floats", "whole floats lose their .0", floats(lambda x: repr(x).removesuffix(".0"))),
+        ("six-digits", "render.floats", "floats keep 6 digits", floats("{:g}".format)),
+        ("six-decimals", "render.floats", "floats have 6 decimals", floats("{:f}".format)),
+        ("seventeen-digits", "render.floats", "floats keep 17 digits", floats("{:.17g}".format)),
+        ("float32", "render.floats", "floats pass through float32",
+         floats(lambda x: str(np.float32(x)) if abs(x) < 1e38 else "inf")),
+        ("double-integers", "render.integers", "integers pass through a double",
+         numbers(lambda x: repr(int(float(x)) if isinstance(x, int) else x))),
+        ("sorted-keys", "render.key-order", "object keys are sorted", values(sort_keys)),
+        ("unsorted-keys", "render.key-order", "object keys are not sorted", _unsorted),
+        ("integer-keys-first", "render.key-order", "integer-like keys come first, as in JavaScript",
+         values(deep(_integer_keys_first))),
+        ("ascii-json", "render.unicode", "tojson escapes non-ASCII characters", _jinja({"ensure_ascii": True})),
+        ("compact-json", "render.json", "tojson writes no spaces", _jinja({"separators": (",", ":")})),
+        ("usual-separators", "render.json", "tojson ignores its separators", _jinja({"separators": None})),
+        ("untrimmed-blocks", "render.template", "trim_blocks and lstrip_blocks are off",
+         _jinja(trim_blocks=False, lstrip_blocks=False)),
+        ("stripped", "render.whitespace", "strings are stripped", _strings(str.strip)),
+        ("reparsed", "render.text", "text that is JSON is parsed and written again",
+         _strings(lambda text: json.loads(text) if text.startswith("{") else text)),
+        ("unescaped", "render.special-tokens", "special tokens are not escaped", _unescaped),
+        ("broken-bars", "render.special-tokens", "special tokens are escaped with broken bars",
+         values(lambda value: map_text(value, break_bars))),
+        ("truths-swapped", "render.option-order", "true and false are shown in the other order",
+         _order("noul", lambda options: options[::-1])),
+        ("options-reversed", "render.option-order", "options are reversed",
+         _order("choice", lambda options: options[::-1])),
+        ("options-sorted", "render.option-order", "options are sorted by key",
+         _order("choice", lambda options: sorted(options, key=lambda option: option.key))),
+        ("options-unsorted", "render.option-order", "options are not sorted by key", row(order=rules.true_first)),
+        ("no-id", "render.inputs", "the template is not given the question's id", given(lambda i: {**i, "id": ""})),
+        ("uncut-state", "render.state-cut", "a long state is not cut",
+         row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state)),
+        ("marker-removed", "media.marker", "the media marker is removed, not replaced",
+         values(lambda value: map_text(value, lambda text: text.replace(MEDIA_MARKER, "")))),
+        ("files-reversed", "media.order", "files are in reverse order",
+         requests(lambda request: replace(request, media=request.media[::-1]))),
+        ("unpacked", "layout.packing", "questions are not packed",
+         lambda model: row(layout=layouts.label)(model) if traits(model.family.name).packs else model),
     ],
     "tokens": [
-        ("layout.readout", "a start token is added to the prompt", _start_token),
-        (
-            "render.special-tokens",
-            "control tokens in the prompt are tokenized as text",
-            lambda m: with_engine(m, tokenize=lambda text, special=True: m.engine.tokenize(text, False)),
-        ),
+        ("start-token", "layout.readout", "a start token is added to the prompt", _start_token),
+        ("controls-as-text", "render.special-tokens", "control tokens in the prompt are tokenized as text",
+         lambda model: with_engine(model, tokenize=lambda text, special=True: model.engine.tokenize(text, False))),
     ],
     "labels": [
-        ("layout.readout", "the scores are in reverse order", _scores(lambda s: s[::-1])),
-        ("layout.readout", "scores are read one token early", prompts(_one_early)),
-        ("layout.readout", "the first column is read for every type", _readout(Column, lambda _: {"column": 0})),
-        ("layout.packing", "packed questions see each other", _readout(Logits, lambda _: {"groups": ()})),
-        (
-            "layout.spans",
-            "every question's span is marked as a choice",
-            _readout(Spans, lambda r: {"kinds": tuple(2 if kind in (1, 3) else kind for kind in r.kinds)}),
-        ),
-        ("labels.alphabet", "labels start at the second one", lambda m: replace(m, alphabet=m.alphabet[1:])),
-        ("labels.alphabet", "labels that are not one token are not passed over", _no_gaps),
-        ("labels.alphabet", "labels are A, B, C and not the model's own", _letters),
-        (
-            "labels.groups",
-            "only the first spelling of a label is read",
-            _labels(lambda x: replace(x, tokens=x.tokens[:1])),
-        ),
-        (
-            "labels.groups",
-            "only the last spelling of a label is read",
-            _labels(lambda x: replace(x, tokens=x.tokens[-1:])),
-        ),
+        ("scores-reversed", "layout.readout", "the scores are in reverse order", _scores(lambda s: s[::-1])),
+        ("one-early", "layout.readout", "scores are read one token early", prompts(_one_early)),
+        ("first-column", "layout.readout", "the first column is read for every type",
+         _readout(Column, lambda _: {"column": 0})),
+        ("no-groups", "layout.packing", "packed questions see each other", _readout(Logits, lambda _: {"groups": ()})),
+        ("all-choices", "layout.spans", "every question's span is marked as a choice",
+         _readout(Spans, lambda spans: {"kinds": tuple(2 if kind in (1, 3) else kind for kind in spans.kinds)})),
+        ("second-label", "labels.alphabet", "labels start at the second one",
+         lambda model: replace(model, alphabet=model.alphabet[1:])),
+        ("no-gaps", "labels.alphabet", "labels that are not one token are not passed over", _no_gaps),
+        ("letters", "labels.alphabet", "labels are A, B, C and not the model's own", _letters),
+        ("first-spelling", "labels.groups", "only the first spelling of a label is read",
+         _labels(lambda label: replace(label, tokens=label.tokens[:1]))),
+        ("last-spelling", "labels.groups", "only the last spelling of a label is read",
+         _labels(lambda label: replace(label, tokens=label.tokens[-1:]))),
     ],
-}
+}  # fmt: skip
 AS_THE_MAKERS = Mistake(
-    "rendering", "", "the server follows the makers' own Python", under_makers_rules, "--rules makers"
+    "rendering", "makers", "", "the server follows the makers' own Python", under_makers_rules, "--rules makers"
 )
 MISTAKES = [*(Mistake(stage, *entry) for stage, entries in _BY_STAGE.items() for entry in entries), AS_THE_MAKERS]
+BY_CAUSE: dict[Cause, Mistake] = {mistake.cause: mistake for mistake in MISTAKES}

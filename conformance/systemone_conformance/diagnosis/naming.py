@@ -1,84 +1,83 @@
 """Naming the mistake behind a wrong reply. It is named only once it has predicted fresh replies."""
 
-from collections import Counter
 from dataclasses import replace
 
-from systemone_fixtures.records import encode
-from systemone_reference import Model, respond
+from systemone_reference import Model
 
-from ..comparison.replies import content_difference, legend_difference
-from ..comparison.tolerance import BY_BACKEND, Tolerance
-from ..divergences.catalogue import variations_for
+from ..comparison.compare import Comparison
+from ..comparison.tolerance import ON_A_CPU, Tolerance
+from ..core.causes import LEGEND, SCALED, Cause
+from ..divergences.catalogue import bearing_on
 from ..divergences.variations import Variation, attempt, both, remembering
-from ..oracle.answers import prompts_of
 from .diagnosis import Diagnosis
-from .failed_request import Patient
-from .mistakes import AS_THE_MAKERS, MISTAKES, Mistake
+from .failed_request import FailedRequest
+from .mistakes import AS_THE_MAKERS, BY_CAUSE, MISTAKES, Mistake
 from .prompt_diffs import shown_diff
-from .temperatures import SCALED, is_scaled_before_calibration, wrong_temperature
-
-MATCHES = "matches if "
+from .temperatures import is_scaled_before_calibration, wrong_temperature
 
 
-class Causes:
-    """Remembers the mistakes that it has found, because one of them usually explains the next failure too.
+class MistakeFinder:
+    """This remembers the mistakes that it has found, because one of them usually explains the next failure too.
 
-    After `searches` fruitless ones in a family, only the mistakes already found are tried there.
+    After `searches` fruitless ones, only those are tried.
     """
 
     def __init__(self, searches: int) -> None:
         self._searches = searches
         self._found: list[Mistake] = []
-        self._fruitless: Counter[str] = Counter()
-        self._is_scaled: dict[str, bool] = {}
+        self._is_scaled: bool | None = None
 
-    def of(self, patient: Patient, in_legend: bool) -> Diagnosis | None:
-        """`in_legend`: all but the legend is right."""
-        family = patient.setup.family
-        if found := self._first_of(self._found, patient, in_legend):
+    def find(self, wrong: FailedRequest) -> Diagnosis | None:
+        if found := self._first_of(self._found, wrong):
             return found
-        is_shown_wrong = shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), patient.shown)
-        if not (in_legend or is_shown_wrong) and (scaled := wrong_temperature(patient)):
-            if self._explains(AS_THE_MAKERS, AS_THE_MAKERS.variation, patient, False):
+        if not shown_diff(wrong.model, wrong.request, wrong.shown) and (scaled := wrong_temperature(wrong)):
+            if self._explains(AS_THE_MAKERS, both(), wrong):
                 return replace(scaled, note=f"{scaled.note}, as in the makers' own Python", flag=AS_THE_MAKERS.flag)
+            if self._is_scaled is None:
+                self._is_scaled = is_scaled_before_calibration(wrong)
             narrower = [mistake for mistake in MISTAKES if mistake.requirement == "media.temperature"]
-            if family not in self._is_scaled:
-                self._is_scaled[family] = is_scaled_before_calibration(patient)
-            return self._first_of(narrower, patient, False) or (SCALED if self._is_scaled[family] else scaled)
-        if self._fruitless[family] >= self._searches:
+            return self._first_of(narrower, wrong) or (Diagnosis(SCALED) if self._is_scaled else scaled)
+        if self._searches <= 0:
             return None
-        found = self._first_of([mistake for mistake in MISTAKES if mistake not in self._found], patient, in_legend)
-        self._fruitless[family] += not found
+        found = self._first_of([mistake for mistake in MISTAKES if mistake not in self._found], wrong)
+        self._searches -= not found
         return found
 
-    def _first_of(self, mistakes: list[Mistake], patient: Patient, in_legend: bool) -> Diagnosis | None:
-        known = variations_for(patient.model, encode(patient.request), patient.oracle.revision) if mistakes else []
+    def _first_of(self, mistakes: list[Mistake], wrong: FailedRequest) -> Diagnosis | None:
+        # A server can have llama.cpp's divergences beside a mistake of its own.
+        known = bearing_on(wrong.model, wrong.request, wrong.context.oracle.revision).values() if mistakes else ()
         for mistake in mistakes:
-            if in_legend != (mistake.requirement == "answer.legend"):
-                continue
-            # A server can have llama.cpp's divergences beside a mistake of its own.
-            for variation in [mistake.variation, *([both(*known, mistake.variation)] if known else [])]:
-                if self._explains(mistake, variation, patient, in_legend):
-                    self._found += [] if mistake in self._found else [mistake]
-                    return Diagnosis(mistake.stage, MATCHES + mistake.text, mistake.requirement, flag=mistake.flag)
+            if any(self._explains(mistake, beside, wrong) for beside in [both(), both(*known)][: 1 + bool(known)]):
+                self._found += [] if mistake in self._found else [mistake]
+                return Diagnosis(mistake.cause, flag=mistake.flag)
         return None
 
-    def _explains(self, mistake: Mistake, variation: Variation, patient: Patient, in_legend: bool) -> bool:
-        if in_legend:  # text does not fit by chance
-            reply = attempt(variation, patient.model, encode(patient.request))
-            return reply is not None and reply.status == 200 and not legend_difference(reply, patient.got)
-        if not (patient.free_numbers and patient.fits(variation, patient.exchange)):
+    def _explains(self, mistake: Mistake, beside: Variation, wrong: FailedRequest) -> bool:
+        """A mistake that changes nothing in this reply explains nothing of it."""
+        variation = both(beside, mistake.variation)
+        predicted = wrong.under(variation)
+        if mistake.requirement == LEGEND.blames or not (wrong.free_numbers and predicted.agrees):
             return False
-        if patient.shown:
-            model = variation(patient.model)
-            if shown_diff(model, prompts_of(model, encode(patient.request)), patient.shown):
-                return False
-        return mistake in self._found or patient.is_predicted_by(variation)
+        if predicted.right == wrong.under(beside).right or shown_diff(
+            variation(wrong.model), wrong.request, wrong.shown
+        ):
+            return False
+        return mistake in self._found or wrong.is_predicted_by(variation)
 
 
-def would_differ(model: Model, request: str, cause: str, other: str) -> bool:
-    """Whether the mistakes with these causes give different replies. An empty `other` stands for the right one."""
-    model, variations = remembering(model), {MATCHES + mistake.text: mistake.variation for mistake in MISTAKES}
-    before = attempt(variations[other], model, encode(request)) if other else respond(model, encode(request))
-    reply = attempt(variations[cause], model, encode(request))
-    return bool(before and reply and content_difference(before, reply, Tolerance(BY_BACKEND["cpu"])))
+def cause_of_legend(model: Model, request: str, seen: Comparison) -> Cause:
+    """Text does not fit by chance, so this needs no fresh request."""
+    for mistake in MISTAKES:
+        reply = attempt(mistake.variation, model, request) if mistake.requirement == LEGEND.blames else None
+        if reply and seen.has_the_legends_of(reply):
+            return mistake.cause
+    return LEGEND
+
+
+def would_differ(model: Model, request: str, cause: Cause, other: Cause | None) -> bool:
+    """The reference answers differently with these two mistakes. An `other` of None stands for no mistake."""
+    model = remembering(model)
+    before = attempt(BY_CAUSE[other].variation if other else both(), model, request)
+    after = attempt(BY_CAUSE[cause].variation, model, request)
+    seen = before and after and Comparison(before, after, Tolerance(ON_A_CPU))
+    return bool(seen and (seen.difference or seen.wrong_legend))

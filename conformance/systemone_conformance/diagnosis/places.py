@@ -1,5 +1,6 @@
-"""The places where a fault can lie. Each function looks for it in one, and says what it found there."""
+"""The places where a replica's fault can lie. Each function looks for it in one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from systemone_fixtures.models.replicas import layers
@@ -12,115 +13,108 @@ from systemone_fixtures.traits import traits
 
 from ..checks.trials.catalogue import ATTENTION, BASE, MEDIA, WEIGHTS, Trial, changed
 from ..checks.trials.measurement import Measurement
-from ..core.checks import USUAL
-from . import words
+from ..core import causes
+from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
+from ..core.checks import USUAL, Settings
 from .diagnosis import Diagnosis
-from .experiments import Inquiry
+from .experiments import Experiments
 
 MIXERS = (layers.DELTA_NET, layers.CONVOLUTION, layers.ATTENTION, layers.WINDOW, layers.HEAD)  # of tokens
 SLIGHT = 20  # times the limit
 
 
-def numerics(*phrases: str) -> Diagnosis:
-    return Diagnosis("numerics", " ".join(filter(None, phrases)))
-
-
-def in_attention_settings(ask: Inquiry, trial: Trial, seen: Measurement) -> Diagnosis:
-    """For a trial that is right with an f32 cache and without flash attention."""
+def in_attention_settings(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
+    """The trial is right with an f32 cache and without flash attention."""
     if not trial.varies:
-        where = "in the attention over media" if trial.requirement == MEDIA else "in attention"
-        found = "right with an f32 KV cache and no flash attention, but with the server's own settings wrong"
-        return numerics(found, where, ask.lengths(trial, seen))
-    kin = [each for each in ask.trials(trial).values() if each.requirement == ATTENTION and each.varies]
+        cause = causes.SERVED_ATTENTION.of("media" if trial.requirement == MEDIA else "text")
+        return Diagnosis(replace(cause, conditions=ask.conditions(trial, seen)))
+    kin = [each for each in ask.trials.values() if each.requirement == ATTENTION and each.varies]
     wrong, right, fault = ask.sorted_out(kin)
-    settings = words.of_attention([each.setup.settings for each in wrong], [each.setup.settings for each in right])
-    return numerics("wrong in attention", settings, ask.lengths(wrong[0], fault))
+    common = in_common([each.setup.settings for each in wrong], [each.setup.settings for each in right])
+    return Diagnosis(replace(common, conditions=ask.conditions(wrong[0], fault)))
 
 
-def in_scheduling(ask: Inquiry, trial: Trial, seen: Measurement) -> Diagnosis | None:
-    """Whether the request is right when it has the server to itself, or when each of its questions has."""
+def in_common(wrong: Sequence[Settings], right: Sequence[Settings]) -> WrongInAttention:
+    """This is what the wrong settings share that no right one has."""
+    caches = tuple(dict.fromkeys(each.cache_types[0] for each in wrong if each.cache_types))
+    flash, *others = {each.flash_attention for each in wrong}
+    found = WrongInAttention("" if others else "with" if flash else "without", caches)
+    if not others and all(each.flash_attention != flash for each in right) and (flash or not caches):
+        return replace(found, caches=())
+    is_sometimes_right = any(each.cache_types and each.cache_types[0] in caches for each in right)
+    return found if is_sometimes_right else replace(found, flash_attention="")
+
+
+def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis | None:
+    """The request may be right when it has the server to itself, or when each of its questions has."""
     if not (query := seen.troubled or seen.worst_alone):
         return None
     setup, settings = trial.setup, trial.setup.settings
     if not ask.is_wrong_alone(setup, query):
-        company = "beside other requests" if trial.together else "after other requests"
-        return Diagnosis("server", f"right alone on a fresh server, but wrong {company}", note=query.what)
-
+        return Diagnosis(causes.ONLY_WHEN.of("beside-others" if trial.together else "after-others"), query.what)
     roomy = replace(setup, settings=replace(settings, slots=None, batch=USUAL.batch, context=USUAL.context, cache=None))
     if roomy != setup and not ask.is_wrong_alone(roomy, query):
-        tight = "one slot" if settings.slots == 1 else f"batches of {settings.batch} tokens"
-        return Diagnosis("server", f"right with the usual slots and batches, but wrong with {tight}", note=query.what)
-
+        return Diagnosis(causes.ONLY_WHEN.of("one-slot" if settings.slots == 1 else "small-batches"), query.what)
     apart = one_by_one(query) if traits(setup.family).independent and trial.requirement != MEDIA else []
     if len(apart) > 1 and not any(ask.is_wrong_alone(roomy, each) for each in apart):
-        return Diagnosis("server", "each question is right alone, but wrong where they share a state", note=query.what)
+        return Diagnosis(causes.SEVERAL_QUESTIONS, query.what)
     return None
 
 
-def in_weight_type(ask: Inquiry, trial: Trial) -> Diagnosis | None:
-    """It gives the same words, whichever of the wrong types it starts from."""
+def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
+    """This gives the same cause, whichever of the wrong types it starts from."""
     if trial.requirement != WEIGHTS or trial.only_with:
         return None
-    kin = [each for each in ask.trials(trial).values() if each.requirement == WEIGHTS and not each.only_with]
+    kin = [each for each in ask.trials.values() if each.requirement == WEIGHTS and not each.only_with]
     wrong, right, fault = ask.sorted_out(kin)
-    wrong_types, right_types = ([each.replica.weights for each in trials] for trials in (wrong, right))
+    wrong_types, right_types = (tuple(each.replica.weights for each in trials) for trials in (wrong, right))
     if trial.id == BASE and (not right or BLOCKS.keys() & wrong_types):
         return None  # it is wrong in any type whose noise does not hide it
-    is_clear = fault.trouble or fault.distance > 2 * fault.limit
-    if trial.id != BASE and is_clear and not ask.is_wrong(changed(wrong[0].setup, silent=(LOOKUP,)), fault.telling):
-        where = f"in {LOOKUP}"
-    else:
-        where = ask.lengths(wrong[0], fault)
-    return numerics(f"right in {words.listed(right_types or ['F32'])}, wrong in {words.listed(wrong_types)}", where)
+    cause, is_clear = WrongInTypes(wrong_types, right=right_types or ("F32",)), fault.distance > 2 * fault.limit
+    without_lookup = changed(wrong[0].setup, silent=(LOOKUP,))
+    if trial.id != BASE and (fault.trouble or is_clear) and not ask.measure(without_lookup, fault.telling).is_wrong:
+        return Diagnosis(replace(cause, in_lookup=True))
+    return Diagnosis(replace(cause, conditions=ask.conditions(wrong[0], fault)))
 
 
-def faulty_parts(ask: Inquiry, trial: Trial, seen: Measurement) -> list[str]:
-    """The fewest parts of the model that must be silenced to make it right. Nothing if all of them do not."""
-    silent = parts_of(trial.setup.family, trial.replica)
-    bare = ask.meter.measure(changed(trial.setup, silent=tuple(silent)), seen.telling)
-    if bare.is_wrong:
-        return []
-    mixers = [part for part in silent if part in MIXERS]
-    for part in list(silent):
-        others = [other for other in silent if other != part]
-        if not ask.is_wrong(changed(trial.setup, silent=tuple(others)), seen.telling):
-            silent = others
+def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
+    """This finds the fewest parts of the model that must be silenced to make it right."""
+
+    def without(*silent: str) -> Measurement:
+        return ask.measure(changed(trial.setup, silent=silent), seen.telling)
+
+    architecture, parts = LINEAGES[trial.setup.family].architecture, parts_of(trial.setup.family, trial.replica)
+    if (bare := without(*parts)).is_wrong:
+        return WrongInParts(architecture, ())
+    needed = parts
+    for part in parts:
+        if not without(*(others := [other for other in needed if other != part])).is_wrong:
+            needed = others
     # Options that are read at one and the same token all score alike until something mixes the tokens.
-    return [] if bare.is_flat and set(mixers) <= set(silent) else silent
+    if bare.is_flat and set(parts).intersection(MIXERS) <= set(needed):
+        return WrongInParts(architecture, ())
+    # A slight fault can vanish when a part beside it is silenced. Such parts cannot be told from the faulty one.
+    is_slight = len(needed) == 1 and not seen.trouble and seen.distance <= SLIGHT * seen.limit
+    around = (layers.ATTENTION, layers.WINDOW) if needed == [layers.MATCHES] else ()
+    others = [part for part in parts if part not in (*needed, *around, layers.MATCHES)]
+    tried = {part: without(part) for part in others if is_slight and needed != [layers.ADAPTERS]}
+    rivals = tuple(part for part, each in tried.items() if not (each.is_wrong or each.is_flat))
+    return WrongInParts(architecture, tuple(needed), rivals=rivals)
 
 
-def rivals(ask: Inquiry, trial: Trial, seen: Measurement, parts: list[str]) -> list[str]:
-    """A slight fault can vanish when a part beside it is silenced. Such parts cannot be told from the faulty one."""
-    if len(parts) != 1 or seen.trouble or seen.distance > SLIGHT * seen.limit or parts[0] == layers.ADAPTERS:
-        return []
-    around = (layers.ATTENTION, layers.WINDOW) if parts[0] == layers.MATCHES else ()
-    others = [part for part in parts_of(trial.setup.family, trial.replica) if part not in (*parts, *around)]
-    without = {part: ask.meter.measure(changed(trial.setup, silent=(part,)), seen.telling) for part in others}
-    return [part for part, each in without.items() if not (each.is_wrong or each.is_flat or part == layers.MATCHES)]
-
-
-def of_parts(trial: Trial, parts: list[str], instead: list[str]) -> str:
-    architecture = LINEAGES[trial.setup.family].architecture
-    if not parts:
-        return f"whichever parts of {architecture} are silenced: in its embeddings, its norms, its head or the readout"
-    return f"in {' or '.join([words.listed(parts), *instead])} of {architecture}"
-
-
-def in_media(ask: Inquiry, trial: Trial, seen: Measurement) -> Diagnosis:
+def in_media(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
     """A blind projector computes as much as the released one, but sees only the size of what it is given. A uniform
     one gives the same vector for every position.
     """
-    if miscounted := [each for each in seen.answers if each.got.tokens != each.right.tokens]:
-        first = miscounted[0]
-        note = f"the prompt has {first.got.tokens} positions instead of {first.right.tokens}"
-        return Diagnosis("media", f"{first.query.what} takes a wrong number of positions", note=note)
-    telling = seen.telling
+    for query, answer in seen.answers.items():
+        if not answer.same_count:
+            return Diagnosis(replace(causes.MEDIA_COUNT, conditions=Conditions(request=query.what)), answer.difference)
     plainest_is_right = bool(seen.groups) and seen.groups[0] not in seen.wrong_groups
-    what = f"for {telling[0].what}" if plainest_is_right or seen.trouble else f"even for {seen.answers[0].query.what}"
-    if not ask.is_wrong(replace(trial.setup, projector=BLIND), telling):
-        return Diagnosis("media", f"the projector is right, but what it is given is wrong, {what}")
-    if not ask.is_wrong(replace(trial.setup, projector=UNIFORM), telling) or seen.trouble:
-        return numerics("wrong in the projector,", what)
-    if plainest_is_right:
-        return Diagnosis("media", f"what the projector gives is put in wrong positions, or among wrong tokens, {what}")
-    return numerics("wrong in how the text model reads media: their positions, rotation or mask,", what)
+    if not ask.measure(replace(trial.setup, projector=BLIND), seen.telling).is_wrong:
+        cause = causes.PROJECTOR_INPUT
+    elif seen.trouble or not ask.measure(replace(trial.setup, projector=UNIFORM), seen.telling).is_wrong:
+        cause = causes.PROJECTOR
+    else:
+        cause = causes.MEDIA_POSITIONS if plainest_is_right else causes.READING_MEDIA
+    simplest = seen.telling[0] if plainest_is_right or seen.trouble else seen.groups[0][0]
+    return Diagnosis(replace(cause, conditions=Conditions(request=simplest.what)))

@@ -1,192 +1,176 @@
-"""Why a check failed. This runs after the checks, on servers of its own, and asks the request again."""
+"""Why a request to a probe, or to a user's model, was answered wrongly."""
 
 import math
-import time
 from dataclasses import replace
 
 from systemone_fixtures.models.replicas.vocabularies import tokenizer_variants
-from systemone_fixtures.records import BASELINE, encode, golden
-from systemone_reference import Reply
+from systemone_fixtures.records import BASELINE, JSON_GROUP, golden
 
-from ..comparison.replies import content_difference, has_numbers, legend_difference, worst_question
-from ..comparison.tolerance import WIDEST, Tolerance
+from ..checks.context import CheckContext
+from ..comparison.compare import Comparison
+from ..comparison.replies import shares_of, tokens_in
+from ..comparison.tolerance import WIDEST
+from ..core import causes
+from ..core.causes import Cause, Conditions, Part
 from ..core.checks import USUAL, Setup
-from ..core.findings import Evidence, Finding
-from ..core.parts import NUMBERS, PROMPT
+from ..core.findings import Failed
 from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
-from ..oracle.answers import Oracle, prompts_of
-from ..targets.protocol import NotStarted
-from ..targets.servers import Servers
-from ..targets.survey import OWN_MODEL, PROBES, Survey
-from . import prompt_diffs as showing
-from . import steps
-from .diagnosis import FLAKY, Diagnosis
-from .failed_request import Patient
-from .naming import Causes
-from .readback.asking import read_back
-from .refusals import wrong_status
+from ..divergences.variations import remembering
+from ..oracle.answers import prompts_of
+from ..targets.survey import OWN_MODEL
+from . import prompt_diffs, steps
+from .diagnosis import Diagnosis
+from .failed_request import FailedRequest
+from .naming import MistakeFinder, cause_of_legend
+from .readback.asking import SHORT, read_back
 
 SEARCHES = 12
-SECONDS_TO_SPARE = 3  # for reading back prompts that are likely to show what an earlier one has
-SYMPTOMS = 3  # in a family, that are each looked into however long it takes
-LEGEND = Diagnosis("answer", "the legend is wrong", "answer.legend")
+# Effort is counted in tokens and not in seconds, so that a busy machine gives the same report.
+SPARE_TOKENS = 500  # to read back from prompts that are likely to show what an earlier one has
+KINDS = 3  # of request, that are each looked into whatever is left to spare
 
 
-class Doctor:
-    def __init__(self, survey: Survey, servers: Servers, oracle: Oracle) -> None:
-        self._survey, self._servers, self._oracle = survey, servers, oracle
-        self._causes = Causes(1 if survey.scope == OWN_MODEL else SEARCHES)  # each costs 50 passes through the model
-        self._symptoms: dict[str, set[tuple[object, ...]]] = {}
-        self._spent = {True: 0.0, False: 0.0}  # seconds, by whether the count of tokens was right
+class ProbeDiagnoser:
+    """There is one for each family, since what it has learnt from one failure saves it work on the next."""
 
-    def explain(self, finding: Finding, setup: Setup, tolerance: Tolerance) -> Finding:
-        """The same finding, with its cause in words."""
-        diagnosis = finding.evidence and self._diagnose(finding, finding.evidence, setup, tolerance)
-        if diagnosis and setup.variant.startswith(("template", "tokenizer")):
-            diagnosis = self._in_replica(diagnosis, setup, tolerance)
-        return diagnosis.given_to(finding) if diagnosis else finding
+    def __init__(self, scope: str) -> None:
+        self._mistakes = MistakeFinder(1 if scope == OWN_MODEL else SEARCHES)  # each costs 50 passes through the model
+        self._kinds: set[tuple[object, ...]] = set()
+        self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
-    def look_closely_again(self, family: str) -> None:
-        """At the family's next failure, even if the time to spare is spent."""
-        self._symptoms.pop(family, None)
+    def diagnose(self, failure: Failed, context: CheckContext, circumstance: str = "") -> Failed:
+        """`circumstance` is that of the check."""
+        if failure.fatal and failure.request and context.setup.family != JSON_GROUP:
+            cause = _only_under(context, failure.request, circumstance, None)
+            conditions = Conditions(seen_as=failure.cause)
+            return failure.with_fault(cause=replace(cause, conditions=conditions)) if cause else failure
+        if not failure.replies:
+            return failure
+        seen = context.compare(failure.request, *failure.replies)
+        if failure.cause == causes.UNDIAGNOSED:
+            cause = _only_under(context, failure.request, circumstance, seen)
+            found = Diagnosis(cause) if cause else self._of_reply(context, failure.request, seen)
+            failure = _with_a_replica_part(found, context).given_to(failure)
+        legend = cause_of_legend(context.model, failure.request, seen) if seen.wrong_legend else causes.LEGEND
+        faults = (replace(each, cause=legend) if each.cause == causes.LEGEND else each for each in failure.faults)
+        return replace(failure, faults=tuple(faults))
 
-    def _in_replica(self, general: Diagnosis, setup: Setup, tolerance: Tolerance) -> Diagnosis:
-        """This probe is the main one with another template or vocabulary. So if the main one is right, that is why."""
-        if setup.variant == "template":
-            found = Diagnosis(
-                "rendering", "Jinja that the released template uses is rendered wrongly", "replica.template"
-            )
-            applies = general.stage in ("rendering", "server") or general.cause in (
-                steps.UNKNOWN.cause,
-                steps.OTHER_LENGTH.cause,
-            )
-        else:
-            name = tokenizer_variants(setup.family)[setup.variant]
-            cause = f"the {name} tokenizer cuts text into other tokens than `tokenizers` does"
-            found, applies = Diagnosis("tokens", cause, "replica.tokenizer"), general.stage != "parsing"
-        if general.blames or not applies:
-            return general
-        baseline = golden(setup.family, self._oracle.revision)[BASELINE]
-        got = self._servers.send(replace(setup, variant="main"), baseline.request)
-        if isinstance(got, Finding) or content_difference(baseline.reply, got, tolerance.with_doubt):
-            return general
-        note = general.cause if general.stage == "server" else ""
-        vague = general.stage in ("unexplained", "numerics", "labels") or general.cause == steps.OTHER_LENGTH.cause
-        return replace(found, note=note, diff=general.diff, vague=vague)
-
-    def _diagnose(self, finding: Finding, evidence: Evidence, setup: Setup, tolerance: Tolerance) -> Diagnosis | None:
-        request, expected, got = finding.request, evidence.expected, evidence.got
-
-        def is_right(reply: Reply | Finding) -> bool:
-            return isinstance(reply, Reply) and not content_difference(expected, reply, tolerance.with_doubt)
-
-        if evidence.circumstance:
-            self._servers.close()
-            if is_right(self._servers.send(replace(setup, settings=USUAL), request)):
-                cause = f"right alone, but wrong {evidence.circumstance}"
-                return Diagnosis("server", cause, note=finding.cause, vague=True)
-
-        build, restarts = self._survey.description.build, self._survey.target.capabilities.restarts
-        if build.on_device and restarts and is_right(self._servers.send(replace(setup, on_cpu=True), request)):
-            symptom = f": {finding.cause}" if finding.cause else ""
-            cause = f"the same build is right on the CPU, and wrong on {build.device}{symptom}"
-            return Diagnosis("numerics", cause, vague=True)
-        if got is None:
-            return None
-
-        again = self._servers.send(setup, request)
-        if is_right(again) and not is_right(got):
-            return FLAKY
-        takes_models = self._survey.scope == PROBES
+    def _of_reply(self, context: CheckContext, request: str, seen: Comparison) -> Diagnosis:
+        again = replace(seen, got=context.servers.try_send(context.setup, request))
+        is_right, is_right_now = (each.within(seen.tolerance.with_doubt).agrees for each in (seen, again))
+        if is_right_now and not is_right:
+            return Diagnosis(causes.FLAKY)
         # The exact probe has no noise, but the other models of a diagnosis do.
-        with_noise = replace(tolerance, gap=WIDEST) if setup.variant == "exact" else tolerance
-        patient = Patient(setup, request, expected, got, with_noise, self._servers, self._oracle, takes_models)
-        if expected.status != 200 or got.status != 200:
-            return steps.OTHER_LENGTH if is_right(got) else wrong_status(patient)
-        if not patient.has_numbers:
-            return self._with_a_prompt(steps.OTHER_LENGTH, patient)
-        if isinstance(again, Reply) and again.status == 200:
-            patient = replace(patient, shown=tuple(self._shown_prompts(patient)))
-        if not content_difference(expected, got, tolerance.with_doubt, legends=False):
-            return self._causes.of(patient, in_legend=True) or LEGEND
-        found = self._of_numbers(patient)
-        if legend_difference(expected, got) and not self._is_known(patient, legend_only=True):
-            found = replace(found, also=(*found.also, self._causes.of(patient, in_legend=True) or LEGEND))
-        return found
+        with_noise = seen.within(WIDEST) if context.setup.variant == "exact" else seen
+        wrong = FailedRequest(remembering(context.model), request, with_noise, context)
+        if seen.right.status != 200 or seen.got.status != 200:
+            return Diagnosis(causes.OTHER_LENGTH) if is_right else steps.wrong_status(wrong)
+        if not seen.samples:
+            return _with_a_prompt(Diagnosis(causes.OTHER_LENGTH), wrong)
+        if again.got.status == 200:
+            shown = context.servers.ready(context.setup).shown_prompts(len(prompts_of(wrong.model, request)))
+            wrong = replace(wrong, shown=tuple(shown))
+        return self._of_numbers(wrong)
 
-    def _of_numbers(self, patient: Patient) -> Diagnosis:
-        diff = showing.shown_diff(patient.model, prompts_of(patient.model, encode(patient.request)), patient.shown)
-        if not diff and self._has_right_numbers(patient):
-            return steps.COUNT
-        named = self._causes.of(patient, in_legend=False)
-        if named and (diff or named.stage not in ("rendering", "tokens")):
-            return replace(named, diff=diff, right_parts=_all_but(named))
-        if not (named or diff) and steps.is_wrong_only_together(patient):
-            return steps.TOGETHER
-
-        found, started = None, time.monotonic()
-        if self._is_worth_a_look(patient, has_a_cause=bool(named or diff)):
-            found = steps.first_wrong_step(patient, read_back(patient), bool(patient.shown) and not diff)
-            self._spent[patient.count_is_right] += time.monotonic() - started
+    def _of_numbers(self, wrong: FailedRequest) -> Diagnosis:
+        diff = prompt_diffs.shown_diff(wrong.model, wrong.request, wrong.shown)
+        if not diff and _has_right_numbers(wrong):
+            return steps.ONLY_THE_COUNT
+        named = self._mistakes.find(wrong)
+        if named:  # a mistake that predicts the numbers shows that the other part is right
+            other: Part = "numbers" if named.cause.part == "prompt" else "prompt"
+            named = replace(named, diff=diff, right_parts=(other,))
+        if named and (diff or named.cause.part != "prompt"):
+            return named
+        if not (named or diff) and steps.is_wrong_only_together(wrong):
+            return Diagnosis(causes.SEVERAL_QUESTIONS)
+        found = None
+        if self._is_worth_reading_back(wrong, has_a_cause=bool(named or diff)):
+            found = steps.first_wrong_step(wrong, read_back(wrong), bool(wrong.shown) and not diff)
         if named:
-            return self._with_a_prompt(
-                replace(named, diff=found.diff if found else "", right_parts=_all_but(named)), patient
-            )
+            return _with_a_prompt(replace(named, diff=found.diff if found else ""), wrong)
         if diff and not (found and found.diff):
-            found = replace(steps.PROMPT, diff=diff, vague=found is None)
-        found = found or self._with_a_prompt(steps.UNKNOWN if patient.count_is_right else steps.OTHER_LENGTH, patient)
-        is_known = found.stage in ("rendering", "tokens") and self._is_known(patient)
-        return replace(steps.BESIDE_A_DIVERGENCE, diff=found.diff) if is_known else found
+            found = Diagnosis(replace(causes.PROMPT, vague=found is None), diff=diff)
+        unread = causes.RIGHT_LENGTH if wrong.seen.same_count else causes.OTHER_LENGTH
+        found = found or _with_a_prompt(Diagnosis(unread), wrong)
+        is_known = found.cause.stage in ("rendering", "tokens") and _is_known_but_for_numbers(wrong)
+        return Diagnosis(causes.BESIDE_A_DIVERGENCE, diff=found.diff) if is_known else found
 
-    def _is_worth_a_look(self, patient: Patient, has_a_cause: bool) -> bool:
-        """The first failure with each symptom is, and others while there is time to spare."""
-        seen, setup = self._symptoms.setdefault(patient.setup.family, set()), patient.setup
-        symptom = (patient.right_answer["type"], setup.projector, len(patient.expected.body["answers"]) > 1)
-        is_a_riddle = patient.count_is_right and patient.free_numbers and not has_a_cause
-        if is_a_riddle and symptom not in seen and len(seen) < SYMPTOMS:
-            seen.add(symptom)
-            return True
-        return self._spent[patient.count_is_right] < SECONDS_TO_SPARE
-
-    def _with_a_prompt(self, found: Diagnosis, patient: Patient) -> Diagnosis:
-        """At least the reference's."""
-        asked = patient.prompts(patient.model, patient.request) if patient.has_numbers else []
-        prompts = asked or prompts_of(patient.model, encode(patient.request))
-        return found if found.diff else replace(found, diff=showing.only_the_reference(patient.model, prompts[0]))
-
-    def _has_right_numbers(self, patient: Patient) -> bool:
-        """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
-        has_one_option = any(
-            len(each.get("probabilities", ())) == 1 for each in patient.expected.body["answers"].values()
-        )
-        if self._survey.scope == OWN_MODEL or has_one_option or patient.gap > patient.tolerance.gap:
+    def _is_worth_reading_back(self, wrong: FailedRequest, has_a_cause: bool) -> bool:
+        """The first riddle with each kind of request is, and others while there are tokens to spare."""
+        same_count = wrong.seen.same_count
+        kind = (wrong.right_answer["type"], wrong.setup.projector, len(wrong.seen.samples) > 1)
+        if (
+            same_count
+            and wrong.free_numbers
+            and not has_a_cause
+            and kind not in self._kinds
+            and len(self._kinds) < KINDS
+        ):
+            self._kinds.add(kind)
+        elif self._spent[same_count] >= SPARE_TOKENS:
             return False
-        return bool(patient.fresh) and all(
-            each.got.status == 200
-            and has_numbers(each.got, each.right)
-            and worst_question(each.right, each.got, patient.tolerance)[1] <= patient.allowed
-            for each in patient.fresh
-        )
-
-    def _is_known(self, patient: Patient, legend_only: bool = False) -> bool:
-        """Whether a known divergence accounts for the legend, or for all but the numbers, which another fault may
-        then have changed.
-        """
-
-        def fits(reply: Reply) -> bool:
-            if legend_only:
-                return reply.status == 200 and not legend_difference(reply, patient.got)
-            return not content_difference(reply, patient.got, Tolerance(math.inf))
-
-        seen = WrongReply(patient.model, encode(patient.request), patient.expected, patient.got, fits)
-        return bool(recognise(seen, self._oracle.revision))
-
-    def _shown_prompts(self, patient: Patient) -> list[str]:
-        server, count = self._servers.get(patient.setup), len(prompts_of(patient.model, encode(patient.request)))
-        return [] if isinstance(server, NotStarted) else server.shown_prompts(count)
+        self._spent[same_count] += max(SHORT, min(tokens_in(wrong.seen.right) or 0, SPARE_TOKENS // 2))
+        return True
 
 
-def _all_but(named: Diagnosis) -> tuple[str, ...]:
-    """A mistake that predicts the numbers shows that the other part is right."""
-    return (NUMBERS,) if named.stage in ("rendering", "tokens") else (PROMPT,)
+def _only_under(context: CheckContext, request: str, circumstance: str, seen: Comparison | None) -> Cause | None:
+    """This tries the request by itself, and on the CPU. `seen` is None after a crash, and then any reply is right."""
+
+    def is_right(setup: Setup) -> bool:
+        got = context.servers.try_send(setup, request)
+        return replace(seen, got=got).within(seen.tolerance.with_doubt).agrees if seen else bool(got.status)
+
+    if circumstance:
+        context.servers.close()
+        if is_right(replace(context.setup, settings=USUAL)):
+            return causes.ONLY_WHEN.of(circumstance)
+    build, restarts = context.survey.description.build, context.survey.target.capabilities.restarts
+    if build.on_device and restarts and is_right(replace(context.setup, on_cpu=True)):
+        return causes.ON_DEVICE.of(build.device)
+    return None
+
+
+def _with_a_replica_part(found: Diagnosis, context: CheckContext) -> Diagnosis:
+    """Some probes are the main one with another template or vocabulary. If the main one is right, that is why."""
+    setup, cause = context.setup, found.cause
+    if setup.variant == "template":
+        applies = cause.stage in ("rendering", "server") or cause in (causes.RIGHT_LENGTH, causes.OTHER_LENGTH)
+        narrower = causes.JINJA
+    elif setup.variant.startswith("tokenizer"):
+        applies = cause.stage != "parsing"
+        narrower = causes.TOKENIZER.of(tokenizer_variants(setup.family)[setup.variant])
+    else:
+        return found
+    if cause.blames or not applies:
+        return found
+    baseline = golden(setup.family, context.oracle.revision)[BASELINE]
+    got = context.servers.try_send(replace(setup, variant="main"), baseline.request)
+    if not Comparison(baseline.reply, got, context.tolerance).within(context.tolerance.with_doubt).agrees:
+        return found
+    vague = cause.stage in ("unexplained", "numerics", "labels") or cause == causes.OTHER_LENGTH
+    return Diagnosis(replace(narrower, vague=vague), diff=found.diff)
+
+
+def _with_a_prompt(found: Diagnosis, wrong: FailedRequest) -> Diagnosis:
+    """A report shows at least the reference's prompt."""
+    prompts = wrong.prompts(wrong.model, wrong.request) or prompts_of(wrong.model, wrong.request)
+    return found if found.diff else replace(found, diff=prompt_diffs.only_the_reference(wrong.model, prompts[0]))
+
+
+def _has_right_numbers(wrong: FailedRequest) -> bool:
+    """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
+    has_one_option = any(len(shares_of(each)) == 1 for each in wrong.seen.right.body["answers"].values())
+    if wrong.context.survey.scope == OWN_MODEL or has_one_option or wrong.seen.gap > wrong.seen.tolerance.gap:
+        return False
+    return bool(wrong.fresh) and all(each.seen.gap <= wrong.allowed for each in wrong.fresh)
+
+
+def _is_known_but_for_numbers(wrong: FailedRequest) -> bool:
+    """A known divergence accounts for all but the numbers, which another fault may then have changed."""
+    seen = wrong.seen.within(math.inf)
+    observed = WrongReply(
+        wrong.model, wrong.request, seen.right, seen.got, lambda reply: replace(seen, right=reply).agrees
+    )
+    return bool(recognise(observed, wrong.context.oracle.revision))

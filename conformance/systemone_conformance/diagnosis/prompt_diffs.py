@@ -9,6 +9,7 @@ from systemone_fixtures.models.readback.reader import BLANK
 from systemone_reference import Model, Prompt
 from systemone_reference.values import Tokens
 
+from ..oracle.answers import prompts_of
 from .readback.asking import Reading
 
 BEFORE, AFTER = 240, 360  # bytes to print around the first difference
@@ -46,7 +47,7 @@ def read_texts(model: Model, reading: Reading) -> str:
 
 
 def read_tokens(model: Model, reading: Reading) -> str:
-    """For prompts that have the same text."""
+    """This is for prompts that have the same text."""
     at = len(commonprefix([reading.right, reading.got]))
 
     def pieces(tokens: Tokens) -> str:
@@ -58,8 +59,9 @@ def read_tokens(model: Model, reading: Reading) -> str:
     )
 
 
-def shown_diff(model: Model, prompts: Sequence[Prompt], shown: Sequence[str]) -> str:
-    """Where one of the prompts that llama-server shows leaves the nearest of the reference's."""
+def shown_diff(model: Model, request: str, shown: Sequence[str]) -> str:
+    """This shows where one of the prompts that llama-server shows leaves the nearest of the reference's."""
+    prompts = prompts_of(model, request) if shown else []
     ours = [model.engine.spell(prompt.tokens).decode(errors="replace").encode() for prompt in prompts]
     for text in shown if ours else ():
         theirs = text.encode(errors="replace")

@@ -1,33 +1,36 @@
-"""Why a trial failed. The locator changes one thing at a time, and says what the fault needs in order to show."""
+"""Why a trial failed. One thing is changed at a time, to find what the fault needs in order to show."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from systemone_fixtures.models.replicas.requests import Query
+from systemone_fixtures.records import golden_under
 
+from ..checks.check import plain_setup
+from ..checks.context import CheckContext
+from ..checks.judging import ask_and_judge
 from ..checks.trials.catalogue import ATTENTION, BASE, MEDIA, Trial, changed, plain
 from ..checks.trials.measurement import Measurement
-from ..core.findings import FAIL, Finding
-from ..core.parts import NUMBERS, PROMPT
-from ..targets.protocol import Build
-from . import places, steps
-from .diagnosis import FLAKY, Diagnosis
-from .experiments import Inquiry
+from ..core import causes
+from ..core.causes import Cause, WrongInParts, WrongInTypes
+from ..core.findings import Failed, finding_of
+from . import places
+from .diagnosis import Diagnosis
+from .experiments import Experiments
+from .probes import ProbeDiagnoser
 
 LOGIC = ("parsing", "rendering", "tokens", "labels", "calibration", "answer")
 
 
-class Locator:
-    """`on_probe` puts a request like the given one to the family's probe, and diagnoses what comes of that."""
+class ReplicaDiagnoser:
+    """There is one for each family. It measures each trial once."""
 
-    def __init__(self, inquiry: Inquiry, build: Build, on_probe: Callable[[Trial, Query], Finding]) -> None:
-        self._ask, self._build, self._on_probe = inquiry, build, on_probe
+    def __init__(self, context: CheckContext) -> None:
+        self._context, self._ask = context, Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
 
     def diagnose(self, trial: Trial) -> Diagnosis:
         """If a simpler trial fails too, its cause is this one's."""
         if trial not in self._diagnoses:
-            kin = self._ask.trials(trial)
+            kin = self._ask.trials
             simpler = (kin[name] for name in ([BASE, *trial.simpler] if trial.id != BASE else []) if name in kin)
             failing = next(filter(self._ask.fails, simpler), None)
             self._diagnoses[trial] = self.diagnose(failing) if failing else self._locate(trial)
@@ -36,59 +39,69 @@ class Locator:
     def _locate(self, trial: Trial) -> Diagnosis:
         ask, seen = self._ask, self._ask.again(trial)
         if not seen or not seen.is_wrong:
-            return FLAKY
+            return Diagnosis(causes.FLAKY)
         unrounded = replace(trial, setup=replace(trial.setup, settings=plain(trial.setup.settings)), varies=())
         is_about_settings = trial.requirement in (ATTENTION, MEDIA) and unrounded.setup != trial.setup
         if is_about_settings and ask.fails(unrounded):  # then the settings are not why, and only add noise
             return self._locate(unrounded)
-        probe = self._on_probe(trial, seen.telling[0])
-        # A fault in a norm can scale a probe's scores just as a temperature does, or look like a wrong readout.
-        is_certain = not (probe.stage == "labels" and probe.vague) and (
-            probe.stage != "calibration" or seen.is_only_scaled or not probe.blames
-        )
-        if probe.outcome == FAIL and probe.stage in LOGIC and probe.right_parts != (PROMPT, NUMBERS) and is_certain:
-            return _as_diagnosis(probe)
-
+        probe = self._on_probe(trial, seen)
+        if probe and _is_in_the_logic(probe, seen):
+            return probe
         found = (
             (places.in_attention_settings(ask, trial, seen) if is_about_settings else None)
             or places.in_scheduling(ask, trial, seen)
             or places.in_weight_type(ask, trial)
             or (places.in_media(ask, trial, seen) if trial.requirement == MEDIA else self._in_graph(trial, seen, probe))
         )
-        if found.stage in ("unexplained", "labels"):
+        if found is probe:
             return found
-        cause = found.cause + self._where_it_ran(trial) + (f": {seen.trouble.cause}" if seen.trouble else "")
-        return replace(found, cause=cause, blames=trial.requirement)
+        if seen.trouble and isinstance(found.cause, WrongInParts) and not found.cause.parts:
+            return Diagnosis(seen.trouble.cause)  # nothing was learnt of where it lies
+        conditions = replace(found.cause.conditions, seen_as=seen.trouble.cause if seen.trouble else None)
+        if (build := self._context.survey.description.build).on_device:
+            on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
+            conditions = replace(conditions, device=build.device_id or build.backend, on_cpu_too=on_cpu)
+        return replace(found, cause=replace(found.cause, blames=trial.requirement, conditions=conditions, vague=False))
 
-    def _in_graph(self, trial: Trial, seen: Measurement, probe: Finding) -> Diagnosis:
-        ask, only_with = self._ask, trial.only_with and f"(seen only with {trial.only_with})"
+    def _on_probe(self, trial: Trial, seen: Measurement) -> Diagnosis | None:
+        """This puts a failing request to the family's probe. A probe's own images stand in for a replica's."""
+        setup, request = plain_setup(trial.setup.family), seen.telling[0].request
+        if trial.requirement == MEDIA:
+            record = golden_under("media.order", setup.family)[0]
+            setup, request = replace(setup, projector=record.projector), record.request
+        context = replace(self._context, setup=replace(setup, fine_cache=self._context.survey.has_control_server))
+        if not isinstance(failure := finding_of(ask_and_judge, context, request), Failed):
+            return None
+        failure = ProbeDiagnoser(context.survey.scope).diagnose(failure, context)
+        first = failure.faults[0]
+        return Diagnosis(first.cause, diff=first.diff, flag=first.flag, right_parts=failure.right_parts)
+
+    def _in_graph(self, trial: Trial, seen: Measurement, probe: Diagnosis | None) -> Diagnosis:
+        ask = self._ask
+
+        def located(cause: Cause) -> Diagnosis:
+            return Diagnosis(replace(cause, conditions=replace(ask.conditions(trial, seen), only_with=trial.only_with)))
+
         if trial.replica.weights != "F32":
             unquantized = replace(trial, setup=changed(trial.setup, weights="F32"))
             if not (in_f32 := ask.again(unquantized)) or not in_f32.is_wrong:
-                found = f"right in F32, wrong in {trial.replica.weights}"
-                return places.numerics(found, ask.lengths(trial, seen), only_with)
+                return located(WrongInTypes((trial.replica.weights,), right=("F32",)))
             trial, seen = unquantized, in_f32
-        parts = places.faulty_parts(ask, trial, seen)
+        cause = places.in_parts(ask, trial, seen)
         # A wrong prompt fails a probe and a replica alike, and so do scores that are read at the wrong labels.
-        if (
-            probe.stage == "labels"
-            and not parts
-            and (probe.blames or not seen.resembles_the_right_answers or not ask.fails(ask.trials(trial)[BASE]))
-        ):
-            return _as_diagnosis(probe)
-        if probe.stage == "unexplained":
-            is_computed_wrongly = parts or seen.resembles_the_right_answers or trial.has_own_head
-            if not (probe.cause == steps.AFTER_THE_PROMPT.cause and is_computed_wrongly):
-                return _as_diagnosis(probe)
-        where = places.of_parts(trial, parts, places.rivals(ask, trial, seen, parts))
-        return places.numerics("wrong", where, ask.lengths(trial, seen), only_with)
-
-    def _where_it_ran(self, trial: Trial) -> str:
-        if not self._build.on_device:
-            return ""
-        on_cpu = replace(trial, setup=replace(trial.setup, on_cpu=True))
-        return ", on the CPU too" if self._ask.fails(on_cpu) else f", on {self._build.device_id} only"
+        if probe and probe.cause.stage == "labels" and not cause.parts:
+            is_readout = probe.cause.blames or not seen.resembles_the_right_answers or not ask.fails(ask.trials[BASE])
+            return probe if is_readout else located(cause)
+        if probe and probe.cause.stage == "unexplained":
+            is_computed_wrongly = cause.parts or seen.resembles_the_right_answers or trial.has_own_head
+            return located(cause) if probe.cause == causes.AFTER_THE_PROMPT and is_computed_wrongly else probe
+        return located(cause)
 
 
-def _as_diagnosis(probe: Finding) -> Diagnosis:
-    return Diagnosis(probe.stage, probe.cause, probe.blames, diff=probe.diff, vague=probe.vague, flag=probe.flag)
+def _is_in_the_logic(probe: Diagnosis, seen: Measurement) -> bool:
+    """A fault in a norm can scale a probe's scores just as a temperature does, or look like a wrong readout."""
+    cause = probe.cause
+    if cause.stage == "calibration" and cause.blames and not seen.is_only_scaled:
+        return False
+    is_in_doubt = cause.stage == "labels" and cause.vague
+    return cause.stage in LOGIC and not is_in_doubt and probe.right_parts != ("prompt", "numbers")

@@ -1,152 +1,170 @@
-"""One mistake fails many checks, and most of them cannot tell why. They are given the cause that accounts for them."""
+"""One mistake fails many checks, and most of them cannot tell why. RULES give them the cause that accounts for them."""
 
-import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from ..comparison.derived import INSTEAD
-from ..core.checks import CheckId
-from ..core.findings import Finding
-from ..core.parts import NUMBERS, PROMPT, WIRE, part_of
-from . import steps
-from .naming import MATCHES
+from ..checks.check import Judged
+from ..core import causes
+from ..core.causes import Cause, NamedMistake, Outage, WrongFormula
+from ..core.findings import Failed, Fault
+from ..oracle.answers import Oracle
+from .naming import would_differ
 
 # A fault in the arithmetic can fail any check, and one in the template's engine hardly any but its own.
 WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
-FORMULAS = ("answer.score", "answer.confidence", "answer.choice")
-
-# Whether the mistakes with two causes give different replies to a check's request. No cause stands for no mistake.
-Differs = Callable[[CheckId, str, str, str], bool]
+DERIVED = ("answer.score", "answer.confidence", "answer.choice")
+AFTER_THE_PROMPT = (
+    *(causes.READOUT, causes.FORWARD, causes.MEDIA),
+    *(causes.SEVERAL_QUESTIONS, causes.ONLY_WHEN.of("after-others")),
+)
+STEPS_THAT_WERE_SEEN = (causes.PROMPT, *AFTER_THE_PROMPT)
 
 
 @dataclass(frozen=True)
-class Cause:
-    stage: str
-    cause: str
-    blames: str
-    flag: str
+class Failures:
+    """These are all the faults of one family."""
 
-    @classmethod
-    def of(cls, fault: Finding) -> "Cause":
-        return cls(fault.stage, fault.cause, fault.blames, fault.flag)
+    faults: list[tuple[Judged, Fault]]
+    # Whether the reference answers a check's request differently with one mistake than with another, or with none.
+    differs: Callable[[Judged, Cause, Cause | None], bool]
 
+    def commonest(self, chosen: Callable[[Fault], bool]) -> list[Fault]:
+        """This gives a fault for each cause among the chosen ones, the commonest first."""
+        found = [fault for _, fault in self.faults if chosen(fault)]
+        examples = {fault.cause: fault for fault in reversed(found)}
+        return [examples[cause] for cause, _ in Counter(fault.cause for fault in found).most_common()]
 
-def folded(found: dict[CheckId, Finding], differs: Differs) -> dict[CheckId, Finding]:
-    faults: dict[str, list[tuple[CheckId, Finding]]] = {}
-    for check, finding in found.items():
-        faults.setdefault(check.family, []).extend((check, fault) for fault in finding.faults if check.binding)
-    families = {family: _Family(own, differs) for family, own in faults.items()}
+    @cached_property
+    def named(self) -> list[Fault]:
+        """Two mistakes can agree, as "reversed" and "not sorted" do on two options. Then only the wider one stays."""
 
-    def fold(check: CheckId, finding: Finding) -> Finding:
-        first, *others = (families[check.family].fold(check, fault) for fault in finding.faults)
-        return replace(first, also=tuple(others))
+        def covers(wider: Cause, cause: Cause) -> bool:
+            own = [judged for judged, fault in self.faults if fault.cause == cause]
+            return all(self.differs(each, wider, None) and not self.differs(each, wider, cause) for each in own)
 
-    return {check: fold(check, each) if each.faults and check.binding else each for check, each in found.items()}
+        found = self.commonest(lambda fault: isinstance(fault.cause, NamedMistake))
+        for fault in found[::-1]:
+            if any(covers(other.cause, fault.cause) for other in found if other is not fault):
+                found.remove(fault)
+        return found
 
+    @cached_property
+    def located(self) -> Fault | None:
+        """Of the faults that replicas have located, this one can fail the most."""
+        found = self.commonest(lambda fault: _is_located(fault.cause))
+        return min(found, key=lambda fault: WIDEST_FIRST.index(fault.cause.stage), default=None)
 
-class _Family:
-    def __init__(self, seen: list[tuple[CheckId, Finding]], differs: Differs) -> None:
-        self._seen, self._differs = seen, differs
-        self._faults = faults = [fault for _, fault in seen]
-        located = self._causes(_is_located)
-        self._located = min(located, key=lambda each: WIDEST_FIRST.index(each.stage), default=None)
-        self._named = self._causes(lambda fault: fault.cause.startswith(MATCHES))
-        self._commonest_by_wording = {_wording(cause): cause for cause in reversed(self._causes(lambda _: True))}
-        # Two mistakes can agree on some requests, as "reversed" and "not sorted" do on two options.
-        for cause in reversed(self._named.copy()):
-            if any(self._covers(other, cause) for other in self._named if other != cause):
-                self._named.remove(cause)
-        # Once a located fault is seen to reach the probes, it accounts for whatever their numbers seem to say.
-        is_arithmetic = self._located is not None and self._located.stage in ("numerics", "server")
-        self._reaches_probes = is_arithmetic and any(_is_vague(f) and part_of(f) == NUMBERS for f in faults)
-
-    def fold(self, check: CheckId, fault: Finding) -> Finding:
-        cause = self._of_formula(fault) if fault.blames in FORMULAS else self._account_for(check, fault)
-        if cause is None or cause == Cause.of(fault):
-            return fault
-        diff = fault.diff if cause.stage in ("rendering", "tokens") else ""
-        return replace(fault, **vars(cause), follows=True, diff=diff)
-
-    def _account_for(self, check: CheckId, fault: Finding) -> Cause | None:
-        is_named, is_of_form = Cause.of(fault) in self._named, part_of(fault) == WIRE and bool(fault.blames)
-        if not is_named and not (is_of_form and not fault.vague) and not _is_arithmetic(fault):
-            for cause in self._named:
-                if fault.request and self._differs(check, fault.request, cause.cause, ""):
-                    return cause
-        if self._located and self._gives_way_to_located(fault) and self._located.blames != "replica.template":
-            return self._located
-        if fault.blames == "replica.template":  # a wrong prompt on the main probe too shows that Jinja may not be why
-            return self._commonest(lambda other: other.cause == steps.PROMPT.cause and not other.vague)
-        if not _is_vague(fault) or Cause.of(fault) == self._located:
-            return self._commonest_by_wording[_wording(Cause.of(fault))] if ": " in fault.cause else None
-        return self._commonest(lambda other: not _is_vague(other) and _can_follow(fault, other)) or self._commonest(
-            lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other)
-        )
-
-    def _covers(self, wider: Cause, cause: Cause) -> bool:
-        """Whether it makes the very same wrong reply to each request that was put down to `cause`."""
-        own = [(check, fault.request) for check, fault in self._seen if Cause.of(fault) == cause]
-        return all(
-            self._differs(*each, wider.cause, "") and not self._differs(*each, wider.cause, cause.cause) for each in own
-        )
-
-    def _gives_way_to_located(self, fault: Finding) -> bool:
-        assert self._located
-        may_not_be_jinja = fault.blames == "replica.template" and fault.vague  # its text was not seen to differ
-        if (_is_located(fault) and not may_not_be_jinja) or (part_of(fault) == WIRE and not fault.vague):
-            return False
-        if fault.cause == steps.TOKENS.cause:
-            return self._located.stage == "tokens"
-        if part_of(fault) == PROMPT and fault.cause != steps.OTHER_LENGTH.cause and fault.stage != "media":
-            return fault.vague and (self._reaches_probes or self._located.stage == "tokens")
-        return _is_vague(fault) or (self._reaches_probes and fault.gap is not None)
-
-    def _of_formula(self, fault: Finding) -> Cause | None:
-        """A formula is named only if no answer in the family contradicts it."""
-        kin = self._causes(lambda other: other.blames == fault.blames and not other.vague)
-        if fault.blames == "answer.choice":  # the order of the options decides a tie
-            kin += [cause for cause in self._named if cause.blames == "render.option-order" and fault.vague]
-        unnamed = [cause for cause in kin if INSTEAD not in cause.cause]
-        return next(iter(unnamed or (kin if fault.vague else [])), None)
-
-    def _causes(self, chosen: Callable[[Finding], bool]) -> list[Cause]:
-        """The commonest first."""
-        return [cause for cause, _ in Counter(map(Cause.of, filter(chosen, self._faults))).most_common()]
-
-    def _commonest(self, chosen: Callable[[Finding], bool]) -> Cause | None:
-        return next(iter(self._causes(chosen)), None)
+    @cached_property
+    def reaches_probes(self) -> bool:
+        """A located fault in the arithmetic is seen to reach the probes, and so accounts for all their numbers."""
+        is_arithmetic = self.located is not None and self.located.cause.stage in ("numerics", "server")
+        return is_arithmetic and any(each.cause.vague and each.cause.part == "numbers" for _, each in self.faults)
 
 
-STEPS_THAT_WERE_SEEN = {
-    each.cause for each in (steps.PROMPT, steps.READOUT, steps.FORWARD, steps.MEDIA, steps.TOGETHER, steps.AFTER_OTHERS)
-}
+# Each rule gives the fault that accounts for this one, which may be itself, or None to leave it to the next rule.
 
 
-def _can_follow(consequence: Finding, fault: Finding) -> bool:
+def outage(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A crash follows from nothing but the same crash, where a replica has located that."""
+    if not isinstance(seen := fault.cause.conditions.seen_as or fault.cause, Outage):
+        return None
+    located = failures.commonest(lambda other: _is_located(other.cause) and other.cause.conditions.seen_as == seen)
+    return fault if _is_located(fault.cause) else next(iter(located), fault)
+
+
+def derived_value(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A formula is named only if no answer contradicts it. The order of the options decides a tie."""
+    if fault.cause.blames not in DERIVED:
+        return None
+    kin = failures.commonest(lambda other: other.cause.blames == fault.cause.blames and not other.cause.vague)
+    if fault.cause == causes.TIE:
+        kin += [each for each in failures.named if each.cause.blames == "render.option-order"]
+    unnamed = [each for each in kin if not (isinstance(each.cause, WrongFormula) and each.cause.used)]
+    return next(iter(unnamed or (kin if fault.cause.vague else [])), fault)
+
+
+def named_mistake(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A named mistake accounts for each request whose reply it changes, but not for how that reply is written."""
+    cause = fault.cause
+    is_of_form = cause.part == "wire" and cause.blames and not cause.vague
+    is_arithmetic = _is_located(cause) and cause.stage in ("numerics", "server", "media")
+    if is_of_form or is_arithmetic or cause in (each.cause for each in failures.named):
+        return None
+    return next((each for each in failures.named if failures.differs(judged, each.cause, None)), None)
+
+
+def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """What a replica has located accounts for what is vague on the probes, and may account for their numbers."""
+    located, cause = failures.located, fault.cause
+    if (
+        not located
+        or located.cause == causes.JINJA
+        or (_is_located(cause) and not (cause == causes.JINJA and cause.vague))
+    ):
+        return None
+    if cause == causes.TOKENS:
+        follows = located.cause.stage == "tokens"
+    elif cause.stage in ("rendering", "tokens") and cause != causes.OTHER_LENGTH:
+        follows = cause.vague and (failures.reaches_probes or located.cause.stage == "tokens")
+    else:
+        follows = cause.vague or (failures.reaches_probes and cause.part == "numbers" and cause != causes.SUM)
+    return located if follows else None
+
+
+def jinja(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A wrong prompt on the main probe too shows that Jinja may not be why the template's probe fails."""
+    prompts = failures.commonest(lambda other: other.cause == causes.PROMPT and not other.cause.vague)
+    return next(iter(prompts), fault) if fault.cause == causes.JINJA else None
+
+
+def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A vague cause gives way to the commonest definite one that it can follow from, or else to a step."""
+    if not fault.cause.vague or (failures.located and fault.cause == failures.located.cause):
+        return None
+    definite = failures.commonest(lambda other: not other.cause.vague and _can_follow(fault, other))
+    steps = failures.commonest(lambda other: other.cause in STEPS_THAT_WERE_SEEN and _can_follow(fault, other))
+    return next(iter(definite or steps), None)
+
+
+RULES = (outage, derived_value, named_mistake, located_fault, jinja, vague_cause)
+
+
+def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:
+    """This gives the failures among one family's checks. An error here only leaves a fault with its own cause."""
+
+    def differs(judged: Judged, cause: Cause, other: Cause | None) -> bool:
+        setup, request = replace(judged.check.setup, replica=None), judged.finding.request
+        is_known = setup.projector in (None, "both", "vision")
+        return bool(request) and is_known and would_differ(oracle.model(setup), request, cause, other)
+
+    def rooted(judged: Judged, fault: Fault) -> Fault:
+        root = fault
+        with suppress(Exception):
+            root = next((found for rule in RULES if (found := rule(failures, judged, fault))), fault)
+        return fault if root.cause == fault.cause else replace(fault, root=root.cause, flag=root.flag)
+
+    failed = [(each, each.finding) for each in checks if isinstance(each.finding, Failed) and each.check.id.binding]
+    failures = Failures([(each, fault) for each, finding in failed for fault in finding.faults], differs)
+    return [
+        replace(each, finding=replace(finding, faults=tuple(rooted(each, fault) for fault in finding.faults)))
+        for each, finding in failed
+    ]
+
+
+def _can_follow(consequence: Fault, fault: Fault) -> bool:
     """A wrong prompt can have any consequence. Wrong numbers never change a count or a status."""
-    if consequence.cause in STEPS_THAT_WERE_SEEN - {steps.PROMPT.cause}:
-        return part_of(fault) == NUMBERS and (fault.stage == consequence.stage or fault.cause in STEPS_THAT_WERE_SEEN)
-    if fault.cause == steps.COUNT.cause:
-        return consequence.cause == steps.OTHER_LENGTH.cause
-    if part_of(consequence) == WIRE and not (consequence.blames or fault.blames) and part_of(fault) == WIRE:
+    own, other = consequence.cause, fault.cause
+    if own in AFTER_THE_PROMPT:
+        return other.part == "numbers" and (other.stage == own.stage or other in STEPS_THAT_WERE_SEEN)
+    if other == causes.COUNT:
+        return own == causes.OTHER_LENGTH
+    if own.part == other.part == "wire" and not (own.blames or other.blames):
         return consequence.flag == fault.flag  # both are wrong statuses
-    return part_of(fault) == PROMPT or part_of(fault) == part_of(consequence) == NUMBERS
+    return other.part == "prompt" or other.part == own.part == "numbers"
 
 
-def _wording(cause: Cause) -> tuple[str, ...]:
-    """A server's own message can have numbers that differ from one request to the next."""
-    ours, _, message = cause.cause.partition(": ")
-    return cause.stage, cause.blames, cause.flag, ours, re.sub(r"\d+", "", message)
-
-
-def _is_vague(fault: Finding) -> bool:
-    return fault.vague or fault.stage == "unexplained"
-
-
-def _is_located(fault: Finding) -> bool:
-    return fault.blames.startswith("replica.") and fault.stage in WIDEST_FIRST
-
-
-def _is_arithmetic(fault: Finding) -> bool:
-    return _is_located(fault) and fault.stage in ("numerics", "server", "media")
+def _is_located(cause: Cause) -> bool:
+    return cause.blames.startswith("replica.") and cause.stage in WIDEST_FIRST

@@ -1,24 +1,22 @@
-"""Where an implementation is known to differ from the specification. docs/divergences.md lists these from here.
+"""Where llama.cpp is known to differ from the specification. docs/divergences.md lists these from here.
 
 A divergence must not hide another fault. So it is recognised only if a variation of the reference
 predicts the server's whole reply, or, for an error, by both the error and its class of input.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from systemone_fixtures.records import span_of_revisions
-from systemone_reference import Model, Reply, respond
+from systemone_fixtures.records import encode, span_of_revisions
+from systemone_reference import Model, respond
 from systemone_reference.model import Revision
 
-from ..comparison.replies import error_message
-from ..core.findings import Stage
-from ..targets.llama.messages import over_the_batch
-from ..targets.llama.server import IMPLEMENTATION
+from ..core.causes import Stage
+from ..targets.llama.output import Said, aborts_on_a_short_clip, error_in
 from . import imitations
 from . import recognisers as by
-from .observations import Crash, Hang, SdkError, Sighting, Unhelpful, WrongReply, WrongToken
+from .observations import Crash, Hang, Observation, SdkError, Unhelpful, WrongReply, WrongToken
 from .variations import Variation, attempt, both
 
 
@@ -29,8 +27,7 @@ class Divergence:
     example: str  # the id of the check that has its smallest request
     text: str
     variation: Variation | None = None  # the reference with this divergence, if that can be written
-    signs: Mapping[type, Callable[[Any], bool]] = field(default_factory=dict)  # or a test, by kind of sighting
-    implementation: str = IMPLEMENTATION
+    signs: Mapping[type, Callable[[Any], bool]] = field(default_factory=dict)  # or a test, by kind of observation
     since: str | None = None  # the first revision that has it, and the last
     until: str | None = None
 
@@ -39,16 +36,16 @@ class Divergence:
         return span_of_revisions(self.since, self.until)
 
 
-def _says(words: str) -> dict[type, Callable[[Unhelpful], bool]]:
-    return {Unhelpful: lambda seen: seen.got.status == 500 and words in error_message(seen.got)}
+def _says(said: Said) -> dict[type, Callable[[Unhelpful], bool]]:
+    return {Unhelpful: lambda seen: seen.got.status == 500 and error_in(seen.got).said is said}
 
 
 def _specified(case: str) -> dict[type, Callable[[Unhelpful], bool]]:
     return {Unhelpful: lambda seen: seen.case == case and seen.as_specified}
 
 
-def _sdk(call: str, words: str) -> dict[type, Callable[[SdkError], bool]]:
-    return {SdkError: lambda seen: seen.call == call and words in seen.text}
+def _sdk(call: str, status: int, field: str = "") -> dict[type, Callable[[SdkError], bool]]:
+    return {SdkError: lambda seen: (seen.call, seen.status) == (call, status) and field in seen.field}
 
 
 _LIST = (
@@ -121,7 +118,7 @@ _LIST = (
     Divergence(
         "one-sample-abort", "server", "openjev/advisory.client-errors.one-sample",
         "A clip of one sample aborts the server.",
-        signs={Crash: lambda seen: "GGML_ASSERT(buf.size() > sizeof(float))" in seen.log},
+        signs={Crash: lambda seen: aborts_on_a_short_clip(seen.log)},
     ),
     Divergence(
         "mask-in-key", "rendering", "laya/render.special-tokens.mask-key",
@@ -147,12 +144,12 @@ _LIST = (
     Divergence(
         "oversize-500", "server", "laya/advisory.client-errors.long-prompt",
         "A prompt that must fit one micro-batch and does not gets 500, which clients retry.",
-        signs={WrongReply: by.oversize_500, Unhelpful: lambda seen: over_the_batch(seen.got) is not None},
+        signs={WrongReply: by.oversize_500, **_says(Said.OVER_THE_BATCH)},
     ),
     Divergence(
         "unreadable-media-500", "server", "openjev/advisory.client-errors.unreadable-file",
         "A file that cannot be decoded gets 500, which clients retry.",
-        signs=_says("Failed to load image or audio file"),
+        signs=_says(Said.UNREADABLE_MEDIA),
     ),
     Divergence(
         "control-tokens", "tokens", "openjev/advisory.control-tokens.state",
@@ -162,7 +159,7 @@ _LIST = (
     Divergence(
         "shared-context", "server", "openjev/advisory.context-pressure.four-at-once",
         "With the default slots, requests that each fit the context can get 500 when they arrive together.",
-        signs=_says("Context size has been exceeded"),
+        signs=_says(Said.CONTEXT_IS_FULL),
     ),
     Divergence(
         "bare-base64", "parsing", "openjev/advisory.clients.bare-base64",
@@ -177,17 +174,17 @@ _LIST = (
     Divergence(
         "sdk-null-level", "answer", "openjev/advisory.sdk.null-level",
         "A null score level is echoed in the legend, which typesafe-sdk cannot parse.",
-        signs=_sdk("null-level", "legend"),
+        signs=_sdk("null-level", 200, "legend"),
     ),
     Divergence(
         "sdk-models", "answer", "openjev/advisory.sdk.list-models",
         "typesafe-sdk cannot parse the reply of `GET /v1/models`.",
-        signs=_sdk("list-models", "models"),
+        signs=_sdk("list-models", 200, "models"),
     ),
     Divergence(
         "sdk-zstd", "parsing", "openjev/advisory.sdk.long-state",
         "With zstd installed, typesafe-sdk compresses a long request, which gets an empty 415.",
-        signs=_sdk("long-state", "415"),
+        signs=_sdk("long-state", 415),
     ),
     Divergence(
         "json-bad-utf8", "tokens", "json/json.valid.value",
@@ -208,8 +205,8 @@ _LIST = (
 DIVERGENCES = {divergence.id: divergence for divergence in _LIST}
 
 
-def recognise(seen: Sighting, revision: Revision) -> list[Divergence]:
-    """The divergences of this revision that account for all that was seen. Nothing if they do not."""
+def recognise(seen: Observation, revision: Revision) -> list[Divergence]:
+    """These are the divergences of this revision that account for all that was seen, if any do."""
     candidates = [divergence for divergence in _LIST if revision in divergence.revisions]
     for divergence in candidates:
         if (sign := divergence.signs.get(type(seen))) and sign(seen):
@@ -217,27 +214,18 @@ def recognise(seen: Sighting, revision: Revision) -> list[Divergence]:
     return _predicting(seen, revision) if isinstance(seen, WrongReply) else []
 
 
-def variations_for(model: Model, request: bytes, revision: Revision) -> list[Variation]:
-    """The variations of those divergences that change the reply to this request."""
-    return [variation for _, variation, _ in _bearing(model, request, revision)]
-
-
-def _bearing(model: Model, request: bytes, revision: Revision) -> Iterator[tuple[Divergence, Variation, Reply]]:
-    right = respond(model, request)
-    for divergence in _LIST:
-        if revision in divergence.revisions and divergence.variation:
-            reply = attempt(divergence.variation, model, request)
-            if reply and reply != right:
-                yield divergence, divergence.variation, reply
+def bearing_on(model: Model, request: str, revision: Revision) -> dict[str, Variation]:
+    """These are the variations, by id, of the divergences that change the reply to this request."""
+    right = respond(model, encode(request))
+    varied = {each.id: each.variation for each in _LIST if each.variation and revision in each.revisions}
+    return {name: each for name, each in varied.items() if attempt(each, model, request) not in (None, right)}
 
 
 def _predicting(seen: WrongReply, revision: Revision) -> list[Divergence]:
-    """One of them alone, or else all those that bear on the request together."""
-    bearing, variations = [], []
-    for divergence, variation, reply in _bearing(seen.model, seen.request, revision):
-        if seen.matches(reply):
-            return [divergence]
-        bearing.append(divergence)
-        variations.append(variation)
-    together = attempt(both(*variations), seen.model, seen.request) if len(bearing) > 1 else None
-    return bearing if together and seen.matches(together) else []
+    """One of them does alone, or else all those that bear on the request do together."""
+    bearing = bearing_on(seen.model, seen.request, revision)
+    for names in [*([name] for name in bearing), list(bearing)]:
+        reply = attempt(both(*map(bearing.__getitem__, names)), seen.model, seen.request)
+        if reply and seen.matches(reply):
+            return [DIVERGENCES[name] for name in names]
+    return []

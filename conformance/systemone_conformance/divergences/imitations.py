@@ -17,7 +17,7 @@ from .variations import deep
 
 
 def grisu_digits(number: float) -> tuple[int, int]:
-    """Loitsch's Grisu2 for a positive double: (digits, power of ten).
+    """This is Loitsch's Grisu2 for a positive double: (digits, power of ten).
 
     It works in 64 bits and stays one unit inside the rounding interval, so it sometimes misses the
     shortest spelling.
@@ -50,7 +50,7 @@ def grisu_digits(number: float) -> tuple[int, int]:
 
 
 def library_float(number: float) -> str:
-    """As the server's JSON library writes a float.
+    """This writes a float as the server's JSON library does.
 
     >>> library_float(77.132714), library_float(1e15), library_float(1e23), library_float(-0.5)
     ('77.13271400000001', '1e+15', '9.999999999999999e+22', '-0.5')
@@ -62,7 +62,7 @@ def library_float(number: float) -> str:
 
 
 def printf_float(number: float) -> str:
-    """The first precision at which printf's rounding reads back the same.
+    """This takes the first precision at which printf's rounding reads back the same.
 
     >>> printf_float(5.960464477539063e-08)
     '5.9604644775390625e-08'
@@ -79,7 +79,7 @@ def _lay_out(number: Decimal, plain_digits: int) -> str:
 
 
 class ByteString(str):
-    """A string whose length, slices, case and whitespace are those of its UTF-8 bytes."""
+    """This string's length, slices, case and whitespace are those of its UTF-8 bytes."""
 
     def __len__(self) -> int:
         return len(self.encode(errors="surrogatepass"))
@@ -98,7 +98,7 @@ class ByteString(str):
 
 
 def printed(value: Json) -> Json:
-    """What {{ value }} gives."""
+    """This is what {{ value }} gives."""
     if isinstance(value, float):
         text = f"{value:f}".rstrip("0")
         return text + "0" if text.endswith(".") else text
@@ -109,7 +109,7 @@ def printed(value: Json) -> Json:
 
 @lru_cache
 def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
-    """The template on a Jinja that has one quirk: "print", "bytes" or "del"."""
+    """This renders the template on a Jinja that has one quirk: "print", "bytes" or "del"."""
 
     def raw_del(value: Json, **style: Json) -> str:
         return tojson(value, **style).replace(json.dumps("\x7f")[1:-1], "\x7f")
@@ -125,7 +125,7 @@ def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
 
 
 def as_stored(picture: bytes, padded: bool = False) -> bytes:
-    """The pixels without the camera's notes, and if `padded`, in the middle of a black square."""
+    """These are the pixels without the camera's notes, and if `padded`, in the middle of a black square."""
     from PIL import Image  # slow to import, and most runs see no picture
 
     image, file = Image.open(io.BytesIO(picture)), io.BytesIO()

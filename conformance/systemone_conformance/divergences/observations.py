@@ -10,7 +10,7 @@ from systemone_reference import Model, Reply
 @dataclass(frozen=True)
 class WrongReply:
     model: Model
-    request: bytes
+    request: str
     expected: Reply
     got: Reply
     matches: Callable[[Reply], bool]  # whether `got` is that reply, within the server's noise
@@ -26,7 +26,6 @@ class Hang:
 
 @dataclass(frozen=True)
 class Crash:
-    request: str
     log: str
 
 
@@ -43,7 +42,7 @@ class WrongToken:
 
 @dataclass(frozen=True)
 class Unhelpful:
-    """A reply that an ADVISORY requirement is against."""
+    """An ADVISORY requirement is against this reply."""
 
     case: str  # such as advisory.clients.bare-base64
     got: Reply
@@ -53,7 +52,8 @@ class Unhelpful:
 @dataclass(frozen=True)
 class SdkError:
     call: str
-    text: str
+    status: int | None
+    field: str  # of the reply, that the SDK could not parse
 
 
-Sighting: TypeAlias = WrongReply | Hang | Crash | WrongToken | Unhelpful | SdkError
+Observation: TypeAlias = WrongReply | Hang | Crash | WrongToken | Unhelpful | SdkError

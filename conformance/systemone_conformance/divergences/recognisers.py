@@ -1,13 +1,15 @@
-"""How each of llama.cpp's divergences is told from any other fault. divergences.py gives each its record."""
+"""How each of llama.cpp's divergences is told from any other fault. catalogue.py gives each its record."""
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from os.path import commonprefix
 
 from systemone_fixtures.models.probes.vocabulary import NEW_LETTER
+from systemone_fixtures.records import encode
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, Refusal, answers, layouts
 from systemone_reference.loading import TEMPLATE_KEY
@@ -15,9 +17,8 @@ from systemone_reference.request import parse_json
 from systemone_reference.text import map_text
 from systemone_reference.values import MEDIA_MARKER, Ask, Json, Pointer, Scores, Spans, Tokens
 
-from ..comparison.replies import error_message
 from ..oracle.answers import is_too_long, prompts_of
-from ..targets.llama.messages import over_the_batch
+from ..targets.llama.output import Said, error_in
 from . import imitations
 from .observations import Hang, WrongReply, WrongToken
 from .variations import (
@@ -121,7 +122,7 @@ def longest_token_first(model: Model) -> Model:
 
 
 def old_unicode(model: Model) -> Model:
-    """For the one letter that the check sends: a word ends before it."""
+    """A word ends before the one new letter that the check sends."""
 
     def tokenize(text: str, special: bool = True) -> Tokens:
         words = re.split(f"(?<=[a-z])(?={NEW_LETTER})", text)
@@ -176,14 +177,16 @@ def prefix_overrun(seen: WrongReply) -> bool:
 
 
 def oversize_500(seen: WrongReply) -> bool:
-    oversize = over_the_batch(seen.got)
-    if not (oversize and seen.got.status == 500 and is_too_long(seen.expected)):
+    error = error_in(seen.got)
+    if not (error.said is Said.OVER_THE_BATCH and seen.got.status == 500 and is_too_long(seen.expected)):
         return False
-    return f"({oversize.length} tokens)" in error_message(seen.expected)
+    return error.length == error_in(seen.expected).length
 
 
 def nan_logits(seen: WrongReply) -> bool:
-    if not (seen.model.family.labels and "not a number" in error_message(seen.expected) and seen.got.status == 200):
+    if not (seen.model.family.labels and (seen.expected.status, seen.got.status) == (500, 200)):
+        return False
+    if not any(map(math.isnan, chain(*seen.model.engine.score(prompts_of(seen.model, seen.request))))):
         return False
     with suppress(LookupError, TypeError, AttributeError):
         shares = [
@@ -197,24 +200,24 @@ def nan_logits(seen: WrongReply) -> bool:
 
 def mask_in_key(seen: WrongReply) -> bool:
     engine = seen.model.engine
-    markers = {"Failed to tokenize prompt": MEDIA_MARKER}
+    markers: dict[Said | None, str] = {Said.NOT_TOKENIZED: MEDIA_MARKER}
     if traits(seen.model.family.name).escapes == "masks" and engine.mask is not None:
-        markers["unexpected layout of the decision prompt"] = engine.spell([engine.mask]).decode()
-    marker = markers.get(error_message(seen.got))
+        markers[Said.UNEXPECTED_LAYOUT] = engine.spell([engine.mask]).decode()
+    marker = markers.get(error_in(seen.got).said)
     if not marker or (seen.got.status, seen.expected.status) != (500, 200):
         return False
     return any(marker in key for key in _nested_keys(seen.request))
 
 
-def _nested_keys(request: bytes) -> list[str]:
-    """Those inside the state, the instructions and the descriptions. An option's own key is a value."""
+def _nested_keys(request: str) -> list[str]:
+    """These are the keys inside the state, the instructions and the descriptions. An option's own key is a value."""
     keys: list[str] = []
 
     def collect(value: Json) -> Json:
         keys.extend(value if isinstance(value, dict) else ())
         return value
 
-    body = parse_json(request)
+    body = parse_json(encode(request))
     deep(collect)(body["state"])
     for question in body["questions"].values():
         criteria = question.get("criteria")

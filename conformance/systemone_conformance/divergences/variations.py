@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
+from systemone_fixtures.records import encode
 from systemone_reference import Model, Prompt, Reply, respond
 from systemone_reference.model import Engine, Inputs
 from systemone_reference.values import Json, Option, Question, Request
@@ -15,15 +16,15 @@ from systemone_reference.values import Json, Option, Question, Request
 Variation: TypeAlias = Callable[[Model], Model]
 
 
-def attempt(variation: Variation, model: Model, request: bytes) -> Reply | None:
-    """None if the variation makes no sense for this family or this request."""
+def attempt(variation: Variation, model: Model, request: str | bytes) -> Reply | None:
+    """It is None if the variation makes no sense for this family or this request."""
     with suppress(Exception):
-        return respond(variation(model), request)
+        return respond(variation(model), encode(request) if isinstance(request, str) else request)
     return None
 
 
 def row(**fields: Any) -> Variation:
-    """Other values in the family's row."""
+    """This puts other values in the family's row."""
     return lambda model: replace(model, family=replace(model.family, **fields))
 
 
@@ -49,7 +50,7 @@ def with_engine(model: Model, **attributes: object) -> Model:
 
 
 def remembering(model: Model) -> Model:
-    """Scores each prompt once, however many variations lead to it."""
+    """This scores each prompt once, however many variations lead to it."""
     seen: dict[tuple[object, ...], tuple[float, ...]] = {}
 
     def score(prompts: list[Prompt]) -> list[tuple[float, ...]]:
@@ -62,17 +63,17 @@ def remembering(model: Model) -> Model:
 
 
 def rendered(change: Callable[[str], str]) -> Variation:
-    """Changes the text that the template gives."""
+    """This changes the text that the template gives."""
     return lambda model: replace(model, template=lambda inputs: change(model.template(inputs)))
 
 
 def given(change: Callable[[Inputs], Inputs]) -> Variation:
-    """Changes what the template is given."""
+    """This changes what the template is given."""
     return lambda model: replace(model, template=lambda inputs: model.template(change(inputs)))
 
 
 def requests(change: Callable[[Request], Request]) -> Variation:
-    """Changes the parsed request, for the prompts only."""
+    """This changes the parsed request, for the prompts only."""
     return lambda model: row(layout=lambda m, request: model.family.layout(m, change(request)))(model)
 
 
@@ -81,7 +82,7 @@ def prompts(change: Callable[[Prompt], Prompt]) -> Variation:
 
 
 def values(change: Callable[[Json], Json]) -> Variation:
-    """Changes the state, the instructions and each description before they are rendered."""
+    """This changes the state, the instructions and each description before they are rendered."""
 
     def question(q: Question) -> Question:
         options = tuple(Option(option.key, change(option.description)) for option in q.options)
@@ -95,7 +96,7 @@ def values(change: Callable[[Json], Json]) -> Variation:
 
 
 def deep(change: Callable[[Json], Json]) -> Callable[[Json], Json]:
-    """Applies `change` to a value and to everything in it, from the inside out."""
+    """This applies `change` to a value and to everything in it, from the inside out."""
 
     def walk(value: Json) -> Json:
         if isinstance(value, dict):
@@ -108,7 +109,7 @@ def deep(change: Callable[[Json], Json]) -> Callable[[Json], Json]:
 
 
 class StandIns:
-    """Gives numbers any spelling. Every renderer writes an integer as its digits, so a number is swapped for
+    """This gives numbers any spelling. Every renderer writes an integer as its digits, so a number is swapped for
     a long integer before rendering, and that integer for the spelling afterwards.
     """
 
@@ -134,7 +135,7 @@ class StandIns:
 
 
 def numbers(spell: Callable[[float], str]) -> Variation:
-    """Writes each number of the request into the prompt as `spell` does."""
+    """This writes each number of the request into the prompt as `spell` does."""
 
     def vary(model: Model) -> Model:
         stand_ins = StandIns(spell)

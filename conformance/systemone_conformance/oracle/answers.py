@@ -17,15 +17,15 @@ from systemone_reference.request import parse_request
 
 from ..core.checks import Setup
 from ..core.options import MAKERS, Options
-from ..targets.probe_formats import OURS, Edition
+from ..targets.probe_formats import OURS, ProbeFormat
 from .opening import open_model
 
 
 class Oracle:
-    """Opens a model only when it is asked about it."""
+    """The oracle gives the reference's answers. It opens a model only when it is asked about it."""
 
-    def __init__(self, options: Options, revision: Revision, edition: Edition = OURS) -> None:
-        self._options, self.revision, self.edition = options, revision, edition
+    def __init__(self, options: Options, revision: Revision, probe_format: ProbeFormat = OURS) -> None:
+        self._options, self.revision, self.probe_format = options, revision, probe_format
         self._own: Model | None = None
 
     def family(self, name: str, revision: Revision | None = None) -> Family:
@@ -35,18 +35,18 @@ class Oracle:
     def model(self, setup: Setup, revision: Revision | None = None) -> Model:
         if self._options.model:
             model = self._own = self._own or open_model(self._options.model, self._options.mmproj)
-        elif self.edition == OURS and not setup.is_experiment:
+        elif self.probe_format == OURS and not setup.is_experiment:
             model = reference(setup.family, setup.variant, setup.projector)
         else:
-            model = _generated(self.edition, setup.of_the_model)
+            model = _generated(self.probe_format, setup.of_the_model)
         return replace(model, family=self.family(setup.family, revision))
 
     def answer(self, setup: Setup, request: str, revision: Revision | None = None) -> Reply:
         return respond(self.model(setup, revision), encode(request))
 
     def reply_to(self, record: Record, setup: Setup) -> Reply:
-        """The recorded one, where that holds."""
-        return record.reply if self.edition == OURS else self.answer(setup, record.request)
+        """This is the recorded reply, where that holds."""
+        return record.reply if self.probe_format == OURS else self.answer(setup, record.request)
 
     def close(self) -> None:
         if self._own:
@@ -54,25 +54,36 @@ class Oracle:
 
 
 @lru_cache(maxsize=4)
-def _generated(edition: Edition, setup: Setup) -> Model:
-    return model_from(NumpyEngine(edition.model_file(setup), edition.projector_file(setup)), edition.name_of(setup))
+def _generated(probe_format: ProbeFormat, setup: Setup) -> Model:
+    return model_from(
+        NumpyEngine(probe_format.model_file(setup), probe_format.projector_file(setup)), probe_format.name_of(setup)
+    )
 
 
-def prompts_of(model: Model, request: str | bytes) -> list[Prompt]:
-    """Without running the model. Nothing if the request is refused before that."""
+def prompts_of(model: Model, request: str) -> list[Prompt]:
+    """This does not run the model. There are no prompts if the request is refused before that."""
     with suppress(Refusal):
-        return model.family.layout(model, parse_request(model, request))
+        return model.family.layout(model, parse_request(model, encode(request)))
     return []
 
 
-def temperatures_of(model: Model, request: str | bytes) -> dict[str, float]:
-    """By question."""
+def refusal_of(model: Model, request: str) -> Refusal | None:
+    """This only parses the request."""
+    try:
+        parse_request(model, encode(request))
+    except Refusal as refusal:
+        return refusal
+    return None
+
+
+def temperatures_of(model: Model, request: str) -> dict[str, float]:
+    """These are by question."""
     with suppress(Refusal):
-        parsed = parse_request(model, request)
+        parsed = parse_request(model, encode(request))
         return {question.id: temperature_of(model, question, bool(parsed.media)) for question in parsed.questions}
     return {}
 
 
 def is_too_long(reply: Reply) -> bool:
-    """Whether the reference refused because a prompt does not fit the context."""
+    """The reference refused because a prompt does not fit the context."""
     return reply.status == 400 and reply.body["error"]["type"] == "exceed_context_size_error"

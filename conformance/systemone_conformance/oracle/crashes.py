@@ -34,8 +34,8 @@ def _on_signal(number: int) -> None:
 
 
 @contextmanager
-def loading(path: Path) -> Iterator[None]:
-    """Catches crashes within the block, and llama.cpp's failed assertions from now on. Needs the libraries."""
+def catching_crashes(path: Path) -> Iterator[None]:
+    """This catches crashes within the block, and llama.cpp's failed assertions from now on."""
     from systemone_reference.runtime.engine.binding import set_abort_callback  # importing it loads llama.cpp
 
     set_abort_callback(_on_assertion)

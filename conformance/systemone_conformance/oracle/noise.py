@@ -4,16 +4,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.records import encode
 from systemone_fixtures.traits import traits
 from systemone_reference import Model, Prompt, Refusal
 from systemone_reference.values import Scores
 
-from ..comparison.noise import LEAST, Floor, spread
+from ..comparison.compare import spread_between
+from ..comparison.noise import LEAST, Floor
 from ..targets.survey import Survey
 from .answers import prompts_of
 from .weights import FINE_TYPES, weight_types
@@ -36,7 +35,7 @@ _plain_floors: dict[tuple[Path, int, str | None], Floor] = {}  # `check` needs i
 
 
 def plain_requests(family: str, kind: str, size: int) -> list[str]:
-    """Short requests with one question of this type and size, and otherwise as unlike as can be."""
+    """These are short requests with one question of this type and size, and otherwise as unlike as can be."""
     if traits(family).fixed_question:
         return [classifier.pair(state) for state in STATES]
 
@@ -49,8 +48,8 @@ def plain_requests(family: str, kind: str, size: int) -> list[str]:
 
 
 def floor_for(survey: Survey, model: Model, requests: Sequence[str] = ()) -> float:
-    """Between the reference and this server: on plain requests, or on just these."""
-    cache = None if survey.has_fine_twin else survey.coarse_cache
+    """This is the floor between the reference and this server: on plain requests, or on just these."""
+    cache = None if survey.has_control_server else survey.coarse_cache
     floor = measure(model, requests, cache) if requests else plain_floor(model, cache)
     is_here = survey.description.implementation and survey.description.build.backend == "cpu" and not cache
     return floor.here if is_here else floor.elsewhere
@@ -72,18 +71,14 @@ def with_plain_ones(model: Model, requests: Iterable[str]) -> Iterable[str]:
 
 
 def measure(model: Model, requests: Iterable[str], cache: str | None = None) -> Floor:
-    """On the first of `requests`. `cache` is the type of a coarse KV cache that the other side is known to use."""
+    """It is measured on the first of `requests`. `cache` is the other side's KV cache, if that is coarse."""
     from systemone_reference.runtime.engine.llama import CACHE_TYPES, Arithmetic
 
     engine, asked = _engine_of(model), _first_prompts(model, requests)
     usual = _scores(engine, asked, Arithmetic())
 
     def distance(way: "Arithmetic") -> float:
-        rows = []
-        for ours, theirs in zip(usual, _scores(engine, asked, way), strict=True):
-            moves = [a - b for a, b in zip(ours, theirs, strict=False) if abs(a - b) < float("inf")]  # no NaN either
-            rows += [[move - fmean(moves) for move in moves]] if moves else []
-        return spread(rows)
+        return spread_between(usual, _scores(engine, asked, way))
 
     here = distance(Arithmetic(flash_attention=False, cache="f32"))
     elsewhere = distance(Arithmetic(flash_attention=False, cache="bf16"))
@@ -102,7 +97,7 @@ def _first_prompts(model: Model, requests: Iterable[str]) -> list[Prompt]:
     found: dict[Prompt, None] = {}
     numbers = 0
     for request in requests:
-        for prompt in prompts_of(model, encode(request)):
+        for prompt in prompts_of(model, request):
             free = min(MOST_FROM_ONE, sum(ask.count - 1 for ask in prompt.asks))
             if free and prompt not in found:
                 found[prompt], numbers = None, numbers + free
@@ -112,7 +107,7 @@ def _first_prompts(model: Model, requests: Iterable[str]) -> list[Prompt]:
 
 
 def _scores(engine: "LlamaEngine", prompts: Sequence[Prompt], way: "Arithmetic") -> list[Scores]:
-    """Of each question in each prompt. They are empty where the prompt is too long, or the way does not fit."""
+    """A prompt that is too long has no scores, and neither has any prompt if the way does not fit."""
     before, found = engine.compute_with(way), []
     try:
         for prompt in prompts:

@@ -9,42 +9,27 @@ from systemone_reference.calibration import softmax
 from systemone_reference.families import FAMILIES, families_in
 from systemone_reference.model import Revision
 
-from ..comparison.gaps import centred_logs
-from ..comparison.replies import tokens_in
+from ..comparison.replies import blank_reply
 from ..core.checks import Setup
 
 
-def scored(reply: Reply) -> Scored:
-    answers = [answer for _, answer in sorted(reply.body["answers"].items())]
-    values = (centred_logs(answer, sorted(answer.get("probabilities", ()))) for answer in answers)
-    return Scored(tokens_in(reply), tuple(map(tuple, values)))
-
-
-def as_reply(right: Scored, like: Reply) -> Reply:
-    """The probabilities that `scored` would make these values of, under the ids and keys of `like`."""
-    answers = {}
-    for (name, own), values in zip(sorted(like.body["answers"].items()), right.values, strict=True):
-        shares = softmax(values, 1)
-        keys = sorted(own.get("probabilities", ()))
-        answers[name] = {"type": own["type"], "noul": shares[0], "probabilities": dict(zip(keys, shares, strict=False))}
-    return Reply(200, {"answers": answers})
-
-
-def right_answer(setup: Setup, query: Query, revision: Revision) -> Scored | None:
-    """None if only a record could say, and there is none for this revision."""
+def right_answer(setup: Setup, query: Query, revision: Revision) -> Reply | None:
+    """It is None if only a record could say, and there is none for this revision."""
     assert setup.replica
     record = recorded(setup.family).get(record_id(setup.replica, setup.projector, query.name))
+    # Revisions lay out only several questions differently.
     same_prompts = families_in(revision)[setup.family].layout == FAMILIES[setup.family].layout
-    if (
-        record and not query.fresh and (same_prompts or len(record.values) == 1)
-    ):  # revisions lay out only several questions differently
-        return record
-    return computed(setup, query, revision) if setup.projector in (None, BLANK) else None
+    if record and not query.fresh and (same_prompts or len(record.values) == 1):
+        return _as_reply(record, query.request)
+    if setup.projector not in (None, BLANK):
+        return None
+    return respond(replica_reference(setup.family, setup.replica, setup.projector, revision), encode(query.request))
 
 
-def computed(setup: Setup, query: Query, revision: Revision) -> Scored:
-    assert setup.replica
-    model = replica_reference(setup.family, setup.replica, setup.projector, revision)
-    reply = respond(model, encode(query.request))
-    assert reply.status == 200, reply
-    return scored(reply)
+def _as_reply(record: Scored, request: str) -> Reply:
+    answers = blank_reply(request).body["answers"]
+    for name, values in zip(sorted(answers), record.values, strict=True):
+        answer, shares = answers[name], softmax(values, 1)
+        answer["probabilities"] |= zip(sorted(answer["probabilities"]), shares, strict=False)
+        answer["noul"] = shares[0]
+    return Reply(200, {"answers": answers, "usage": {"input_tokens": record.tokens}})

@@ -1,1 +1,1 @@
-"""What users do with their own models and data."""
+"""The library for users' own models and data."""

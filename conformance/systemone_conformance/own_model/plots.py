@@ -7,18 +7,17 @@ from matplotlib.figure import Figure
 from systemone_reference.values import Json
 
 from ..core.storage import replacing
+from .comparing.pairs import Pair
 
 
-def drift(
-    points: Mapping[str, Sequence[tuple[float, float, float, float]]], threshold: float | None, path: Path
-) -> None:
-    """By type of question: the prompt's length, the drift, and the probability of A's answer on each side."""
+def drift(pairs: Sequence[Pair], threshold: float | None, path: Path) -> None:
     figure = Figure(figsize=(9, 4), layout="constrained")
     by_length, sides = figure.subplots(1, 2)
-    for kind, found in points.items():
-        lengths, drifts, first, second = zip(*found, strict=True)
-        by_length.scatter(lengths, drifts, s=14, alpha=0.6, label=kind)
-        sides.scatter(first, second, s=14, alpha=0.6)
+    for kind, is_noise in sorted({(pair.type, pair.within_noise) for pair in pairs}):
+        own = [pair for pair in pairs if (pair.type, pair.within_noise) == (kind, is_noise)]
+        label = f"{kind}, within noise" if is_noise else kind
+        by_length.scatter([pair.tokens for pair in own], [pair.drift for pair in own], s=14, alpha=0.6, label=label)
+        sides.scatter([pair.probabilities[0] for pair in own], [pair.probabilities[1] for pair in own], s=14, alpha=0.6)
     by_length.set(xlabel="prompt tokens", ylabel="largest change in a probability", title="Drift", ylim=(0, None))
     by_length.legend()
     sides.axline((0, 0), slope=1, color="grey", linewidth=0.8)
@@ -29,7 +28,8 @@ def drift(
     _save(figure, path)
 
 
-def calibration(assessed: Mapping[str, Json], path: Path) -> None:
+def calibration(metrics: Mapping[str, Json], path: Path) -> None:
+    assessed = {name: found for name, found in metrics.items() if name != "all rows"} or metrics
     figure = Figure(figsize=(9, 4), layout="constrained")
     reliability, coverage = figure.subplots(1, 2)
     reliability.axline((0, 0), slope=1, color="grey", linewidth=0.8)
@@ -45,21 +45,11 @@ def calibration(assessed: Mapping[str, Json], path: Path) -> None:
     low, high = ([each["by_chance"][end] for each in bins] for end in ("low", "high"))
     band = "if calibrated (95%)"
     reliability.vlines([each["probability"] for each in bins], low, high, color="0.85", lw=7, zorder=0, label=band)
-    reliability.set(
-        xlabel="top probability",
-        ylabel="accuracy",
-        title="Reliability (area: questions)",
-        xlim=(0, 1.02),
-        ylim=(-0.02, 1.02),
-    )
+    reliability.set(xlabel="top probability", title="Reliability (area: questions)")
     reliability.legend()
-    coverage.set(
-        xlabel="share answered",
-        ylabel="accuracy",
-        title="Confidence thresholds 0, 0.1, ... 0.9",
-        xlim=(0, 1.02),
-        ylim=(0, 1.02),
-    )
+    coverage.set(xlabel="share answered", title="Confidence thresholds 0, 0.1, ... 0.9")
+    for axes in (reliability, coverage):
+        axes.set(ylabel="accuracy", xlim=(0, 1.02), ylim=(-0.02, 1.02))
     _save(figure, path)
 
 

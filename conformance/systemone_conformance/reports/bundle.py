@@ -9,23 +9,24 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from systemone_fixtures.models.replicas.files import BLANK, replica_reference
+from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.records import JSON_GROUP, encode
-from systemone_reference import BadModel, Reply, respond
+from systemone_reference import BadModel, Reply
 
+from ..checks.check import Judged
 from ..checks.constrained import ROUTE
-from ..core.checks import Invocation, Setup
-from ..core.errors import CannotRun
-from ..core.findings import Finding, Result
+from ..core.causes import ONLY_WHEN
+from ..core.checks import Setup
 from ..core.options import KEY_VARIABLE, Options, without_key
-from ..core.terminal import note
+from ..core.terminal import CannotRun, note
 from ..oracle.answers import Oracle
+from ..oracle.replicas import right_answer
 from ..targets.client import ENDPOINT, api_key, with_model
 from ..targets.survey import MODEL_FREE, Survey
 from ..targets.url import base_url
-from .invocations import PORT
 from .outline import FAILURES, Group, about, sections
-from .report import Report
+from .repeating import PORT
+from .report import Invocation, Report
 from .text import fenced
 
 MOST_CAUSES = 20
@@ -34,7 +35,7 @@ OWN_FOLDER = re.compile(r"\d\d-[a-z]*-?[a-z0-9-]*")
 
 
 def require_room(folder: Path) -> None:
-    """Before the run."""
+    """This comes before the run."""
     if folder.exists() and not (folder.is_dir() and (not any(folder.iterdir()) or (folder / MARK).exists())):
         raise CannotRun(f"{folder} has other things in it: give --bundle a new or empty folder, or an earlier bundle")
     try:
@@ -44,43 +45,40 @@ def require_room(folder: Path) -> None:
         raise CannotRun(f"cannot write in {folder} ({error.strerror}): choose another folder") from None
 
 
-def write_bundle(folder: Path, report: Report, raw: Sequence[Result], options: Options, survey: Survey) -> None:
-    """`raw` has the results with their whole requests."""
-    findings, groups = {result.id: result.finding for result in raw}, sections(report).get(FAILURES, [])[:MOST_CAUSES]
+def write_bundle(folder: Path, report: Report, checks: Sequence[Judged], options: Options, survey: Survey) -> None:
+    """`checks` have the whole requests, which the report shortens."""
+    by_id, groups = {str(each.check.id): each for each in checks}, sections(report).get(FAILURES, [])[:MOST_CAUSES]
     with TemporaryDirectory(prefix=".part-", dir=folder) as name:
-        with closing(Oracle(options, survey.revision.judged_by, survey.edition)) as oracle:
+        with closing(Oracle(options, survey.revision.judged_by, survey.probe_format)) as oracle:
             for number, group in enumerate(groups, start=1):
                 words = "-".join(re.findall("[a-z0-9]+", group.title.lower())[:8])[:70]
                 (own := Path(name) / f"{number:02}-{words}").mkdir()
-                _write_one(own, group, findings[group.example.id], report, options, survey, oracle)
-        for old in (
-            path for path in folder.iterdir() if OWN_FOLDER.fullmatch(path.name) and (path / "issue.md").exists()
-        ):
-            shutil.rmtree(old)
+                _write_one(own, group, by_id[group.example.id], report, options, survey, oracle)
+        for old in folder.iterdir():
+            if OWN_FOLDER.fullmatch(old.name) and (old / "issue.md").exists():
+                shutil.rmtree(old)
         for new in Path(name).iterdir():
             new.rename(folder / new.name)
     note(f"Wrote a folder for each cause to {folder}" if groups else f"Nothing failed, so {folder} has no folders")
 
 
 def _write_one(
-    folder: Path, group: Group, finding: Finding, report: Report, options: Options, survey: Survey, oracle: Oracle
+    folder: Path, group: Group, judged: Judged, report: Report, options: Options, survey: Survey, oracle: Oracle
 ) -> None:
-    setup, started, steps = finding.setup, group.example.server, []
-    if started and setup:
+    setup, request, steps = judged.setup, judged.finding.request, []
+    if started := group.example.started:
         if not options.model:
-            survey.edition.write(folder, setup)
+            survey.probe_format.write(folder, setup)
         _script(folder / "server.sh", _server_lines(started))
         steps.append("sh server.sh &    # SERVER=path/to/program picks another build")
-    if finding.request and setup:
-        name = (survey.target.capabilities.model_name or "").replace(
-            "{stem}", Path(started.model).stem if started else ""
-        )
-        body = encode(finding.request)
+    if request:
+        name = (survey.target.capabilities.model_name or "").replace("{stem}", Path(group.example.model).stem)
+        body = encode(request)
         (folder / "request.json").write_bytes(with_model(body, name) if name else body)
         url = base_url(options.url) if options.url else f"http://127.0.0.1:{PORT}"
         steps.append(curl := _curl(url + (ROUTE if setup.family == JSON_GROUP else ENDPOINT)))
         _script(folder / "ask.sh", [curl])
-        if right := survey.scope != MODEL_FREE and _right_reply(setup, finding.request, oracle):
+        if right := survey.scope != MODEL_FREE and _right_reply(setup, request, oracle):
             (folder / "right-reply.json").write_text(json.dumps(right.body, indent=1) + "\n")
             steps.append(f"cat right-reply.json    # with status {right.status}")
     (folder / "issue.md").write_text(_issue(group, report, steps), encoding="utf-8")
@@ -106,25 +104,23 @@ def _script(path: Path, lines: list[str]) -> None:
 
 
 def _right_reply(setup: Setup, request: str, oracle: Oracle) -> Reply | None:
-    """None where the reference cannot say: for a model that must not load, a mask, or a released projector."""
-    if setup.family == JSON_GROUP or (setup.replica and setup.projector not in (None, BLANK)):
+    """It is None where the reference cannot say: for a model that must not load, a mask, or a released projector."""
+    if setup.family == JSON_GROUP:
         return None
     try:
         if setup.replica:
-            return respond(
-                replica_reference(setup.family, setup.replica, setup.projector, oracle.revision), encode(request)
-            )
+            return right_answer(setup, Query("", request, fresh=True), oracle.revision)
         return oracle.answer(setup, request)
     except BadModel:
         return None
 
 
 def _issue(group: Group, report: Report, steps: list[str]) -> str:
-    left_out = ("saved as", "repeat", "started", "request" if len(group.example.finding.request) > 600 else "")
+    left_out = ("saved as", "repeat", "started", "request" if len(group.example.request) > 600 else "")
     facts = [(name, text) for name, text in [*about(report), *group.facts()] if name not in (*left_out, "target")]
     lines = [f"{name}: {text}" for name, text in facts]
     alone = "\nThe fault needs other requests too, as its cause says: this one alone may be answered rightly.\n"
-    needs_company = group.example.finding.stage == "server" and "right alone" in group.title
+    needs_company = any(name.startswith(ONLY_WHEN.id) for name in group.example.cause_ids)
     text = [f"### `POST {ENDPOINT}`", "", *fenced([group.title, "", *lines])]
     text += ["To see it again, in the attached folder:", "", *fenced(steps)] if steps else []
     return without_key("\n".join([*text, *([alone] if needs_company else []), f"Found by {report.tool}.", ""]))

@@ -1,48 +1,45 @@
 """What has changed from an older report to a newer one."""
 
-from collections.abc import Callable
-
-from ..core.findings import FAIL, Finding, Result
+from .known import is_same_fault
 from .outline import figure
-from .report import Report
+from .report import FAIL, Report, Result
 
 MOST_IDS = 3  # to name for one cause
 NOTABLE = 1.5  # times more or less noise
 
 
 def changes(old: Report, new: Report) -> dict[str, list[str]]:
-    """Lines by their heading. A check that only one report has judged is neither new nor mended."""
-    before = {result.id: result.finding for result in old.results if result.id.binding}
-    after = {result.id: result.finding for result in new.results if result.id.binding}
-
-    def where(holds: Callable[[Finding | None, Finding | None], bool], source: Report) -> list[str]:
-        return _by_cause([r for r in source.results if r.id.binding and holds(before.get(r.id), after.get(r.id))])
-
+    """These are lines by their heading. A check that only one report has judged is neither new nor mended."""
+    before, after = _judged(old), _judged(new)
+    both = [name for name in after if name in before]
     found = {
-        "Newly failing": where(lambda was, now: _fails(now) and was is not None and was.fine and not _fails(was), new),
-        "Failing, and not judged before": where(
-            lambda was, now: _fails(now) and not (was and (was.fine or _fails(was))), new
-        ),
-        "Mended": where(lambda was, now: _fails(was) and now is not None and now.fine and not _fails(now), old),
-        "No longer judged": where(
-            lambda was, now: was is not None and (was.fine or _fails(was)) and not (now and (now.fine or _fails(now))),
-            old,
-        ),
-        "Noise": _noise(old, new),
+        "Newly failing": [fault for name in both if not before[name] for fault in after[name]],
+        "Failing in another way": [fault for name in both if before[name] for fault in _new(before[name], after[name])],
+        "Failing, and not judged before": [fault for name in after if name not in before for fault in after[name]],
+        "Mended": [fault for name in both if not after[name] for fault in before[name]],
+        "No longer judged": [result for result in old.results if result.id in before and result.id not in after],
     }
+    lines = {heading: _by_cause(results) for heading, results in found.items()} | {"Noise": _noise(old, new)}
     heading = f"Against {old.build.version or old.target}" + (f" of {old.date}" if old.date else "")
-    return {heading: [] if any(found.values()) else ["nothing has changed"], **{k: v for k, v in found.items() if v}}
+    return {heading: [] if any(lines.values()) else ["nothing has changed"], **{k: v for k, v in lines.items() if v}}
 
 
-def _fails(finding: Finding | None) -> bool:
-    """A listed failure is one too, so that a change to the list is no change to the server."""
-    return finding is not None and (finding.outcome == FAIL or bool(finding.listed))
+def _judged(report: Report) -> dict[str, list[Result]]:
+    """These are each check's faults. Listed ones count, so that a change to the list is no change to the server."""
+    return {r.id: list(r.faults()) for r in report.results if r.binding and (r.fine or r.outcome == FAIL)}
+
+
+def _new(before: list[Result], after: list[Result]) -> list[Result]:
+    """A report that has no ids of causes shows only in which stages a check failed, and for which requirements."""
+    if not all(fault.cause_ids for fault in before + after):
+        return [each for each in after if (each.stage, each.blames) not in {(old.stage, old.blames) for old in before}]
+    return [each for each in after if not any(is_same_fault(each, old.cause_ids, old.reply) for old in before)]
 
 
 def _by_cause(results: list[Result]) -> list[str]:
     groups: dict[str, list[str]] = {}
     for result in results:
-        groups.setdefault(result.finding.cause if _fails(result.finding) else "it passed", []).append(str(result.id))
+        groups.setdefault(result.cause if any(result.faults()) else "the check passed", []).append(result.id)
     return [
         f"{cause}: {', '.join(ids[:MOST_IDS])}" + (f" and {len(ids) - MOST_IDS:,} more" if ids[MOST_IDS:] else "")
         for cause, ids in groups.items()

@@ -7,10 +7,9 @@ from pathlib import Path
 import jinja2
 from systemone_fixtures.requirements import REQUIREMENTS
 
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED
 from ..core.terminal import visible
 from . import outline
-from .report import Report
+from .report import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Report
 
 MARKS = {FAIL: "✗", NOT_JUDGED: "?", UNSUPPORTED: "\u2013", KNOWN: "k", PASS: "✓"}  # worst first
 FIRST_FACTS = ("example", "detail", "expected", "got", "diff", "log")  # of a failure; the others are folded away
@@ -21,7 +20,7 @@ DECADES = range(-6, 1)
 def html(report: Report) -> str:
     cells: dict[tuple[str, str], list[str]] = {}
     for result in report.results:
-        cells.setdefault((result.id.requirement, result.id.family), []).append(result.finding.outcome)
+        cells.setdefault((result.requirement, result.family), []).append(result.outcome)
     jinja = jinja2.Environment(
         autoescape=True, finalize=lambda v: visible(v) if type(v) is str else v, trim_blocks=True
     )
@@ -40,7 +39,7 @@ def html(report: Report) -> str:
 
 
 def _marked(diff: str) -> list[tuple[str, bool]]:
-    """The diff in pieces, each with whether it is in only one of the two prompts.
+    """This cuts the diff in pieces, each with whether it is in only one of the two prompts.
 
     >>> [piece for piece, is_marked in _marked("differ\\nreference 'true'\\nserver    'True'") if is_marked]
     ['t', 'T']
@@ -56,6 +55,6 @@ def _marked(diff: str) -> list[tuple[str, bool]]:
 
 
 def _place(value: float) -> float:
-    """Percent along a logarithmic axis."""
+    """This is a percentage along a logarithmic axis."""
     decade = min(max(math.log10(value or 1e-99), DECADES[0]), DECADES[-1])
     return round(100 * (decade - DECADES[0]) / (DECADES[-1] - DECADES[0]), 1)

@@ -1,89 +1,84 @@
 """Several reports of one run, such as its shards, made into one with one verdict."""
 
+import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from fnmatch import filter as matching
 from typing import TypeVar
 
-from ..core.errors import CannotRun
-from ..core.findings import NOT_JUDGED, PASS, Result
-from ..core.parts import verdicts_by_part
-from ..run.plan import OTHER_FAMILIES, OTHER_SHARDS
-from ..targets.survey import MODEL_FREE
-from . import known
-from .report import Report, fitting_flags, summaries
-from .verdict import INCOMPLETE, unchecked_in, verdict_of
+from msgspec.structs import replace
+
+from ..core.terminal import CannotRun
+from ..run.plan import OTHER_SHARDS
+from .known import counted
+from .repeating import CHOOSING_CHECKS
+from .report import NOT_JUDGED, PASS, Entry, Report
+from .verdict import concluded, unchecked_in
 
 T = TypeVar("T")
-# What the parts of one run must have in common, with its name for people.
-ALIKE = {
-    **{name: name for name in ("tool", "scope", "seed", "examples", "strict", "revision", "dialect", "rules")},
-    **{"model_format": "format", "settings_note": "settings"},
-}
+ALIKE = ("tool", "scope", "seed", "examples", "strict", "revision", "dialect", "rules")
+MAY_DIFFER = ("--timeout", "--folder", "--folder-as")  # from one machine to the next
 
 
-def merged(named: dict[str, Report], entries: Sequence[known.Entry] | None = None) -> Report:
+def merged(named: dict[str, Report], entries: Sequence[Entry] | None = None) -> Report:
     """`named` has each report by its file. `entries` take the place of the list that the runs were given."""
     _require_one_run(named)
     reports = sorted(named.values(), key=lambda report: _shard_of(report)[0])
-    first, missing = reports[0], _missing_shards(reports)
+    first, present = reports[0], {name for report in reports for name in (report.shard or "1/1").split(", ")}
+    count = _shard_of(first)[1]
+    missing = [name for index in range(1, count + 1) if (name := f"{index}/{count}") not in present]
     if len(reports) == 1 and entries is None and not missing:
         return first
-    results = [result for report in reports for result in report.results]
-    left_out = _distinct(each for report in reports for each in report.left_out if missing or each != OTHER_SHARDS)
-    stale = _distinct(reason for report in reports for reason in report.reasons if ", line " in reason)
-    if entries is not None or first.known_entries:
-        unlisted = list(map(known.unlisted, results))
-        entries = first.known_entries if entries is None else entries
-        stale = [*([] if entries is not first.known_entries else stale), *_stale(unlisted, entries, first, left_out)]
-        results = known.accepting(unlisted, entries)
 
-    verdict = verdict_of(results, stale)
-    parts = verdicts_by_part(results, first.scope != MODEL_FREE) if first.parts else {}
-    compared = {part for report in reports for part, outcome in report.parts.items() if outcome == PASS}
-    own = [set(unchecked_in(report.results)) | set(report.left_out) for report in reports]
-    others = (
-        each for report, said in zip(reports, own, strict=True) for each in report.unchecked or () if each not in said
-    )
-    signals = {family.name: family.signal for report in reports for family in report.families}
-    devices = _distinct(device for report in reports for device in report.operations)
-    return replace(
+    def beside_its_results(report: Report) -> Iterable[str]:
+        said = {*unchecked_in(report.results), *report.left_out}
+        return (each for each in report.unchecked or () if each not in said)
+
+    # A report that has no entries can have a stale list all the same, which only its reasons then show.
+    keeps_reasons = entries is None and not first.known_entries
+    passed = {part for report in reports for part, outcome in report.parts.items() if outcome == PASS}
+    devices = _distinct(report.operations for report in reports)
+    whole = replace(
         first,
-        verdict=INCOMPLETE if missing and verdict == PASS else verdict,
-        reasons=[*_distinct(stale), *(f"shard {name} is missing" for name in missing)],
+        reasons=_distinct(r.reasons for r in reports if keeps_reasons and r.results and r.unchecked is None),
         shard=", ".join(report.shard for report in reports if report.shard) if missing else None,
+        missing_shards=missing,
         scope_text=max((report.scope_text for report in reports), key=len),
         seconds=round(sum(report.seconds for report in reports), 1),
         date=max(report.date for report in reports),
-        warnings=_distinct(each for report in reports for each in report.warnings),
-        conventions=_distinct(each for report in reports for each in report.conventions),
-        unchecked=None if first.unchecked is None else _distinct([*unchecked_in(results), *others, *left_out]),
-        left_out=left_out,
-        known_entries=list(entries or ()),
-        operations={d: sorted({n for report in reports for n in report.operations.get(d, ())}) for d in devices},
-        parts={part: PASS if each == NOT_JUDGED and part in compared else each for part, each in parts.items()},
-        fitting_flags=fitting_flags(results),
-        families=summaries(results, signals.get),
-        results=results,
+        warnings=_distinct(report.warnings for report in reports),
+        conventions=_distinct(report.conventions for report in reports),
+        unchecked=None if first.unchecked is None else _distinct(map(beside_its_results, reports)),
+        left_out=[each for each in _distinct(r.left_out for r in reports) if missing or each != OTHER_SHARDS],
+        operations={d: sorted(_distinct(report.operations.get(d, ()) for report in reports)) for d in devices},
+        parts={part: PASS if part in passed else NOT_JUDGED for part in first.parts},
+        results=[result for report in reports for result in report.results],
     )
+    whole = whole if entries is None else replace(whole, known_entries=counted(entries, whole))
+    return concluded(whole, {family.name: family.signal for report in reports for family in report.families})
 
 
 def _require_one_run(named: dict[str, Report]) -> None:
     (first_name, first), *others = named.items()
     seen = {result.id: first_name for result in first.results}
     for name, report in others:
-        facts = {words: (getattr(first, field), getattr(report, field)) for field, words in ALIKE.items()}
-        facts |= {
-            field: (getattr(first.build, field), getattr(report.build, field)) for field in ("version", "backend")
-        }
-        facts["number of shards"] = _shard_of(first)[1], _shard_of(report)[1]
-        for words, (one, other) in facts.items():
-            if one != other:
-                problem = f"{first_name} and {name} are not of one run: their {words} is {one} and {other}"
-                raise CannotRun(f"{problem}. To compare two runs, use --against")
+        ours, theirs = (_facts(each, None not in (first.flags, report.flags)) for each in (first, report))
+        for what in (what for what in ours | theirs if ours.get(what) != theirs.get(what)):
+            values = " and ".join(str(facts.get(what, "not given")) for facts in (ours, theirs))
+            problem = f"{first_name} and {name} are not of one run: their {what} is {values}"
+            raise CannotRun(f"{problem}. To compare two runs, use --against")
         for result in report.results:
             if seen.setdefault(result.id, name) != name:
                 raise CannotRun(f"{seen[result.id]} and {name} both have {result.id}: give each shard once")
+
+
+def _facts(report: Report, by_flags: bool) -> dict[str, object]:
+    """The parts of one run have these in common. Shards cut one list of checks, so they share its choice too."""
+    facts = {name: getattr(report, name) for name in ALIKE}
+    facts |= {"format": report.model_format, "settings": report.settings_note, "number of shards": _shard_of(report)[1]}
+    facts |= {"version": report.build.version, "backend": report.build.backend}
+    if not by_flags or report.flags is None:
+        return facts | {"target": report.target, "choice of checks": report.left_out if report.shard else None}
+    free = (*MAY_DIFFER, *(() if report.shard else CHOOSING_CHECKS.values()))
+    return facts | {f"flag {flag}": repr(shlex.join(words)) for flag, words in report.flags.items() if flag not in free}
 
 
 def _shard_of(report: Report) -> tuple[int, int]:
@@ -91,28 +86,5 @@ def _shard_of(report: Report) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def _missing_shards(reports: Sequence[Report]) -> list[str]:
-    count = _shard_of(reports[0])[1]
-    present = {name for report in reports for name in (report.shard or "1/1").split(", ")}
-    return [name for name in (f"{index}/{count}" for index in range(1, count + 1)) if name not in present]
-
-
-def _stale(
-    results: Sequence[Result], entries: Sequence[known.Entry], first: Report, left_out: Sequence[str]
-) -> list[str]:
-    """An entry is judged only if all its checks are here."""
-    ids = [str(result.id) for result in results]
-    counts, families = {entry.glob: entry.checks for entry in first.known_entries}, {r.id.family for r in results}
-
-    def is_whole(entry: known.Entry) -> bool:
-        if entry.glob in counts:
-            return counts[entry.glob] == len(matching(ids, entry.glob))
-        if first.unchecked is None:  # the first release did not say what it left out
-            return bool(first.shard and matching(ids, entry.glob))
-        return not left_out or (left_out == [OTHER_FAMILIES] and entry.glob.partition("/")[0] in families)
-
-    return known.stale(results, list(filter(is_whole, entries)), ids)
-
-
-def _distinct(values: Iterable[T]) -> list[T]:
-    return list(dict.fromkeys(values))
+def _distinct(groups: Iterable[Iterable[T]]) -> list[T]:
+    return list(dict.fromkeys(each for group in groups for each in group))

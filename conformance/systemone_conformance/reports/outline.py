@@ -2,16 +2,27 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from systemone_fixtures.requirements import REQUIREMENTS
 
-from ..core.findings import FAIL, KNOWN, NOT_JUDGED, OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
 from ..core.terminal import shorten
 from ..divergences.catalogue import DIVERGENCES
-from ..targets.operations import FLASH_ATTENTION
-from .report import FamilySummary, Report
-from .verdict import INCOMPLETE
+from ..targets.llama.output import FLASH_ATTENTION
+from ..targets.llama.server import IMPLEMENTATION
+from .report import (
+    FAIL,
+    INCOMPLETE,
+    KNOWN,
+    NOT_JUDGED,
+    OUTCOMES,
+    PASS,
+    UNSUPPORTED,
+    FamilySummary,
+    Outcome,
+    Report,
+    Result,
+)
 
 HEADLINES = {
     "pass": "the server conforms",
@@ -26,7 +37,7 @@ EXAMPLES = {divergence.example for divergence in DIVERGENCES.values()}
 
 @dataclass(frozen=True)
 class Group:
-    """Results with one cause, shown once through the one with the shortest request."""
+    """These results have one cause, which is shown once through the one with the shortest request."""
 
     title: str
     results: list[Result]
@@ -34,50 +45,35 @@ class Group:
     @property
     def example(self) -> Result:
         def rank(result: Result) -> tuple[bool, bool, bool, bool, int]:
-            finding = result.finding
-            uncited = finding.outcome == KNOWN and str(result.id) not in EXAMPLES
-            indirect = finding.blames not in ("", result.id.requirement) or bool(finding.shared_from)
-            return uncited, finding.follows, not _shows_both(finding), indirect, len(finding.request)
+            uncited = result.outcome == KNOWN and result.id not in EXAMPLES
+            indirect = result.blames not in ("", result.requirement) or bool(result.shared_from)
+            return uncited, result.follows, result.diff.count("\n") < 2, indirect, len(result.request)
 
         return min(self.results, key=rank)
 
     @property
     def extent(self) -> str:
-        families = list(dict.fromkeys(result.id.family for result in self.results))
+        families = list(dict.fromkeys(result.family for result in self.results))
         where = ", ".join(families) if len(families) <= 4 else f"{len(families)} families"
-        following = sum(result.finding.follows for result in self.results)
+        following = sum(result.follows for result in self.results)
         consequences = f", {following:,} of them as a consequence" if following and self.results[1:] else ""
         return f"{counted(len(self.results), 'check')} in {where}{consequences}"
 
     def facts(self) -> list[tuple[str, str]]:
-        example, finding = self.example, self.example.finding
-        requirement = REQUIREMENTS[finding.blames or example.id.requirement]
-        others = sorted({result.id.requirement for result in self.results} - {requirement.id})
+        example, server = self.example, self.example.started
+        requirement = REQUIREMENTS[example.blames or example.requirement]
+        others = sorted({result.requirement for result in self.results} - {requirement.id})
         facts = {
             "requirement": f"{requirement.id}: {requirement.text}",
             "seen in": self.extent + (f"; also under {shorten(', '.join(others), 150)}" if others else ""),
-            "example": str(example.id),
-            "detail": finding.detail,
-            "diff": finding.diff,
-            "expected": finding.expected,
-            "got": finding.got,
-            "log": finding.log,
-            "request": finding.request,
-            "model": ", with ".join(filter(None, [server.model, server.mmproj])) if (server := example.server) else "",
+            "example": example.id,
+            **{name: getattr(example, name) for name in ("detail", "diff", "expected", "got", "log", "request")},
+            "model": ", with ".join(filter(None, [server.model, server.mmproj])) if server else "",
             "started": shlex.join([*server.variables, *server.command]) if server else "",
             "saved as": example.request_file,
             "repeat": example.repeat,
         }
         return [(name, text) for name, text in facts.items() if text]
-
-
-def _shows_both(finding: Finding) -> bool:
-    return "\nserver " in finding.diff
-
-
-def one_by_one(result: Result) -> list[Result]:
-    """A result for each fault of a failure."""
-    return [replace(result, finding=replace(fault, also=())) for fault in result.finding.faults]
 
 
 def counted(number: int, noun: str) -> str:
@@ -93,23 +89,23 @@ def _grouped(results: Iterable[Result], titles: Callable[[Result], list[str]]) -
 
 
 def _by_cause(result: Result) -> list[str]:
-    stage, cause = result.finding.stage, result.finding.cause
-    return [f"{stage}: {cause}" if result.finding.outcome == FAIL and not cause.startswith(stage) else cause]
+    has_a_stage = result.outcome == FAIL and result.stage not in (None, "unexplained")
+    return [f"{result.stage}: {result.cause}" if has_a_stage else result.cause]
 
 
 def _by_account(result: Result) -> list[str]:
     """A result that several divergences account for is listed under each."""
-    if result.finding.listed:
-        return [f"listed: {result.finding.listed}"]
-    return [f"{name}: {DIVERGENCES[name].text}" for name in result.finding.divergences] or _by_cause(result)
+    if result.listed:
+        return [f"listed: {result.listed}"]
+    return [f"{name}: {DIVERGENCES[name].text}" for name in result.divergences] or _by_cause(result)
 
 
 def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
-    """Without `details`, only those that keep the run from passing."""
+    """Without `details`, these are only the sections that keep the run from passing."""
 
     def having(*outcomes: Outcome, binding: bool = True) -> list[Result]:
-        results = (r for r in report.results if r.id.binding == binding and r.finding.outcome in outcomes)
-        return [result for result in results if details or not result.finding.optional]
+        results = (r for r in report.results if r.binding == binding and r.outcome in outcomes)
+        return [result for result in results if details or not result.optional]
 
     found = {}
     if details:
@@ -118,29 +114,27 @@ def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
         found["Advisory, apart from the verdict"] = _grouped(advisory, _by_account)
     found["Unsupported"] = _grouped(having(UNSUPPORTED), _by_cause)
     found["Not judged"] = _grouped(having(NOT_JUDGED), _by_cause)
-    found[FAILURES] = _grouped((each for result in having(FAIL) for each in one_by_one(result)), _by_cause)
+    found[FAILURES] = _grouped((each for result in having(FAIL) for each in result.faults()), _by_cause)
     return {name: groups for name, groups in found.items() if groups}
 
 
 def about(report: Report) -> list[tuple[str, str]]:
     named = f"{report.revision_id} ({report.revision})" if report.revision_id not in (None, report.revision) else None
-    return [
-        ("target", report.target),
-        *([("date", f"{report.date}, by {report.tool}")] if report.date else []),
-        ("runs on", "; ".join(filter(None, [str(report.build), report.settings_note]))),
-        *([("computed", _computed(report.operations))] if report.operations else []),
-        ("revision", report.revision_note or named or report.revision or "not determined"),
-        ("checked", report.scope_text + (f"; shard {report.shard}" if report.shard else "")),
-        *(
-            [("wire", "; ".join([f"{report.dialect}'s dialect is expected", *report.conventions]))]
-            if report.conventions
-            else []
-        ),
-    ]
+    wire = "; ".join([f"{report.dialect}'s dialect is expected", *report.conventions])
+    facts = {
+        "target": report.target,
+        "date": report.date and f"{report.date}, by {report.tool}",
+        "runs on": "; ".join(filter(None, [str(report.build), report.settings_note])),
+        "computed": _computed(report.operations) if report.operations else "",
+        "revision": report.revision_note or named or report.revision or "not determined",
+        "checked": report.scope_text + (f"; shard {report.shard}" if report.shard else ""),
+        "wire": wire if report.conventions else "",
+    }
+    return [(name, text) for name, text in facts.items() if text]
 
 
 def closing(report: Report) -> list[tuple[str, str]]:
-    """What stands just before the verdict."""
+    """This stands just before the verdict."""
     parts = "; ".join(f"{PART_NAMES[part]}: {outcome}" for part, outcome in report.parts.items())
     flags = " ".join(report.fitting_flags)
     hint = flags and f"every failure is a convention that another server may have: check it with {flags}"
@@ -161,22 +155,18 @@ def _computed(operations: dict[str, list[str]]) -> str:
 
 
 def known_line(report: Report) -> str:
-    """All that is known and advisory, in one line. Empty if there is none."""
-    known = [r.finding for r in report.results if r.id.binding and r.finding.outcome == KNOWN]
-    names = list(dict.fromkeys(name for finding in known if not finding.listed for name in finding.divergences))
+    """This says all that is known and advisory in one line, or is empty."""
+    known = [result for result in report.results if result.binding and result.outcome == KNOWN]
     parts = []
-    if names:
-        owners = " and ".join(sorted({DIVERGENCES[name].implementation for name in names}))
-        some = ", ".join(names if len(names) <= 3 else [*names[:2], "..."])
-        if report.implementation == owners or report.unchecked is None:
-            parts.append(f"{counted(len(names), 'known divergence')} of {owners} ({some})")
+    if names := list(dict.fromkeys(name for result in known for name in result.divergences)):
+        some = f"of {IMPLEMENTATION} ({', '.join(names if len(names) <= 3 else [*names[:2], '...'])})"
+        if report.implementation == IMPLEMENTATION or report.unchecked is None:
+            parts.append(f"{counted(len(names), 'known divergence')} {some}")
         else:
-            parts.append(
-                f"this server copies {counted(len(names), 'divergence')} of {owners} ({some}), against the spec"
-            )
-    if listed := [finding for finding in known if finding.listed]:
+            parts.append(f"this server copies {counted(len(names), 'divergence')} {some}, against the spec")
+    if listed := [result for result in known if result.listed]:
         parts.append(counted(len(listed), "listed failure"))
-    if advised := [r for r in report.results if not r.id.binding and r.finding.outcome in (FAIL, KNOWN)]:
+    if advised := [r for r in report.results if not r.binding and r.outcome in (FAIL, KNOWN)]:
         parts.append(counted(len(advised), "advisory note"))
     return "; ".join(parts)
 
@@ -187,16 +177,13 @@ def verdict_line(report: Report) -> str:
     headline = HEADLINES[report.verdict]
     if report.verdict == FAIL and not total[FAIL]:
         headline = "the list of known failures is out of date"
-    if report.verdict == INCOMPLETE and any(reason.endswith("is missing") for reason in report.reasons):
+    if report.verdict == INCOMPLETE and report.missing_shards:
         headline = "nothing failed, but a shard is missing"
     if report.verdict == PASS and report.scope == "model-free":
         headline += ", as far as the model-free checks can see"
     line = f"{report.verdict.upper()}: {headline} ({counts}; {report.seconds:.0f} s)"
-    if report.unchecked is None:
-        return line
-    return (
-        f"{line}. Unchecked: {'; '.join(report.unchecked)}." if report.unchecked else f"{line}. No check was left out."
-    )
+    unchecked = f"Unchecked: {'; '.join(report.unchecked)}." if report.unchecked else "No check was left out."
+    return line if report.unchecked is None else f"{line}. {unchecked}"
 
 
 def figure(value: float | None) -> str:

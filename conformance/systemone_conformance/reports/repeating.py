@@ -1,71 +1,73 @@
-"""What it takes to see a result again: the command, and the request as a file."""
+"""What it takes to see a result again: the flags of `check`, and how its server was started."""
 
-import hashlib
 import shlex
-from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 
-from systemone_fixtures.records import encode
+from ..core.checks import UNKNOWN_FAMILY, CheckId, Setup
+from ..core.options import KEY_VARIABLE, Options, given_key, without_key
+from ..targets.llama.server import IMPLEMENTATION
+from ..targets.servers import launch_for
+from ..targets.survey import Survey
+from .report import Invocation
 
-from ..core.checks import UNKNOWN_FAMILY, CheckId
-from ..core.errors import CannotRun
-from ..core.findings import FAIL, PASS, UNSUPPORTED, Result
-from ..core.options import KEY_VARIABLE, Options, given_key
-from ..core.storage import cache_folder, replacing
-from ..core.terminal import shorten
-
+PORT = 8080
 BEARING_ON_ONE_CHECK = (
     *("server", "launch", "url", "backend", "source", "model_name", "capabilities", "format", "dialect", "rules"),
     *("model", "mmproj", "requests", "revision", "timeout", "seed", "examples", "folder", "folder_as"),
+    *("declare", "strict", "all_types"),
 )
+CHOOSING_CHECKS = {
+    "families": "--family",
+    "cases": "--case",
+    "golden_only": "--golden-only",
+    "no_replicas": "--no-replicas",
+}
 
 
-def with_repeat(options: Options, result: Result) -> Result:
-    finding, saved = result.finding, ""
-    if finding.outcome in (PASS, UNSUPPORTED):
-        return result
-    request = encode(finding.request)
-    if request and finding.outcome == FAIL:
-        with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
-            saved = _save(request)
-    shown = shorten(request.decode(errors="backslashreplace"), 4000)
-    return Result(
-        result.id,
-        replace(finding, request=shown, also=tuple(replace(each, request=shown) for each in finding.also)),
-        _command(options, result.id),
-        saved,
-    )
+def flags_of(options: Options) -> dict[str, list[str]]:
+    """These are the words of each flag that was given and bears on the results. The server's own come last."""
+    names = {name: f"--{name.replace('_', '-')}" for name in BEARING_ON_ONE_CHECK} | CHOOSING_CHECKS
+    given = {
+        flag: value for name, flag in names.items() if (value := getattr(options, name)) != getattr(Options(), name)
+    }
+    given |= {f"--{name}": value for name, value in asdict(options.fields).items() if value}
+    found = {}
+    for flag, value in given.items():
+        values = map(str, value if isinstance(value, tuple) else [value])
+        found[flag] = [flag] if value is True else [word for each in values for word in (flag, each)]
+    return found | ({"--": ["--", *options.flags]} if options.flags else {})
 
 
-def _save(request: bytes) -> str:
-    path = cache_folder("failures") / f"{hashlib.sha256(request).hexdigest()[:12]}.json"
-    with replacing(path) as scratch:
-        scratch.write_bytes(request)
-    return str(path)
-
-
-def _command(options: Options, check: CheckId) -> str:
-    words, usual = ["systemone-conformance", "check"], Options()
-    for name in BEARING_ON_ONE_CHECK:
-        if (value := getattr(options, name)) != getattr(usual, name):
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    for name, given in asdict(options.fields).items():
-        words += [f"--{name}", given] if given else []
-    for pair in options.declare:
-        words += ["--declare", pair]
-    if options.strict:
-        words.append("--strict")
-    if options.all_types:
-        words.append("--all-types")
-    if check.family != UNKNOWN_FAMILY:
-        words += ["--family", check.family]
-    words += ["--case", check.case]
-    return " ".join(map(_quoted, [*words, "--", *options.flags] if options.flags else words))
+def command_for(options: Options, check: CheckId) -> str:
+    families = () if check.family == UNKNOWN_FAMILY else (check.family,)
+    alone = replace(options, families=families, cases=(check.case,), golden_only=False, no_replicas=False)
+    return " ".join(["systemone-conformance check", *(_quoted(w) for own in flags_of(alone).values() for w in own)])
 
 
 def _quoted(word: str) -> str:
-    """For a shell, with the API key as its variable. That expands only outside single quotes."""
+    """The API key is written as its variable, which a shell expands only outside single quotes."""
     key = given_key()
     if not key or key not in word:
         return shlex.quote(word)
     return f'"${KEY_VARIABLE}"'.join(part and shlex.quote(part) for part in word.split(key))
+
+
+def invocation_of(options: Options, survey: Survey, setup: Setup) -> Invocation | None:
+    """Generated files go by their bare names. It is None for a server that the suite did not start."""
+    if not survey.target.capabilities.restarts:
+        return None
+    model, mmproj = (
+        (None, None) if options.model else (Path(n) if n else None for n in survey.probe_format.names(setup))
+    )
+    launch = launch_for(options, setup, model, mmproj)
+    words, variables = survey.target.command_for(replace(launch, verbose=False), PORT)
+    variables = variables if survey.implementation == IMPLEMENTATION else {}
+    settings = (f"{name} {value}" for name, value in asdict(launch.settings).items() if value not in (None, False))
+    return Invocation(
+        model=str(launch.model),
+        mmproj=str(launch.mmproj or ""),
+        command=tuple(map(without_key, words)),
+        variables=tuple(without_key(f"{name}={value}") for name, value in variables.items()),
+        settings=", ".join(settings),
+    )

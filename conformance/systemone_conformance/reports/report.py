@@ -1,38 +1,126 @@
-"""The report of one run. Every form of it is drawn from this one."""
+"""The report of one run, as its JSON has it. Every form is drawn from this.
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from functools import cache, partial
-from importlib.metadata import version
+Fields are only ever added, so every release's reports are format 1.
+"""
 
-from systemone_fixtures.records import weakest_signal
+import json
+from collections.abc import Iterator
+from typing import Annotated, Final, Literal, TypeAlias
 
-from ..checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
-from ..core.findings import OUTCOMES, PASS, UNSUPPORTED, Finding, Outcome, Result
-from ..core.options import LLAMA_CPP, MAKERS, Options, without_key
-from ..core.parts import Part, verdicts_by_part
-from ..targets.probe_formats import OURS
-from ..targets.protocol import Build
-from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
-from .invocations import invocation_of
-from .known import Entry
-from .repeating import with_repeat
-from .verdict import Verdict, unchecked_in, verdict_of
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+from systemone_fixtures.requirements import REQUIREMENTS
+from systemone_reference.values import Json
 
-SCOPES: dict[Scope, str] = {
-    PROBES: "on probe models",
-    RUNNING_PROBE: "on the probe model that it serves (for a changed copy of one, give --model)",
-    OWN_MODEL: "against the reference, on the given model",
-    MODEL_FREE: "with the model-free checks only: it serves no probe model, and no --model was given",
-}
+from ..core.causes import Part, Stage
+from ..core.options import LLAMA_CPP
+from ..targets.survey import Scope
+from ..targets.target import Build
+
+FORMAT = 1
+Outcome: TypeAlias = Literal["pass", "fail", "known", "unsupported", "not-judged"]
+Verdict: TypeAlias = Literal["pass", "fail", "incomplete"]
+PASS: Final = "pass"
+FAIL: Final = "fail"
+KNOWN: Final = "known"
+UNSUPPORTED: Final = "unsupported"
+NOT_JUDGED: Final = "not-judged"
+INCOMPLETE: Final = "incomplete"
+OUTCOMES: tuple[Outcome, ...] = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
+LISTED = "listed: "  # format 1 has one field for the divergences and for the reason in the user's list
+Shards = Annotated[str, Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}(, [1-9]\d{0,5}/[1-9]\d{0,5})*$")]
 
 
-@dataclass(frozen=True)
-class FamilySummary:
+class Invocation(Struct, frozen=True):
+    """This is how a server was started."""
+
+    model: str
+    mmproj: str
+    command: tuple[str, ...]
+    variables: tuple[str, ...]  # NAME=VALUE, for those that the suite sets
+    settings: str
+
+
+class Stated(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """This is a finding in words, or one fault of it."""
+
+    outcome: Outcome
+    stage: Stage | None = None
+    part: Part | None = None
+    cause: str = ""
+    cause_ids: tuple[str, ...] = ()  # of that cause, and of its own if it is a consequence of that
+    reply: str = ""  # the status, count of tokens and gap of a wrong reply that is the same in every run
+    blames: str = ""
+    follows: bool = False
+    flag: str = ""
+    detail: str = ""
+    expected: str = ""
+    got: str = ""
+    diff: str = ""
+    log: str = ""
+    request: str = ""
+
+
+class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
+    id: str
+    family: str
+    requirement: str
+    level: Literal["MUST", "ADVISORY"]
+    gap: float | None = None
+    tolerance: float | None = None
+    fatal: bool = False
+    optional: bool = False
+    unchecked: str = ""
+    divergence: str = ""
+    shared_from: str = ""
+    also: tuple[Stated, ...] = ()  # further faults of the same reply
+    model: str = ""
+    server: Invocation | int | None = None  # the JSON has its place in a list, since many checks share one
+    repeat: str = ""  # the command that runs this check again
+    request_file: str = ""
+
+    @property
+    def binding(self) -> bool:
+        return self.level == "MUST"
+
+    @property
+    def started(self) -> Invocation | None:
+        return self.server if isinstance(self.server, Invocation) else None
+
+    @property
+    def fine(self) -> bool:
+        return self.outcome in (PASS, KNOWN)
+
+    @property
+    def listed(self) -> str:
+        """This is the reason that the user's list of known failures gives."""
+        return self.divergence.removeprefix(LISTED) if self.divergence.startswith(LISTED) else ""
+
+    @property
+    def divergences(self) -> list[str]:
+        return self.divergence.split(", ") if self.divergence and not self.listed else []
+
+    def faults(self) -> Iterator["Result"]:
+        """This gives a result for each fault of a failure, whether it is listed or not."""
+        if self.outcome == FAIL or self.listed:
+            yield from (self, *(replace(self, **msgspec.structs.asdict(each)) for each in self.also))
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """This is a line of a list of known failures."""
+
+    glob: str
+    reason: str
+    where: str
+    checks: int | None = None  # that it matches, with those that the run left out, if that is known
+    causes: tuple[str, ...] = ()
+    reply: str = ""
+
+
+class FamilySummary(Struct, frozen=True):
     name: str
-    verdict: str  # or "unsupported"
+    verdict: Verdict | Literal["unsupported"]
     counts: dict[Outcome, int]  # of the checks that count for the verdict
     signal: float | None
     noise: float | None
@@ -40,11 +128,11 @@ class FamilySummary:
     replicas: float | None = None  # the largest share of its limit that a passing trial used
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True, kw_only=True):
+    format: Literal[1] = 1
     tool: str
-    verdict: Verdict
-    reasons: list[str]  # for the verdict, other than the results
+    verdict: Verdict = INCOMPLETE
+    reasons: list[str] = []  # for the verdict, other than the results
     target: str
     scope: Scope
     scope_text: str
@@ -53,172 +141,49 @@ class Report:
     seed: int
     examples: int
     strict: bool
-    shard: str | None
+    shard: Shards | None
     seconds: float
     warnings: list[str]
-    families: list[FamilySummary]
-    results: list[Result]
-    # Reports of the first release do not have these.
+    families: list[FamilySummary] = []
     revision_id: str | None = None
     revision_note: str = ""
     implementation: str = ""
     settings_note: str = ""
-    unchecked: list[str] | None = None
-    operations: dict[str, list[str]] = field(default_factory=dict)  # by the device that was seen to run them
+    unchecked: list[str] | None = None  # None where the report does not say
+    operations: dict[str, list[str]] = {}  # by the device that was seen to run them
     dialect: str = LLAMA_CPP
     rules: str = LLAMA_CPP
     model_format: str = "gguf"
-    parts: dict[Part, Outcome] = field(default_factory=dict)
-    conventions: list[str] = field(default_factory=list)  # how the server was seen to write its replies
-    fitting_flags: list[str] = field(default_factory=list)  # with these, nothing that failed would have
+    parts: dict[Part, Outcome] = {}
+    conventions: list[str] = []  # how the server was seen to write its replies
+    fitting_flags: list[str] = []  # with these, nothing that failed would have
     date: str = ""  # when the run ended, in UTC
-    left_out: list[str] = field(default_factory=list)  # what the user's choice of checks leaves unchecked
-    known_entries: list[Entry] = field(default_factory=list)
-    changes: dict[str, list[str]] = field(default_factory=dict)  # from an older report: lines by their heading
+    flags: dict[str, list[str]] | None = None  # of `check`, that chose the target and the checks
+    left_out: list[str] = []  # what the user's choice of checks leaves unchecked
+    missing_shards: list[str] = []
+    known_entries: list[Entry] = []
+    changes: dict[str, list[str]] = {}  # from an older report: lines by their heading
+    servers: list[Invocation] = []  # only in the JSON
+    results: list[Result]
 
 
-@dataclass(frozen=True)
-class Remarks:
-    """What a report says besides its results."""
-
-    stale_entries: Sequence[str] = ()
-    left_out: Sequence[str] = ()
-    about_the_model: str = ""
-    warnings: Sequence[str] = ()
-    known_entries: Sequence[Entry] = ()
-
-
-def report_of(options: Options, survey: Survey, results: Sequence[Result], remarks: Remarks, seconds: float) -> Report:
-    started = cache(partial(invocation_of, options, survey))
-    on_probes, revision = survey.scope in (PROBES, RUNNING_PROBE) and survey.edition == OURS, survey.revision.determined
-    build = survey.description.build
-    return Report(
-        tool=f"systemone-conformance {version('systemone-conformance')}",
-        verdict=verdict_of(results, remarks.stale_entries),
-        reasons=[*map(_clean, remarks.stale_entries), *([] if results else ["no check was run"])],
-        target=_clean(survey.target.name),
-        scope=survey.scope,
-        scope_text="; ".join(filter(None, [_scope_text(options, survey, results), remarks.about_the_model])),
-        revision=revision.name if revision else None,
-        revision_id=revision.id if revision else None,
-        revision_note=_revision_note(survey.revision),
-        implementation=survey.implementation,
-        build=replace(
-            build, version=build.version and _clean(build.version), device=build.device and _clean(build.device)
-        ),
-        settings_note=_settings_note(survey),
-        operations=_operations(survey, results),
-        dialect=options.dialect,
-        rules=options.rules,
-        model_format=options.format,
-        parts=verdicts_by_part(results, has_reference=survey.scope != MODEL_FREE),
-        conventions=_conventions(results),
-        fitting_flags=fitting_flags(results),
-        date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        left_out=list(dict.fromkeys(remarks.left_out)),
-        known_entries=list(remarks.known_entries),
-        seed=options.seed,
-        examples=options.examples,
-        strict=options.strict,
-        shard="{}/{}".format(*options.shard) if options.shard else None,
-        seconds=round(seconds, 1),
-        warnings=list(map(_clean, remarks.warnings)),
-        unchecked=list(dict.fromkeys([*unchecked_in(results), *survey.unchecked, *remarks.left_out])),
-        families=summaries(results, weakest_signal if on_probes else lambda family: None),
-        results=[
-            replace(_cleaned(with_repeat(options, result)), server=started(result.finding.setup)) for result in results
-        ],
-    )
+def as_json(report: Report) -> str:
+    servers = list(dict.fromkeys(each.started for each in report.results if each.started))
+    numbers: dict[object, int] = {server: number for number, server in enumerate(servers)}
+    results = [replace(each, server=numbers.get(each.server)) for each in report.results]
+    document = msgspec.to_builtins(replace(report, servers=servers, results=results))
+    if report.unchecked is None:
+        del document["unchecked"]
+    return json.dumps(document, indent=1) + "\n"
 
 
-def _scope_text(options: Options, survey: Survey, results: Sequence[Result]) -> str:
-    more = {
-        "in the makers' format": survey.edition.folders,
-        "with the released templates, as for a server that renders in its own code": survey.edition.released
-        and not survey.edition.folders,
-        "and on replicas of the released models": any(result.id.on_replica for result in results),
-        "by the makers' rules": options.rules == MAKERS,
-    }
-    return ", ".join([SCOPES[survey.scope], *(words for words, applies in more.items() if applies)])
-
-
-def _conventions(results: Sequence[Result]) -> list[str]:
-    """Each with its families, unless all have it."""
-    families: dict[str, dict[str, None]] = {}
-    for result in results:
-        for words in result.finding.conventions:
-            families.setdefault(words, {})[result.id.family] = None
-    everyone = {name for names in families.values() for name in names}
-    return [words if names.keys() == everyone else f"{words} ({', '.join(names)})" for words, names in families.items()]
-
-
-def fitting_flags(results: Sequence[Result]) -> list[str]:
-    flags = {fault.flag for result in results if result.id.binding for fault in result.finding.faults}
-    return [] if "" in flags else sorted(flags)
-
-
-def summaries(results: Sequence[Result], signal_of: Callable[[str], float | None]) -> list[FamilySummary]:
-    by_family: dict[str, list[Result]] = {}
-    for result in results:
-        by_family.setdefault(result.id.family, []).append(result)
-    return [_summary(name, own, signal_of(name)) for name, own in by_family.items()]
-
-
-def _summary(name: str, results: Sequence[Result], signal: float | None) -> FamilySummary:
-    counts = Counter(result.finding.outcome for result in results if result.id.binding)
-    measured = [r for r in results if r.finding.outcome == PASS and r.finding.gap is not None]
-    trials = [r.finding for r in measured if r.id.requirement in REQUIREMENTS_OF_TRIALS]
-    passed = [r.finding for r in measured if r.id.requirement not in REQUIREMENTS_OF_TRIALS]
-    return FamilySummary(
-        name=name,
-        verdict=UNSUPPORTED if set(counts) == {UNSUPPORTED} else verdict_of(results),
-        counts={outcome: counts[outcome] for outcome in OUTCOMES},
-        signal=signal,
-        noise=max((finding.gap or 0 for finding in passed), default=None),
-        tolerance=max((finding.tolerance or 0 for finding in passed), default=None),
-        replicas=max((round((finding.gap or 0) / (finding.tolerance or 1), 3) for finding in trials), default=None),
-    )
-
-
-def _operations(survey: Survey, results: Sequence[Result]) -> dict[str, list[str]]:
-    """Not those of a setting that the suite chose and the device has no kernel for."""
-    seen = {pair for result in results if not result.finding.optional for pair in result.finding.operations}
-    by_device: dict[str, list[str]] = {}
-    for device, name in sorted({*seen, *survey.operations}):
-        by_device.setdefault(_clean(device), []).append(_clean(name))
-    return by_device
-
-
-def _revision_note(found: RevisionFound) -> str:
-    if found.age:
-        return f"{found.age} than any known, so it is judged by {found.judged_by.id}, the nearest"
-    return f"not determined, so it is judged by {found.judged_by.id}" if found.rivals else ""
-
-
-def _settings_note(survey: Survey) -> str:
-    said, parts = survey.description, []
-    if survey.coarse_cache:
-        twin = " (the logic is judged on the same build with f16)" if survey.has_fine_twin else ""
-        parts.append(f"{survey.coarse_cache} KV cache{twin}")
-    if said.settings.flash_attention is not None:
-        parts.append(f"flash attention {'on' if said.settings.flash_attention else 'off'}")
-    if said.settings.slots:
-        parts.append("1 slot" if said.settings.slots == 1 else f"{said.settings.slots} slots")
-    return ", ".join(parts)
-
-
-def _clean(text: str) -> str:
-    """Without the API key, and without the lone surrogates that a server's JSON can have."""
-    return without_key(text.encode(errors="backslashreplace").decode())
-
-
-def _cleaned(result: Result) -> Result:
-    if result.finding.outcome == PASS:
-        return result
-    return replace(result, finding=_clean_finding(result.finding), repeat=_clean(result.repeat))
-
-
-def _clean_finding(finding: Finding) -> Finding:
-    theirs = ("cause", "detail", "expected", "got", "diff", "log", "request", "listed")
-    words = {name: _clean(getattr(finding, name)) for name in theirs}
-    return replace(finding, **words, also=tuple(map(_clean_finding, finding.also)))  # type: ignore[arg-type]
+def from_document(document: Json) -> Report:
+    """This raises msgspec's ValidationError, or LookupError for a server or requirement that there is not."""
+    report = msgspec.convert(document, Report)
+    if unknown := {result.requirement for result in report.results} - REQUIREMENTS.keys():
+        raise LookupError(f"the requirement {min(unknown)}")
+    results = [
+        replace(each, server=report.servers[each.server]) if isinstance(each.server, int) else each
+        for each in report.results
+    ]
+    return replace(report, servers=[], results=results)

@@ -1,40 +1,110 @@
-"""The one verdict. The command, the pytest adapter and every report take it from here."""
+"""The one verdict, and all else that follows from a report's results. A run and a merged report both end here."""
 
-from collections.abc import Iterable, Sequence
-from typing import Final, Literal, TypeAlias
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
 from systemone_fixtures.records import JSON_GROUP
 
-from ..core.findings import FAIL, NOT_JUDGED, PASS, UNSUPPORTED, Result
+from ..checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
+from ..core.causes import Part
+from ..targets.survey import MODEL_FREE
+from .known import Listing, unlisted
+from .report import (
+    FAIL,
+    INCOMPLETE,
+    NOT_JUDGED,
+    OUTCOMES,
+    PASS,
+    UNSUPPORTED,
+    FamilySummary,
+    Outcome,
+    Report,
+    Result,
+    Verdict,
+)
 
-Verdict: TypeAlias = Literal["pass", "fail", "incomplete"]
-INCOMPLETE: Final = "incomplete"
 EXIT_STATUS: dict[Verdict, int] = {PASS: 0, FAIL: 1, INCOMPLETE: 3}
 
 
+def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
+    """`report.unchecked` has only what the results do not show. `report.parts` passes what a failure showed right."""
+    results = unlisted(report.results)
+    listing = Listing(results, report.known_entries)
+    results, problems = list(map(listing.accepted, results)), [*report.reasons, *listing.problems()]
+    verdict = FAIL if problems else verdict_of(results)
+    missing = [f"shard {name} is missing" for name in report.missing_shards]
+    flags = {fault.flag for fault in _failing(results)}
+    unchecked = [*unchecked_in(results), *(report.unchecked or ()), *report.left_out]
+    return replace(
+        report,
+        verdict=INCOMPLETE if missing and verdict == PASS else verdict,
+        reasons=[*problems, *missing, *([] if results else ["no check was run"])],
+        unchecked=None if report.unchecked is None else list(dict.fromkeys(unchecked)),
+        parts={part: _verdict_on(part, report, results) for part in report.parts},
+        fitting_flags=[] if "" in flags else sorted(flags),
+        families=[
+            _summary(name, results, signals.get(name)) for name in dict.fromkeys(each.family for each in results)
+        ],
+        results=results,
+    )
+
+
 def counts(result: Result) -> bool:
-    return result.id.binding and not result.finding.optional
+    return result.binding and not result.optional
 
 
-def verdict_of(results: Iterable[Result], stale_entries: Sequence[str] = ()) -> Verdict:
-    outcomes = {result.finding.outcome for result in results if counts(result)}
-    if FAIL in outcomes or stale_entries:
+def verdict_of(results: Iterable[Result]) -> Verdict:
+    outcomes = {result.outcome for result in results if counts(result)}
+    if FAIL in outcomes:
         return FAIL
     return INCOMPLETE if not outcomes or outcomes & {NOT_JUDGED, UNSUPPORTED} else PASS
 
 
+def _failing(results: Iterable[Result]) -> list[Result]:
+    return [fault for result in results if result.binding and result.outcome == FAIL for fault in result.faults()]
+
+
+def _verdict_on(part: Part, report: Report, results: Sequence[Result]) -> Outcome:
+    """A part passes only if something of it was compared. Listed failures do not count."""
+    if any(fault.part == part for fault in _failing(results)):
+        return FAIL
+    passed = [result for result in results if result.binding and result.outcome == PASS]
+    if part == "wire":
+        is_compared = bool(passed) or any(fault.part for fault in _failing(results))
+    else:
+        is_compared = report.scope != MODEL_FREE and any(result.gap is not None for result in passed)
+    return PASS if is_compared or report.parts[part] == PASS else NOT_JUDGED
+
+
 def unchecked_in(results: Sequence[Result]) -> list[str]:
-    """What the results leave unchecked, each with the families that it holds for."""
-    families: dict[str, list[str]] = {}
+    """This is what the results leave unchecked, each with the families that it holds for."""
+    families: dict[str, dict[str, None]] = {}
     for result in results:
-        finding = result.finding
-        unjudged = counts(result) and finding.outcome in (UNSUPPORTED, NOT_JUDGED)
-        if result.id.binding and (what := finding.unchecked or ("some checks" if unjudged else "")):
-            families.setdefault(what, []).append(result.id.family)
+        unjudged = counts(result) and result.outcome in (UNSUPPORTED, NOT_JUDGED)
+        if result.binding and (what := result.unchecked or ("some checks" if unjudged else "")):
+            families.setdefault(what, {})[result.family] = None
 
     def where(names: list[str]) -> str:
-        if len({result.id.family for result in results}) == 1 or names == [JSON_GROUP]:
+        if len({result.family for result in results}) == 1 or names == [JSON_GROUP]:
             return ""
         return f" ({', '.join(names)})" if len(names) <= 3 else f" ({len(names)} families)"
 
-    return [what + where(list(dict.fromkeys(names))) for what, names in families.items()]
+    return [what + where(list(names)) for what, names in families.items()]
+
+
+def _summary(family: str, results: Sequence[Result], signal: float | None) -> FamilySummary:
+    own = [result for result in results if result.family == family]
+    outcomes = Counter(result.outcome for result in own if result.binding)
+    measured = [result for result in own if result.outcome == PASS and result.gap is not None]
+    trials = [result for result in measured if result.requirement in REQUIREMENTS_OF_TRIALS]
+    on_probes = [result for result in measured if result.requirement not in REQUIREMENTS_OF_TRIALS]
+    return FamilySummary(
+        name=family,
+        verdict=UNSUPPORTED if set(outcomes) == {UNSUPPORTED} else verdict_of(own),
+        counts={outcome: outcomes[outcome] for outcome in OUTCOMES},
+        signal=signal,
+        noise=max((result.gap or 0 for result in on_probes), default=None),
+        tolerance=max((result.tolerance or 0 for result in on_probes), default=None),
+        replicas=max((round((result.gap or 0) / (result.tolerance or 1), 3) for result in trials), default=None),
+    )

@@ -1,4 +1,4 @@
-"""The one executor: shares the checks out among workers, and gathers a finding for each."""
+"""The one executor: it has workers run the checks, then diagnose the failures, and then finds their root causes."""
 
 import multiprocessing
 import os
@@ -10,106 +10,86 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
-from dataclasses import replace
-from itertools import count, groupby
+from contextlib import closing, suppress
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-from ..checks.check import Check
-from ..core.checks import CheckId
-from ..core.findings import NOT_JUDGED, Finding
+from ..checks.check import Check, Judged
+from ..core.findings import Failed, NotJudged
 from ..core.options import Options
 from ..core.processes import cores
-from ..diagnosis.naming import would_differ
-from ..diagnosis.root_causes import folded
+from ..diagnosis.root_causes import with_root_causes
 from ..oracle.answers import Oracle
 from ..targets.survey import PROBES, Survey
-from .sharing import Findings, run_sharing
+from .sharing import ById, run_sharing
 from .worker import Worker
 
 MOST_ON_A_GPU = 4  # each server takes some of its memory
+LOST = NotJudged("a process of the suite died before this check: is there enough memory?")
 Batch = list[Check]  # checks that one worker runs in a row
+Task = Callable[[Worker, Any], Iterator[Judged]]  # a method of Worker, which is given a batch
 
 _worker: Worker  # in each process of the pool
 
 
 def execute(
     checks: Sequence[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None]
-) -> list[Finding]:
-    """In the order of `checks`. `update` is told how many are done."""
-    found = run_sharing(checks, lambda some: _execute(some, options, survey, folder, update, len(checks)))
-    setups = {check.id: replace(check.setup, replica=None) for check in checks}
-    with closing(Oracle(options, survey.revision.judged_by, survey.edition)) as oracle:
+) -> list[Judged]:
+    """The results are in the order of `checks`. `update` is told how many are done."""
+    usual = min(cores(), MOST_ON_A_GPU) if survey.description.build.on_device else cores()
+    jobs, start = (options.jobs or usual) if survey.scope == PROBES else 1, (options, survey, folder)
 
-        def differs(check: CheckId, request: str, cause: str, other: str) -> bool:
-            setup = setups[check]
-            is_known = setup.projector in (None, "both", "vision")
-            return is_known and would_differ(oracle.model(setup), request, cause, other)
+    def run(some: list[Check]) -> ById:
+        found = {check.id: Judged(check, LOST, check.setup) for check in some}
+        for done, judged in enumerate(_spread(Worker.run, _batches(some, jobs), jobs, start), start=1):
+            found[judged.check.id] = judged
+            update(len(checks) - len(some) + done)
+        # These batches do not depend on the number of jobs or on which is quicker, so neither does the report.
+        failures = (judged for judged in found.values() if isinstance(judged.finding, Failed))
+        groups = groupby(failures, lambda judged: (judged.setup.family, bool(judged.check.trial)))
+        diagnosed = _spread(Worker.diagnose, [list(group) for _, group in groups], jobs, start)
+        return found | {judged.check.id: judged for judged in diagnosed}
 
-        found = folded(found, differs)
+    found = run_sharing(checks, run)
+    with closing(Oracle(options, survey.revision.judged_by, survey.probe_format)) as oracle:
+        for _, family in groupby(checks, lambda check: check.setup.family):
+            found |= {each.check.id: each for each in with_root_causes([found[check.id] for check in family], oracle)}
     return [found[check.id] for check in checks]
 
 
-def _execute(
-    checks: list[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None], total: int
-) -> Findings:
-    jobs, settled = _jobs(options, survey), total - len(checks)
-    batches = _batches(checks, jobs)
+def _spread(task: Task, batches: Sequence[Any], jobs: int, start: tuple[Options, Survey, Path]) -> Iterator[Judged]:
+    """If a process dies, the results that are still missing never come."""
     if min(jobs, len(batches)) <= 1:
-        done = count(settled + 1)
-        with closing(Worker(options, survey, folder)) as worker:
-            findings = _run(worker, checks, lambda: update(next(done)))
-        return {check.id: finding for check, finding in zip(checks, findings, strict=True)}
-
-    found: Findings = {}
+        with closing(Worker(*start)) as worker:
+            yield from (judged for batch in batches for judged in task(worker, batch))
+        return
     # A forked worker has nothing to import. Elsewhere than on Linux, forking is not safe.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(min(jobs, len(batches)), context, _start_worker, (options, survey, folder))
+    pool = ProcessPoolExecutor(min(jobs, len(batches)), context, _start_worker, start)
     others = set(multiprocessing.active_children())
     try:
-        pending = {pool.submit(_run_in_worker, batch): batch for batch in batches}
-        for future in as_completed(pending):
-            try:
-                found |= zip((check.id for check in pending[future]), future.result(), strict=True)
-            except BrokenProcessPool:
-                break
-            update(settled + len(found))
+        with suppress(BrokenProcessPool):
+            for future in as_completed([pool.submit(_run_in_worker, task, batch) for batch in batches]):
+                yield from future.result()
         pool.shutdown()
     finally:
         for process in set(multiprocessing.active_children()) - others:  # after Ctrl-C; their servers end with them
             process.kill()
         pool.shutdown(cancel_futures=True)
-    lost = Finding(NOT_JUDGED, cause="a process of the suite died before this check: is there enough memory?")
-    return {check.id: found.get(check.id, lost) for check in checks}
-
-
-def _jobs(options: Options, survey: Survey) -> int:
-    if survey.scope != PROBES:
-        return 1
-    return options.jobs or (min(cores(), MOST_ON_A_GPU) if survey.description.build.on_device else cores())
 
 
 def _batches(checks: Sequence[Check], jobs: int) -> list[Batch]:
     """A family stays on one worker, which then measures it once. The last are split, so that all end together."""
     families = [list(group) for _, group in groupby(checks, lambda check: check.setup.family)]
-    whole, last = families[:-jobs], families[-jobs:]
-    parts = [part for family in last for part in _parts(family)]
-    return whole + sorted(parts, key=_effort, reverse=True)
+    last = (check for family in families[-jobs:] for check in family)
+    parts = [list(group) for _, group in groupby(last, lambda check: (check.setup, check.recorded))]
+    return families if jobs == 1 else families[:-jobs] + sorted(parts, key=_effort, reverse=True)
 
 
 def _effort(batch: Batch) -> int:
-    """In the time of a recorded case. Most of the others ask several requests, or the reference."""
+    """The unit is the time of a recorded case. Most of the others ask several requests, or the reference."""
     return sum(1 if check.recorded else 50 if check.trial else 10 for check in batch)
-
-
-def _parts(family: Batch) -> Iterator[Batch]:
-    for _, group in groupby(family, lambda check: (check.setup, check.recorded)):
-        yield list(group)
-
-
-def _run(worker: Worker, batch: Batch, tick: Callable[[], None] = lambda: None) -> list[Finding]:
-    setups = groupby(batch, lambda check: check.setup)
-    return [finding for _, group in setups for finding in worker.run(list(group), tick=tick)]
 
 
 def _start_worker(options: Options, survey: Survey, folder: Path) -> None:
@@ -129,8 +109,6 @@ def _start_worker(options: Options, survey: Survey, folder: Path) -> None:
     _worker = Worker(options, survey, own)
 
 
-def _run_in_worker(batch: Batch) -> list[Finding]:
-    try:
-        return _run(_worker, batch)
-    finally:
-        _worker.stop_servers()
+def _run_in_worker(task: Task, batch: Any) -> list[Judged]:
+    with closing(_worker.servers):
+        return list(task(_worker, batch))

@@ -6,18 +6,17 @@ from functools import cache
 from typing import Literal
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.records import BASELINE, encode, golden, golden_under
+from systemone_fixtures.records import BASELINE, golden, golden_under
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 
-from ..comparison.gaps import all_pairs, noise_in, scale_of, widest_gap
-from ..comparison.replies import shape_difference, tokens_in
-from ..comparison.tolerance import LOUDEST, LOUDEST_CACHE
-from ..targets.client import Trouble
-from ..targets.protocol import Server
+from ..comparison.compare import Comparison, noise_in, samples_in, scale_of
+from ..comparison.form import wrong_shape
+from ..comparison.replies import tokens_in
+from ..comparison.tolerance import MOST_CACHE_NOISE, MOST_NOISE
 
-Ask = Callable[[str], Reply | Trouble]
+Ask = Callable[[str], Reply]
 PLAIN = [f"layout.readout.plain-{i}" for i in range(3)]
 # Several families share their weights, and differ only in what they do with these.
 TELLING = (
@@ -28,13 +27,12 @@ TELLING = (
 MERGED, GAPS = ("AB", "AD", "BB", "DY", "JZ"), ("AC", "BA", "DZ")
 
 
-def probes_served(server: Server) -> list[str]:
-    """The families that fit best, which are several if they differ only in what they do with media."""
-    ask: Ask = cache(lambda request: server.client.ask(encode(request)))
-    first = [ask(golden(family)[BASELINE].request) for family in _one_of_each_kind()]
-    names = [server.description.model_path, server.client.model_name]
-    names += [got.body.get("model") for got in first if isinstance(got, Reply) and isinstance(got.body, dict)]
-    for name in names:
+def probes_served(ask: Ask, *names: str | None) -> list[str]:
+    """These families fit best. They are several if they differ only in media. `names` are the model's, if any."""
+    ask = cache(ask)
+    one_of_each_kind = {traits(family).fixed_question: family for family in FAMILIES}.values()
+    bodies = [ask(golden(family)[BASELINE].request).body for family in one_of_each_kind]
+    for name in [*names, *(body.get("model") for body in bodies if isinstance(body, dict))]:
         found = re.search(r"probe-(?P<family>[a-z0-9-]+)(?P<variant>\.(?!gguf$)[a-z-]+)?(\.gguf)?$", str(name))
         if found and found["family"] in FAMILIES:
             return [] if found["variant"] else [found["family"]]
@@ -46,37 +44,26 @@ def probes_served(server: Server) -> list[str]:
     return [family for family in alike if likeness[family] == max(likeness.values())]
 
 
-def _one_of_each_kind() -> list[str]:
-    return list({traits(family).fixed_question: family for family in FAMILIES}.values())
-
-
-def _answer(ask: Ask, request: str, like: Reply | None = None) -> Reply | None:
-    got = ask(request)
-    return got if isinstance(got, Reply) and got.status == 200 and not shape_difference(got, like) else None
-
-
 def _has_its_weights(family: str, ask: Ask) -> bool:
     """The scores are the probe's, whatever temperature and token count the server gives with them."""
-    pairs = []
-    for record in golden_under("layout.readout", family):
-        if not (got := _answer(ask, record.request, record.reply)):
-            return False
-        pairs += all_pairs(record.reply, got)
-    return scale_of(pairs) > 0.05 and noise_in(pairs) <= LOUDEST * scale_of(pairs)
+    seen = [Comparison(record.reply, ask(record.request)) for record in golden_under("layout.readout", family)]
+    scale = scale_of(samples_in(seen))
+    return all(each.samples for each in seen) and scale > 0.05 and noise_in(samples_in(seen)) <= MOST_NOISE * scale
 
 
 def _has_its_prompt_length(family: str, ask: Ask) -> bool:
     record = golden(family)[BASELINE]
-    got, right = _answer(ask, record.request), tokens_in(record.reply)
-    return got is not None and abs(tokens_in(got) - right) <= right / 3
+    got, right = tokens_in(ask(record.request)), tokens_in(record.reply) or 0
+    return got is not None and abs(got - right) <= right / 3
 
 
 def _vocabulary(family: str, ask: Ask) -> Literal["its own", "another", "hidden"]:
     """Differences of token counts show the merges, whatever else is wrong with the prompt."""
 
     def count(state: str) -> int | None:
-        got = _answer(ask, classifier.pair(state) if traits(family).fixed_question else case.body(state, case.noul()))
-        return tokens_in(got) if got else None
+        return tokens_in(
+            ask(classifier.pair(state) if traits(family).fixed_question else case.body(state, case.noul()))
+        )
 
     base, merged, gaps = (count("-".join(["s", *words, "s"])) for words in ((), MERGED, GAPS))
     if base is None or gaps != base + 3 * len(GAPS):
@@ -85,21 +72,17 @@ def _vocabulary(family: str, ask: Ask) -> Literal["its own", "another", "hidden"
 
 
 def _likeness(family: str, name: str, ask: Ask) -> int:
-    """One point each for the status, the token count, the numbers and the confidence."""
+    """There is one point each for the status, the token count, the numbers and the confidence."""
     record = golden(family).get(name)
     if not record or ask(record.request).status != record.reply.status:
         return 0
     if record.reply.status != 200:
         return 4
-    if not (got := _answer(ask, record.request, record.reply)):
+    seen = Comparison(record.reply, ask(record.request))
+    if wrong_shape(seen.got, seen.right):
         return 1
     confidences = [
-        abs(right.get("confidence", 0) - got.body["answers"][question].get("confidence", 0))
+        abs(right.get("confidence", 0) - seen.got.body["answers"][question].get("confidence", 0))
         for question, right in record.reply.body["answers"].items()
     ]
-    agreements = [
-        tokens_in(got) == tokens_in(record.reply),
-        widest_gap(record.reply, got) <= LOUDEST_CACHE,
-        max(confidences) <= 0.05,
-    ]
-    return 1 + agreements.count(True)
+    return 1 + [seen.same_count, seen.gap <= MOST_CACHE_NOISE, max(confidences) <= 0.05].count(True)

@@ -19,12 +19,13 @@ from ..checks.properties import property_checks
 from ..checks.replay import golden_checks, live_checks
 from ..checks.replicas import replica_checks
 from ..core.checks import OWN, USUAL, Setup
-from ..core.errors import CannotRun
 from ..core.options import TYPESAFE, Options
 from ..core.spool import Spool
-from ..targets.probe_formats import OURS, Edition
+from ..core.terminal import CannotRun
+from ..targets.probe_formats import OURS, ProbeFormat
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
 
+# Stored reports hold these as they are, and merging looks for them there.
 OTHER_FAMILIES, OTHER_SHARDS = "the other families", "the other shards"
 BEYOND_THE_LOGIC = "the released models' kernels, tokenizers, templates and projectors"
 
@@ -61,20 +62,20 @@ def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequ
     for family in families:
         for check in _for_family(family, options, survey):
             is_possible = survey.scope != RUNNING_PROBE or _possible_on_running_server(check, survey)
-            if is_possible and (survey.edition == OURS or _possible_in(survey.edition, check)):
+            if is_possible and (survey.probe_format == OURS or _possible_in(survey.probe_format, check)):
                 by_setup.setdefault(check.setup, []).append(check)
     return [check for checks in by_setup.values() for check in checks]
 
 
-def left_out(options: Options, survey: Survey) -> list[str]:
-    """What the user's own choice of checks leaves unchecked."""
-    has_replicas = survey.scope == PROBES and survey.edition == OURS
+def left_out(options: Options, survey: Survey, is_whole: bool = True) -> list[str]:
+    """This is what the user's own choice leaves unchecked. Unless `is_whole`, pytest has chosen among those."""
+    has_replicas = survey.scope == PROBES and survey.probe_format == OURS
     narrowings = {
         OTHER_FAMILIES: options.families and set(survey.families) - set(options.families),
-        "all but the chosen checks": options.cases or options.golden_only,
+        "all but the chosen checks": options.cases or options.golden_only or not is_whole,
         f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and has_replicas,
         BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
-        "a model's own template, and the replicas, which need one": survey.edition != OURS,
+        "a model's own template, and the replicas, which need one": survey.probe_format != OURS,
         OTHER_SHARDS: options.shard and options.shard[1] > 1,
     }
     return [words for words, applies in narrowings.items() if applies]
@@ -106,14 +107,14 @@ def _possible_on_running_server(check: Check, survey: Survey) -> bool:
     )
 
 
-def _possible_in(edition: Edition, check: Check) -> bool:
+def _possible_in(probe_format: ProbeFormat, check: Check) -> bool:
     """The others need a template of ours, or its short prompts."""
     setup = check.setup
     if setup.family == JSON_GROUP:
-        return not edition.folders
-    if setup.replica or not check.id.binding or setup.variant not in edition.probes(setup.family):
+        return not probe_format.folders
+    if setup.replica or not check.id.binding or setup.variant not in probe_format.probes(setup.family):
         return False
-    return setup.settings == USUAL or not (edition.folders or PROBES_OF[setup.family].one_batch)
+    return setup.settings == USUAL or not (probe_format.folders or PROBES_OF[setup.family].one_batch)
 
 
 def _matches(check: Check, pattern: str) -> bool:

@@ -1,26 +1,23 @@
-"""Which edition of the probes a server gets, and which families that leaves."""
+"""Which format of the probes a server gets, and which families that leaves."""
 
 from dataclasses import replace
 
 from systemone_fixtures.models import folders
 from systemone_fixtures.records import BASELINE, JSON_GROUP, golden
 from systemone_fixtures.traits import traits
-from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 from systemone_reference.makers import MAKERS as MAKERS_ROWS
 
 from ..checks.check import plain_setup
-from ..comparison.gaps import widest_gap
-from ..comparison.replies import counted_in, has_numbers, tokens_in
-from ..comparison.tolerance import WIDEST
-from ..core.errors import CannotRun
+from ..comparison.compare import Comparison
 from ..core.options import MAKERS, Options
-from ..targets.probe_formats import FOLDERS, OURS, RELEASED, Edition
-from ..targets.protocol import Target
+from ..core.terminal import CannotRun
+from ..targets.probe_formats import FOLDERS, OURS, RELEASED, ProbeFormat
 from ..targets.servers import Servers
+from ..targets.target import Target
 
 
-def edition_asked_for(options: Options, target: Target) -> Edition:
+def format_asked_for(options: Options, target: Target) -> ProbeFormat:
     """The makers' rules hold only together with the released template."""
     if options.model or not target.capabilities.restarts:
         return OURS
@@ -30,21 +27,16 @@ def edition_asked_for(options: Options, target: Target) -> Edition:
 
 
 def ignores_templates(family: str, servers: Servers) -> bool:
-    """Whether its prompt has a wrong length, and its reply stays the same when the model has another template."""
+    """Its prompt has a wrong length, and its reply stays the same when the model has another template."""
     setup, record = plain_setup(family), golden(family)[BASELINE]
-    first = servers.send(setup, record.request)
-    if not (isinstance(first, Reply) and has_numbers(first, record.reply)) or counted_in(first) == tokens_in(
-        record.reply
-    ):
+    first = Comparison(record.reply, servers.try_send(setup, record.request))
+    if not first.samples or first.same_count:
         return False
-    second = servers.send(replace(setup, variant="ends"), record.request)
-    if not (isinstance(second, Reply) and has_numbers(second, record.reply)):
-        return False
-    return counted_in(second) == counted_in(first) and widest_gap(first, second) <= WIDEST
+    return Comparison(first.got, servers.try_send(replace(setup, variant="ends"), record.request)).agrees
 
 
 def possible_families(options: Options) -> dict[str, list[str]]:
-    """By each flag that leaves some out. The classifier takes two images, and no folder has a projector."""
+    """These are by each flag that leaves some out. The classifier takes two images, and no folder has a projector."""
     found = {}
     if options.format == "hf":
         found["--format hf"] = [name for name in folders.FAMILIES if not traits(name).fixed_question]
@@ -54,7 +46,7 @@ def possible_families(options: Options) -> dict[str, list[str]]:
 
 
 def narrowed(options: Options, families: tuple[str, ...]) -> tuple[str, ...]:
-    """Raises CannotRun if the user asks for a family that a flag leaves out, or if none is left."""
+    """This stops if the user asks for a family that a flag leaves out, or if none is left."""
     for flag, possible in possible_families(options).items():
         kept = tuple(name for name in families if name in possible or name not in (*FAMILIES, JSON_GROUP))
         if lacking := [name for name in options.families if name not in possible] or (() if kept else families):

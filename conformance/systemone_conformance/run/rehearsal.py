@@ -9,24 +9,22 @@ from systemone_reference import BadModel, Model, Reply
 from systemone_reference.families import LATEST, find_revision
 
 from ..checks.check import Check
-from ..checks.context import Bench
-from ..comparison.tolerance import WIDEST, Tolerance
-from ..core.checks import CheckId, Setup
-from ..core.errors import CannotRun
-from ..core.options import LLAMA_CPP, MAKERS, TYPESAFE, Options
-from ..core.spool import Spool
+from ..checks.context import CheckContext
+from ..core.checks import Setup
+from ..core.findings import CheckEnded, Passed, finding_of
+from ..core.options import MAKERS, TYPESAFE, Options
+from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..targets.capabilities import Capabilities
 from ..targets.client import Client
 from ..targets.probe_formats import OURS, RELEASED
-from ..targets.protocol import Description, NotStarted
 from ..targets.survey import PROBES, RevisionFound, Survey
-from ..targets.url import UrlTarget
+from ..targets.target import Description, Target
 from .plan import all_checks
 
 
-class _Understudy:
-    """Stands in for the servers."""
+class _NotingServers:
+    """The reference stands in for the servers."""
 
     def __init__(self, oracle: Oracle) -> None:
         self._oracle, self.requests = oracle, list[str]()
@@ -38,24 +36,23 @@ class _Understudy:
     def send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
         return [self.send(setup, request) for request in requests]
 
-    def get(self, setup: Setup) -> NotStarted:
-        return NotStarted("exited", "", "", "")
+    def ready(self, setup: Setup) -> None:
+        raise CheckEnded(Passed())
 
 
 def rehearsed(name: str, revision: str | None, rules: str) -> tuple[Check, Model, list[str]]:
-    """The check with this id, its model under llama.cpp's rules, and its requests."""
-    wanted = CheckId.parse(name)
-    if wanted.family == JSON_GROUP:
+    """This gives the check with this id, its model under llama.cpp's rules, and its requests."""
+    if (family := name.partition("/")[0]) == JSON_GROUP:
         raise CannotRun(f"{name} is about constrained completion, which `mask` explains")
     options = Options(dialect=TYPESAFE, rules=rules, all_types=True)
     found = RevisionFound(find_revision(revision) if revision else LATEST)
-    target, edition = UrlTarget("", Client("", 0), Capabilities()), RELEASED if rules == MAKERS else OURS
-    survey = Survey(target, PROBES, Description(), (wanted.family,), found, edition=edition)
-    checks = all_checks(options, survey, cast(Spool, None), survey.families)
-    if not (check := next((each for each in checks if each.id == wanted), None)):
+    target, probe_format = Target("", Capabilities(), Client("", 0)), RELEASED if rules == MAKERS else OURS
+    survey = Survey(target, PROBES, Description(), (family,), found, probe_format=probe_format)
+    checks = all_checks(options, survey, cast(Any, None), survey.families)
+    if not (check := next((each for each in checks if str(each.id) == name), None)):
         raise CannotRun(f"there is no check {name}: take its id from a report's line `example`")
 
-    setup, oracle = check.setup, Oracle(Options(rules=LLAMA_CPP), found.judged_by, edition)
+    setup, oracle = check.setup, Oracle(Options(), found.judged_by, probe_format)
     if check.trial:
         if setup.projector not in (None, BLANK):
             raise CannotRun(f"the answers of {name} are recorded, not computed: `check --bundle` writes its files")
@@ -65,8 +62,8 @@ def rehearsed(name: str, revision: str | None, rules: str) -> tuple[Check, Model
         model = oracle.model(setup)
     except BadModel as error:
         raise CannotRun(f"{name} has no answer to explain: its model must be refused, since {error}") from None
-    servers = _Understudy(oracle)
-    check.run(Bench(options, survey, cast(Any, servers), oracle, cast(Any, None), setup, Tolerance(WIDEST), {}))
+    servers = _NotingServers(oracle)
+    finding_of(check.run, CheckContext(options, survey, cast(Any, servers), oracle, cast(Any, None), setup))
     if not servers.requests:
         raise CannotRun(f"{name} sends no request that the reference could explain")
     return check, model, list(dict.fromkeys(servers.requests))

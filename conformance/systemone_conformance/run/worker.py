@@ -1,124 +1,78 @@
-"""Running the checks of one setup: admit, send and compare, and afterwards diagnose."""
+"""What one process does: it admits and runs checks, and afterwards diagnoses their failures."""
 
 import math
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from systemone_fixtures.models.replicas.requests import Query
-from systemone_fixtures.records import golden_under
-
-from ..checks import judging
-from ..checks.check import Check, plain_setup
-from ..checks.context import Bench
-from ..checks.trials.catalogue import MEDIA, Trial
-from ..checks.trials.runner import Meter
-from ..comparison.tolerance import for_cache
-from ..core.checks import Setup
-from ..core.errors import CannotRun
-from ..core.findings import FAIL, NOT_JUDGED, Finding, worst
-from ..core.options import LLAMA_CPP, Options
-from ..core.terminal import tail
-from ..diagnosis.experiments import Inquiry
-from ..diagnosis.probes import Doctor
-from ..diagnosis.replicas import Locator
+from ..checks.check import Check, Judged
+from ..checks.context import CheckContext
+from ..checks.trials.runner import TrialRunner
+from ..comparison.tolerance import Tolerance, for_cache
+from ..core.findings import CheckEnded, Failed, NotJudged, finding_of, worst
+from ..core.options import Options
+from ..core.terminal import CannotRun, tail
+from ..diagnosis.probes import ProbeDiagnoser
+from ..diagnosis.replicas import ReplicaDiagnoser
 from ..oracle.answers import Oracle
-from ..targets.llama.server import IMPLEMENTATION
-from ..targets.protocol import NotStarted
 from ..targets.servers import Servers
 from ..targets.survey import Survey
+from ..targets.target import NotStarted
 from .admission import Admission
-from .observing import in_words
 
 
 class Worker:
     def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
-        self._options, self._survey = options, survey
-        self._names_conventions = options.dialect != LLAMA_CPP or survey.implementation != IMPLEMENTATION
-        self._oracle = Oracle(options, survey.revision.judged_by, survey.edition)
-        self._servers = Servers(survey.target, options, folder, survey.edition)
-        self._meter = Meter(survey, self._servers)
-        self._admission = Admission(options, survey, self._servers, self._oracle, self._meter)
-        self._doctors_servers = Servers(survey.target, options, folder, survey.edition)
-        self._doctor = Doctor(survey, self._doctors_servers, self._oracle)
-        self._locator = Locator(Inquiry(options, self._meter), survey.description.build, self._on_probe)
-
-    def run(
-        self, checks: Sequence[Check], diagnose: bool = True, tick: Callable[[], None] = lambda: None
-    ) -> list[Finding]:
-        """A finding for each check, whatever happens. They all have one setup."""
-        notes: dict[str, Any] = {}
-        judged = []
-        for check in checks:
-            finding, bench = self._judge(check, notes)
-            judged.append((replace(finding, setup=bench.setup if bench else check.setup), bench))
-            tick()
-        failed = any(finding.outcome == FAIL and (finding.evidence or checks[0].trial) for finding, _ in judged)
-        if diagnose and failed:
-            self._servers.close()  # two copies of a real model may not fit in memory
-            # The shortest requests first, since only some failures are looked into in depth.
-            for at in sorted(range(len(checks)), key=lambda at: len(judged[at][0].request)):
-                judged[at] = self._explain(checks[at], *judged[at]), None
-            self._doctors_servers.close()
-        return [replace(finding, evidence=None) if finding.evidence else finding for finding, _ in judged]
-
-    def stop_servers(self) -> None:
-        self._servers.close()
-        self._doctors_servers.close()
+        self.servers = Servers(survey.target, options, folder, survey.probe_format)
+        oracle = Oracle(options, survey.revision.judged_by, survey.probe_format)
+        self._context = CheckContext(options, survey, self.servers, oracle, TrialRunner(survey, self.servers))
+        self._admission = Admission(self._context)
 
     def close(self) -> None:
-        self.stop_servers()
-        self._oracle.close()
+        self.servers.close()
+        self._context.oracle.close()
 
-    def _judge(self, check: Check, notes: dict[str, Any]) -> tuple[Finding, Bench | None]:
-        try:
-            admitted = self._admission.admit(check)
-            if isinstance(admitted, Finding):
-                return admitted, None
-            setup = self._admission.judged_setup(check.setup)
-            coarse, unchecked = self._coarse_twin(check) if setup.fine_cache else (None, "")
-            tools = self._options, self._survey, self._servers, self._oracle, self._meter
-            bench = Bench(*tools, setup, admitted, notes, coarse)
-            finding = check.run(bench)
-            if self._names_conventions:
-                finding = replace(finding, conventions=in_words(admitted.conventions))
-            if (fault := worst([finding, *bench.cache_faults])) is not finding:
-                return fault, None
-            return replace(finding, unchecked=finding.unchecked or unchecked) if unchecked else finding, bench
-        except CannotRun as error:
-            return Finding(NOT_JUDGED, cause=str(error)), None
-        except Exception:  # the suite's own fault, which says nothing of the server
-            cause = "an error in the suite itself; please report it"
-            return Finding(NOT_JUDGED, cause=cause, log=tail(traceback.format_exc(), 3000)), None
+    def run(self, checks: Sequence[Check]) -> Iterator[Judged]:
+        """Each check gets a finding, whatever happens."""
+        for check in checks:
+            try:
+                yield self._run(check)
+            except CheckEnded as ended:
+                yield Judged(check, ended.finding, check.setup)
+            except CannotRun as error:
+                yield Judged(check, NotJudged(str(error)), check.setup)
+            except Exception:  # the suite's own fault, which says nothing of the server
+                why = "an error in the suite itself; please report it"
+                yield Judged(check, NotJudged(why, log=tail(traceback.format_exc(), 3000)), check.setup)
 
-    def _coarse_twin(self, check: Check) -> tuple[Setup | None, str]:
-        """The server with the user's own cache, and what cannot be checked of it."""
-        cache = self._survey.coarse_cache or ""
-        server = self._servers.get(check.setup)
-        if isinstance(server, NotStarted) and server.kind == "cache-type":
-            return None, f"the {cache} KV cache, which some probes' heads are too small for"
-        return check.setup, f"the arithmetic of the {cache} KV cache" if math.isinf(for_cache(cache)) else ""
+    def _run(self, check: Check) -> Judged:
+        tolerance, setup = self._admission.admit(check), self._admission.judged_setup(check.setup)
+        coarse, unchecked, cache = check.setup if setup.fine_cache else None, "", self._context.survey.coarse_cache
+        if coarse and isinstance(server := self.servers.get(coarse), NotStarted) and server.reason == "cache-type":
+            coarse, unchecked = None, f"the {cache} KV cache, which some probes' heads are too small for"
+        elif coarse and math.isinf(for_cache(cache or "")):
+            unchecked = f"the arithmetic of the {cache} KV cache"
+        context = replace(self._context, setup=setup, tolerance=tolerance, coarse=coarse, cache_findings=[])
+        finding = worst([finding_of(check.run, context), *context.cache_findings])
+        return Judged(check, replace(finding, unchecked=finding.unchecked or unchecked), setup, tolerance)
 
-    def _on_probe(self, trial: Trial, query: Query) -> Finding:
-        """A replica's images are too large for the probes' projector, so a probe's own case stands in for them."""
-        setup, request = plain_setup(trial.setup.family), query.request
-        if trial.requirement == MEDIA:
-            record = golden_under("media.order", setup.family)[0]
-            setup, request = replace(setup, projector=record.projector), record.request
-        self._doctor.look_closely_again(setup.family)
-        return self.run([Check(trial.requirement, trial.name, setup, partial(judging.trial, request=request))])[0]
-
-    def _explain(self, check: Check, finding: Finding, bench: Bench | None) -> Finding:
-        if finding.outcome != FAIL or not (bench or (check.trial and finding.fatal)):
-            return finding
-        try:
-            if check.trial:
-                return self._locator.diagnose(check.trial).given_to(finding)
-            assert bench
-            return self._doctor.explain(finding, bench.setup, bench.tolerance_for(finding.request))
-        except Exception:  # the failure stands all the same
-            cause = finding.cause or "unexplained: the diagnosis met an error in the suite; please report it"
-            return replace(finding, stage="unexplained", cause=cause, log=tail(traceback.format_exc(), 3000))
+    def diagnose(self, failures: Sequence[Judged]) -> Iterator[Judged]:
+        """They are of one family. Only some are looked into in depth, so each setup's shortest requests go first."""
+        setups = list(dict.fromkeys(judged.setup for judged in failures))
+        probes, replicas = ProbeDiagnoser(self._context.survey.scope), None
+        for judged in sorted(failures, key=lambda each: (setups.index(each.setup), len(each.finding.request))):
+            check, failure = judged.check, judged.finding
+            assert isinstance(failure, Failed)
+            context = replace(self._context, setup=judged.setup, tolerance=judged.tolerance or Tolerance())
+            try:
+                if check.trial and (judged.tolerance or failure.fatal):
+                    replicas = replicas or ReplicaDiagnoser(context)
+                    failure = replicas.diagnose(check.trial).given_to(failure)
+                elif judged.tolerance:
+                    failure = probes.diagnose(failure, context, check.circumstance)
+            except CheckEnded:
+                pass  # the server no longer answers
+            except Exception:  # the failure stands all the same
+                failure = failure.with_fault(log=f"The diagnosis met an error.\n{tail(traceback.format_exc(), 3000)}")
+            yield replace(judged, finding=failure)

@@ -5,6 +5,7 @@
 The selected checks are run together, as `check` runs them, and each test then gives one result.
 """
 
+import json
 import os
 import shlex
 from collections.abc import Iterator
@@ -14,15 +15,12 @@ import click
 import pytest
 from filelock import FileLock
 
-from ..commands.flags import parse_check_flags
+from ..commands.check import parse_check_flags
 from ..commands.gate import Gate, open_gate
-from ..core.errors import CannotRun
-from ..core.findings import FAIL, KNOWN, PASS, Result
 from ..core.options import without_key
-from ..core.terminal import visible
+from ..core.terminal import CannotRun, visible
 from ..reports.outline import Group, verdict_line
-from ..reports.report import Report
-from ..reports.stored import as_json, from_json
+from ..reports.report import FAIL, KNOWN, PASS, Report, Result, as_json, from_document
 from ..reports.verdict import counts
 
 GATE = pytest.StashKey[Gate]()
@@ -52,25 +50,24 @@ def results(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFac
         with FileLock(shared.with_suffix(".lock")):
             if not shared.exists():
                 shared.write_text(as_json(run()))
-        report = from_json(shared.read_text())
+        report = from_document(json.loads(shared.read_text()))
     else:
         report = run()
     if terminal := request.config.pluginmanager.get_plugin("terminalreporter"):
         request.config.add_cleanup(lambda: terminal.write_line(visible(verdict_line(report))))
 
-    yield {str(result.id): result for result in report.results}
+    yield {result.id: result for result in report.results}
     # A stale list, or a run in which nothing counted, fails no single test.
-    if report.verdict != PASS and not any(counts(r) and not r.finding.fine for r in report.results):
+    if report.verdict != PASS and not any(counts(r) and not r.fine for r in report.results):
         pytest.fail(visible("\n".join([*report.reasons, verdict_line(report)])), pytrace=False)
 
 
 def test_conformance(check: str, results: dict[str, Result]) -> None:
     result = results.get(check) or pytest.skip(check)
-    finding = result.finding
-    if counts(result) and not finding.fine:
+    if counts(result) and not result.fine:
         facts = [f"{name}: {text}" for name, text in Group("", [result]).facts()]
-        pytest.fail(visible("\n".join([f"{finding.outcome}: {finding.cause}", *facts])), pytrace=False)
-    if finding.outcome in (FAIL, KNOWN):
-        pytest.xfail(visible(finding.listed or ", ".join(finding.divergences) or finding.cause))
-    if finding.outcome != PASS:
-        pytest.skip(visible(finding.cause))
+        pytest.fail(visible("\n".join([f"{result.outcome}: {result.cause}", *facts])), pytrace=False)
+    if result.outcome in (FAIL, KNOWN):
+        pytest.xfail(visible(result.listed or result.divergence or result.cause))
+    if result.outcome != PASS:
+        pytest.skip(visible(result.cause))

@@ -7,8 +7,8 @@ from systemone_reference.families import FAMILIES
 
 from ..comparison import typesafe
 from ..core.checks import VARIABLE_SETTINGS
-from ..core.errors import CannotRun
 from ..core.options import TYPESAFE, Options
+from ..core.terminal import CannotRun
 from ..core.text import numbered_lines
 
 FORMAT = 1

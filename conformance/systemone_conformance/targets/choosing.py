@@ -1,35 +1,35 @@
 """From the user's options to a target."""
 
+import shlex
 from dataclasses import replace
 
-from ..core.errors import CannotRun
 from ..core.options import Options
-from .capabilities import declared
-from .command import command_target
+from ..core.terminal import CannotRun
+from .capabilities import Capabilities, declared
+from .client import Client
+from .command import CommandTarget, parse_launch
+from .llama.build import find_server
 from .llama.placeholders import SETTINGS
 from .llama.server import IMPLEMENTATION
-from .llama.target import LlamaTarget, RunningLlamaTarget, binary_target, idle_router
-from .protocol import Target
-from .url import UrlTarget, connect
+from .llama.target import LlamaTarget, RunningLlamaTarget
+from .target import Target
+from .url import connect
 
 
 def choose_target(options: Options) -> Target:
     """Unless the user declares another implementation, any server may turn out to be llama-server."""
-    offers, timeout = declared(options), options.seconds_for_a_reply
+    offers = declared(options)
     may_be_llama = offers.implementation in (None, IMPLEMENTATION)
+    client = Client("", options.seconds_for_a_reply, offers.model_name)
     if options.url:
-        kind = RunningLlamaTarget if may_be_llama else UrlTarget
-        return kind(options.url, connect(options.url, timeout, offers.model_name), replace(offers, restarts=False))
+        client = connect(options.url, client.timeout, client.model_name)
+        return (RunningLlamaTarget if may_be_llama else Target)(options.url, replace(offers, restarts=False), client)
     if options.launch:
         if SETTINGS in options.launch and not may_be_llama:
             raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")
-        command = command_target(options.launch, timeout, offers)
-        return LlamaTarget(command, is_binary=False) if may_be_llama else command
-    return binary_target(options, offers)
-
-
-def unchecked_parts(target: Target) -> tuple[str, ...]:
-    """What the user set up, and this way of starting the server leaves unused."""
-    if isinstance(target, LlamaTarget) and idle_router(target):
-        return ("the router, which llama-server is not once it is given a model (use --url and --model-name)",)
-    return ()
+        words, offers = parse_launch(options.launch, offers)
+        return (LlamaTarget if may_be_llama else CommandTarget)(options.launch, offers, client, words)
+    command = (str(find_server(options.server, options.backend, options.source)), *options.flags)
+    words = (*command, "-m", "{model}", "--host", "127.0.0.1", "--port", "{port}")
+    offers = offers.or_else(Capabilities(media=True, restarts=True))
+    return LlamaTarget(shlex.join(command), offers, client, words, is_binary=True)

@@ -6,17 +6,17 @@ import json
 import math
 import socket
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
-from ..core.errors import CannotRun
+from ..core.causes import NO_JSON, Cause, Outage
 from ..core.options import KEY_VARIABLE, given_key
-from ..core.terminal import shorten
+from ..core.terminal import CannotRun, shorten
 
 ENDPOINT = "/v1/systemone"
 MAX_REPLY = 16 * 2**20
@@ -24,17 +24,13 @@ GLANCE = 5  # seconds for a route that computes nothing
 JSON_SPACE = b" \t\r\n"
 
 
-@dataclass(frozen=True)
-class Trouble:
-    """What came in place of a reply in JSON."""
+@dataclass
+class NoReply(Exception):
+    """Something came in place of a reply in JSON, or nothing did."""
 
-    kind: Literal["silence", "lateness", "redirect", "garbage"]
-    problem: str
-    detail: str = ""  # the system's words, or the start of the body
+    cause: Cause
+    detail: str = ""  # the system's words, the start of the body, or where it redirects to
     status: int | None = None
-
-    def __str__(self) -> str:
-        return f"{self.problem} ({self.detail})" if self.kind == "silence" else self.problem
 
 
 @dataclass(frozen=True)
@@ -43,18 +39,28 @@ class Client:
     timeout: float
     model_name: str | None = None
 
-    def ask(self, body: bytes, path: str = ENDPOINT) -> Reply | Trouble:
+    def ask(self, body: bytes, path: str = ENDPOINT) -> Reply:
+        """It raises NoReply."""
         return self._exchange("POST", path, with_model(body, self.model_name) if self.model_name else body)
 
-    def get(self, path: str) -> Reply | Trouble:
-        return replace(self, timeout=min(self.timeout, GLANCE))._exchange("GET", path, None)
+    def status(self, path: str = ENDPOINT, body: bytes | None = None) -> int | None:
+        """This is the status of a GET, or with a body of a POST, whatever else comes with it."""
+        try:
+            return (self._get(path) if body is None else self.ask(body, path)).status
+        except NoReply as error:
+            return error.status
 
     def look(self, path: str) -> Json:
-        """What a route about the model gives, or None. For the routes that only some servers have."""
-        got = self.get(f"{path}?model={quote(self.model_name, safe='')}" if self.model_name else path)
-        return got.body if isinstance(got, Reply) and got.status == 200 else None
+        """This is what a route about the model gives, or None. Only some servers have such routes."""
+        with suppress(NoReply):
+            got = self._get(f"{path}?model={quote(self.model_name, safe='')}" if self.model_name else path)
+            return got.body if got.status == 200 else None
+        return None
 
-    def _exchange(self, method: str, path: str, body: bytes | None) -> Reply | Trouble:
+    def _get(self, path: str) -> Reply:
+        return replace(self, timeout=min(self.timeout, GLANCE))._exchange("GET", path, None)
+
+    def _exchange(self, method: str, path: str, body: bytes | None) -> Reply:
         deadline, url = time.monotonic() + self.timeout, urlsplit(self.url)
         # A connection per request: a kept one can be closed by the server just as it is used.
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", "Connection": "close"}
@@ -75,13 +81,11 @@ class Client:
                 replying = True
                 data = response.read(MAX_REPLY + 1)
         except TimeoutError:
-            return Trouble(
-                "lateness", f"{'the reply did not end' if replying else 'no reply'} within {self.timeout:g} s"
-            )
+            raise NoReply(Outage("endless" if replying else "lateness", self.timeout), "it timed out") from None
         except (OSError, http.client.HTTPException) as error:
-            return Trouble("silence", "the reply was cut short" if replying else "no reply", shorten(str(error)))
+            raise NoReply(Outage("cut-short" if replying else "silence"), shorten(str(error))) from None
         if response.length and len(data) <= MAX_REPLY:
-            return Trouble("silence", "the reply was cut short", f"{response.length} bytes are missing")
+            raise NoReply(Outage("cut-short"), f"{response.length} bytes are missing")
         return _read(response, data)
 
 
@@ -104,9 +108,9 @@ class _UntilDeadline(io.RawIOBase):
         return self._connection.recv_into(buffer)
 
 
-def _read(response: http.client.HTTPResponse, data: bytes) -> Reply | Trouble:
-    def garbage(problem: str) -> Trouble:
-        return Trouble("garbage", problem, shorten(data.decode(errors="replace")), response.status)
+def _read(response: http.client.HTTPResponse, data: bytes) -> Reply:
+    def no_json(body: str) -> NoReply:
+        return NoReply(NO_JSON.of(body), shorten(data.decode(errors="replace")), response.status)
 
     def finite(text: str) -> float:
         if not math.isfinite(number := float(text)):
@@ -114,23 +118,21 @@ def _read(response: http.client.HTTPResponse, data: bytes) -> Reply | Trouble:
         return number
 
     if 300 <= response.status < 400:  # never followed: the key would go along
-        where = shorten(response.getheader("Location", "nowhere"))
-        return Trouble("redirect", f"the server redirects ({response.status}) to {where}", status=response.status)
+        raise NoReply(NO_JSON.of("redirect"), shorten(response.getheader("Location", "nowhere")), response.status)
     if len(data) > MAX_REPLY:
-        return garbage(f"the reply is larger than {MAX_REPLY >> 20} MiB")
+        raise no_json("too-large")
     if response.getheader("Content-Encoding", "identity").lower() != "identity":
-        return garbage("the reply is compressed, although Accept-Encoding was identity")
+        raise no_json("compressed")
     try:
         return Reply(response.status, json.loads(data, parse_constant=finite, parse_float=finite))
     except OverflowError:
-        return garbage("the reply has NaN or an infinity, which is not JSON")
+        raise no_json("not-finite") from None
     except (ValueError, RecursionError):
-        kind = "empty" if not data else "HTML, not JSON" if data.lstrip()[:1] == b"<" else "not JSON, or cut short"
-        return garbage(f"the reply is {kind}")
+        raise no_json("empty" if not data else "html" if data.lstrip()[:1] == b"<" else "other") from None
 
 
 def with_model(body: bytes, name: str) -> bytes:
-    """The request's own text, with "model" as its last key so that it wins. What is no object stays as it is.
+    """This is the request's own text, with "model" as its last key so that it wins. What is no object stays as it is.
 
     >>> with_model(b'{"b": 1.50, "a": 2} ', "m"), with_model(b"{ }", "m"), with_model(b"[]", "m")
     (b'{"b": 1.50, "a": 2,"model":"m"}', b'{ "model":"m"}', b'[]')

@@ -1,46 +1,59 @@
-"""A server that the suite starts from a command with placeholders."""
+"""A target that starts its servers from a command with placeholders."""
 
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from ..core.errors import CannotRun
 from ..core.processes import USER_ENVIRONMENT
-from . import process
+from ..core.terminal import CannotRun
 from .capabilities import Capabilities
-from .client import Client
-from .protocol import Description, Launch, NotStarted, Server
+from .process import Process, free_port, is_taken
+from .target import Launch, NotStarted, Server, Target
+from .url import GREETING
 
 SETTING_PLACEHOLDERS = ("slots", "batch", "context")
 USUAL_SLOTS = 4
 
 
 @dataclass(frozen=True)
-class CommandTarget:
-    name: str
+class CommandTarget(Target):
     words: tuple[str, ...]
-    timeout: float
-    capabilities: Capabilities
-    environment: Mapping[str, str] = field(default_factory=lambda: USER_ENVIRONMENT)
+    kind_of_server: ClassVar[type[Process]] = Process
 
     def start(self, launch: Launch) -> Server | NotStarted:
         # A router names its models after their files.
-        name = self.capabilities.model_name and self.capabilities.model_name.replace("{stem}", launch.model.stem)
-        client = Client("", self.timeout, name)
-        return process.start(
-            lambda port: filled(self.words, launch, port), self.environment, client, self.capabilities.ready
-        )
+        name = self.client.model_name and self.client.model_name.replace("{stem}", launch.model.stem)
+        # An empty request shows most cheaply that a server is ready. One that dies of it is to fail that check.
+        for request in (b"{}", GREETING):
+            port = free_port()
+            client = replace(self.client, url=f"http://127.0.0.1:{port}", model_name=name)
+            command, variables = self.command_for(launch, port)
+            server = self.kind_of_server(client, command, {**self.environment(launch), **variables})
+            try:
+                failure = server.wait(port, self.capabilities.ready, request)
+            except BaseException:
+                server.stop()
+                raise
+            if failure is None:
+                return server
+            server.stop()
+            # Another process can also take a free port before the server binds it.
+            if failure.status is None or not (server.was_asked or is_taken(port)):
+                break
+        assert failure is not None
+        return failure
 
     def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
         return filled(self.words, launch, port), {}
 
-    def knowing(self, description: Description) -> "CommandTarget":
-        return self
+    def environment(self, launch: Launch) -> Mapping[str, str]:
+        return USER_ENVIRONMENT
 
 
-def command_target(command: str, timeout: float, declared: Capabilities) -> CommandTarget:
-    """A placeholder declares that the server takes what it stands for."""
+def parse_launch(command: str, declared: Capabilities) -> tuple[tuple[str, ...], Capabilities]:
+    """This gives the words of --launch. A placeholder in them declares that the server takes what it stands for."""
     try:
         words = shlex.split(command)
     except ValueError as error:
@@ -48,10 +61,9 @@ def command_target(command: str, timeout: float, declared: Capabilities) -> Comm
     if "{model}" not in command or "{port}" not in command:
         raise CannotRun("--launch needs {model} and {port}, as in 'my-server -m {model} --port {port}'")
     settings = tuple(name for name in SETTING_PLACEHOLDERS if "{" + name + "}" in command)
-    implied = Capabilities(
-        settings=settings or None, media="{mmproj}" in command or "{settings}" in command or None, restarts=True
-    )
-    return CommandTarget(command, tuple(words), timeout, declared.or_else(implied))
+    takes_media = "{mmproj}" in command or "{settings}" in command
+    implied = Capabilities(settings=settings or None, media=takes_media or None, restarts=True)
+    return tuple(words), declared.or_else(implied)
 
 
 def filled(words: Sequence[str], launch: Launch, port: int) -> list[str]:

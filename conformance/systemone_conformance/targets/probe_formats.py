@@ -21,14 +21,14 @@ from .llama.templates import released_templates
 
 
 @dataclass(frozen=True)
-class Edition:
-    """One way of making the probes. The golden files hold the answers of OURS alone."""
+class ProbeFormat:
+    """This is one way of making the probes. The golden files hold the answers of OURS alone."""
 
     released: bool = False  # they have the family's released template, for a server that renders in its own code
     folders: bool = False  # they are in the makers' format
 
     def probes(self, family: str) -> dict[str, Probe]:
-        """By variant."""
+        """These are by variant."""
         return _probes(self, family)
 
     def model_file(self, setup: Setup) -> ModelFile:
@@ -40,31 +40,26 @@ class Edition:
         return None if not setup.projector else (silent_projector if setup.reader else projector)(setup.projector)
 
     def write(self, folder: Path, setup: Setup) -> tuple[Path, Path | None]:
-        """The model, and its projector if it has one. What is there already is not written again."""
-        family, replica = setup.family, setup.replica
-        if replica:
-            mmproj = (
-                replicas.write_replica_projector(folder, family, replica, setup.projector) if setup.projector else None
-            )
-            return replicas.write_replica(folder, family, replica), mmproj
-        if family == JSON_GROUP:
-            return scripted.write_scripted(folder), None
-        path = folder / self.name_of(setup)
-        if not path.exists():
-            write = folders.write_folder if self.folders else ModelFile.write
-            write(self.model_file(setup), path)
-        if not (seeing := self.projector_file(setup)):
-            return path, None
-        mmproj = folder / self.names(setup)[1]
-        return path, mmproj if mmproj.exists() else seeing.write(mmproj)
+        """This writes the model, and its projector if it has one. What is there already is not written again."""
+        model, mmproj = (folder / name for name in self.names(setup))
+        if setup.replica:
+            replicas.write_replica(folder, setup.family, setup.replica)
+        elif setup.family == JSON_GROUP:
+            scripted.write_scripted(folder)
+        elif not model.exists():
+            (folders.write_folder if self.folders else ModelFile.write)(self.model_file(setup), model)
+        if setup.replica and setup.projector:
+            replicas.write_replica_projector(folder, setup.family, setup.replica, setup.projector)
+        elif (seeing := self.projector_file(setup)) and not mmproj.exists():
+            seeing.write(mmproj)
+        return model, mmproj if setup.projector else None
 
     def names(self, setup: Setup) -> tuple[str, str]:
-        """Of the model and of its projector. The second is empty if it has none."""
+        """These name the files of the model and of its projector. The second is empty if it has none."""
         family, replica, senses = setup.family, setup.replica, setup.projector
         if replica:
-            return replicas.file_name(family, replica), replicas.projector_name(
-                family, replica, senses
-            ) if senses else ""
+            mmproj = replicas.projector_name(family, replica, senses) if senses else ""
+            return replicas.file_name(family, replica), mmproj
         model = scripted.FILE_NAME if family == JSON_GROUP else self.name_of(setup)
         return model, f"mmproj-{senses}{'-silent' if setup.reader else ''}.gguf" if senses else ""
 
@@ -79,21 +74,21 @@ class Edition:
         return ".".join(filter(None, parts))
 
 
-OURS, RELEASED, FOLDERS = Edition(), Edition(released=True), Edition(released=True, folders=True)
+OURS, RELEASED, FOLDERS = ProbeFormat(), ProbeFormat(released=True), ProbeFormat(released=True, folders=True)
 
 
 @cache
-def _probes(edition: Edition, family: str) -> dict[str, Probe]:
-    if edition.folders:
+def _probes(probe_format: ProbeFormat, family: str) -> dict[str, Probe]:
+    if probe_format.folders:
         return folders.folder_probes(family, released_templates()[family], pinned_source() / "models")
-    if edition.released:
+    if probe_format.released:
         return released_probes(family, released_templates()[family])
     return catalogue.variants(family) | catalogue.unservable(family) | catalogue.with_replicas(family)
 
 
 @lru_cache(maxsize=4)  # the server's file and the oracle are made from the same one
-def _model_file(edition: Edition, setup: Setup) -> ModelFile:
-    probe = edition.probes(setup.family)[setup.variant]
+def _model_file(probe_format: ProbeFormat, setup: Setup) -> ModelFile:
+    probe = probe_format.probes(setup.family)[setup.variant]
     if setup.is_experiment and not probe.fixed_calibration:
         probe = replace(probe, temperatures={}, biases={})
     file = catalogue.assemble(probe)

@@ -1,21 +1,19 @@
 """A server process on a free loopback port, and waiting until it is ready."""
 
 import os
-import re
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from ..core.errors import CannotRun
 from ..core.options import given_key, without_key
-from ..core.processes import Child, ending, signal_in
-from ..core.terminal import head
-from .client import Client
-from .protocol import NotStarted
-from .url import Running
+from ..core.processes import Child
+from ..core.terminal import CannotRun
+from .client import GLANCE, Client
+from .llama.output import last_words
+from .target import NotStarted, Server
 
 LINE = 300  # bytes that a line of the log is taken to have at most
 LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
@@ -23,105 +21,78 @@ BUSY = (500, 502, 503, 504)
 TICK, MOST_TICKS = 0.002, 30  # seconds between two looks at a log, and looks between two questions
 
 
-class Process(Running):
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], client: Client) -> None:
+class Process(Server):
+    def __init__(self, client: Client, command: Sequence[str], environment: Mapping[str, str]) -> None:
         super().__init__(client)
+        self.command, self.was_asked = command, False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open until stop)
         try:
-            self.child = Child(command, self._log, environment)
+            self._child = Child(command, self._log, environment)
         except OSError as error:
             self._log.close()
             raise CannotRun(f"cannot run {command[0]} ({error.strerror}): check the path") from None
 
-    @property
-    def log_size(self) -> int:
-        return os.fstat(self._log.fileno()).st_size
-
     def log(self, lines: int = 12) -> str:
         margin = LONGEST_ESCAPE * len(given_key())
         length = LINE * lines + margin
-        start = max(0, self.log_size - length)
+        start = max(0, self._log_size() - length)
         found = os.pread(self._log.fileno(), length, start).decode(errors="replace").splitlines()
         if start and found:  # the first line is cut, perhaps in the middle of the API key
             found[0] = without_key(found[0])[margin:]
         return "\n".join(found[-lines:])
 
     def exit_status(self) -> int | None:
-        try:  # a crash drops the connection a moment before the process ends
-            return self.child.process.wait(0.5)
-        except subprocess.TimeoutExpired:
-            return None
+        """A crash drops the connection before the process ends, which on a busy machine can take a while."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._child.process.wait(0.5 if self.client.status("/health") else GLANCE)
+        return None
 
     def stop(self, at_once: bool = False) -> None:
-        self.child.stop(grace=0 if at_once else 3)
+        self._child.stop(grace=0 if at_once else 3)
         self._log.close()
 
+    def wait(self, port: int, route: str | None, request: bytes) -> NotStarted | None:
+        """This waits until the server is ready, as docs/spec.md defines that, or else says why it is not."""
+        deadline, moments = time.monotonic() + seconds_to_load(self.client), self._moments_to_ask()
+        while (status := self._child.process.poll()) is None and time.monotonic() < deadline:
+            if is_taken(port) and self._is_ready(route, request):
+                return None
+            next(moments)
+        return NotStarted(status, last_words(self.log(40)), self.log(40))
 
-def start(
-    command_for: Callable[[int], Sequence[str]], environment: Mapping[str, str], client: Client, ready: str | None
-) -> Process | NotStarted:
-    """`command_for` is given the port. `client` is given its address."""
-    tries = 3  # another process can take a free port before the server binds it
-    while True:
-        with socket.socket() as finder:
-            finder.bind(("127.0.0.1", 0))
-            port = finder.getsockname()[1]
-        server = Process(command_for(port), environment, replace(client, url=f"http://127.0.0.1:{port}"))
-        try:
-            failure = _wait(server, port, ready)
-        except BaseException:
-            server.stop()
-            raise
-        if failure is None:
-            return server
-        server.stop()
-        tries -= 1
-        if not tries or not re.search("couldn't bind|already in use", failure.log):
-            return failure
+    def _is_ready(self, route: str | None, request: bytes) -> bool:
+        status = self.client.status(route or "/health")
+        if route or status in (200, None, *BUSY):
+            return status == 200
+        self.was_asked = True
+        return self.client.status(body=request) not in (None, 503)
+
+    def _moments_to_ask(self) -> Iterator[None]:
+        """Each question takes time from a server that is loading. Most print a line when they are ready."""
+        asked_at_size = 0
+        while True:
+            size = self._log_size()
+            for _ in range(MOST_TICKS):
+                time.sleep(TICK)
+                before, size = size, self._log_size()
+                if size == before != asked_at_size:
+                    break
+            asked_at_size = size
+            yield
+
+    def _log_size(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as finder:
+        return int(finder.getsockname()[1])
+
+
+def is_taken(port: int) -> bool:
+    with socket.socket() as knock:
+        return knock.connect_ex(("127.0.0.1", port)) == 0
 
 
 def seconds_to_load(client: Client) -> float:
     return max(3 * client.timeout, 10)
-
-
-def is_ready(client: Client, route: str | None) -> bool:
-    """As docs/spec.md defines it."""
-    status = client.get(route or "/health").status
-    if status == 200 or route:
-        return status == 200
-    return status not in (None, *BUSY) and client.ask(b"{}").status not in (None, 503)
-
-
-def _wait(server: Process, port: int, route: str | None) -> NotStarted | None:
-    seconds, started = seconds_to_load(server.client), time.monotonic()
-    moments = _moments_to_ask(server)
-    while (status := server.child.process.poll()) is None:
-        with socket.socket() as knock:
-            listening = knock.connect_ex(("127.0.0.1", port)) == 0
-        if listening and is_ready(server.client, route):
-            return None
-        if time.monotonic() - started > seconds:
-            return NotStarted("hung", f"it was not ready within {seconds:g} s", last_words(server.log()), server.log())
-        next(moments)
-    log = server.log(40)
-    return NotStarted("crashed" if signal_in(status) else "exited", f"it {ending(status)}", last_words(log), log)
-
-
-def _moments_to_ask(server: Process) -> Iterator[None]:
-    """Each question takes time from a server that is loading. Most print a line when they are ready."""
-    asked_at_size = 0
-    while True:
-        size = server.log_size
-        for _ in range(MOST_TICKS):
-            time.sleep(TICK)
-            before, size = size, server.log_size
-            if size == before != asked_at_size:
-                break
-        asked_at_size = size
-        yield
-
-
-def last_words(log: str) -> str:
-    lines = log.splitlines()
-    errors = [line for line in lines if re.search(r"\berror\b|failed to", line, re.I)]
-    return head((errors or lines[-1:] or ["it printed nothing"])[0].strip(), 200)

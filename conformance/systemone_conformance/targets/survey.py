@@ -1,21 +1,22 @@
 """What is known of a target before its first check. run/surveying.py finds it out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Literal, TypeAlias
 
 from systemone_reference.families import LATEST
 from systemone_reference.model import Revision
 
 from ..comparison.tolerance import FINE_CACHES
-from .operations import Operations
-from .probe_formats import OURS, Edition
-from .protocol import Description, Target
+from ..core.findings import Operations
+from .probe_formats import OURS, ProbeFormat
+from .target import Description, Target
 
 Scope: TypeAlias = Literal["probes", "running-probe", "own-model", "model-free"]
 PROBES: Final = "probes"
 RUNNING_PROBE: Final = "running-probe"
 OWN_MODEL: Final = "own-model"
 MODEL_FREE: Final = "model-free"
+FELL_BACK = "what fell back to the CPU"  # and so is unchecked
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class RevisionFound:
     judged_by: Revision = LATEST
     rivals: tuple[Revision, ...] = ()  # those that the server may follow instead, for all that is known
     age: Literal["older", "newer"] | None = None  # than every revision in the table
-    witnessed: bool = False  # more than one of the server's replies showed it
+    is_shown: bool = False  # more than one of the server's replies showed it
 
     @property
     def determined(self) -> Revision | None:
@@ -38,11 +39,11 @@ class Survey:
     families: tuple[str, ...]  # all that this target can be checked on
     revision: RevisionFound = RevisionFound()
     promised: tuple[str, ...] = ()  # those that it is declared or known to have
-    has_fine_twin: bool = False  # its cache is coarse, and it can also be started with a fine one
+    has_control_server: bool = False  # its cache is coarse, and it can also be started with a fine one
     sizes_are_ours: bool = False  # it runs with the context and batch that the suite chose
     unchecked: tuple[str, ...] = ()
     operations: Operations = ()  # of one request, if it runs on a device
-    edition: Edition = OURS
+    probe_format: ProbeFormat = OURS
 
     @property
     def implementation(self) -> str:
@@ -55,3 +56,6 @@ class Survey:
     @property
     def coarse_cache(self) -> str | None:
         return None if self.cache_type in FINE_CACHES else self.cache_type
+
+    def without(self, unchecked: str) -> "Survey":
+        return replace(self, unchecked=(*self.unchecked, unchecked))

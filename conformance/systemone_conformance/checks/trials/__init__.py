@@ -1,1 +1,1 @@
-"""Checking arithmetic on replicas: which trials there are, measuring one, and locating what fails it."""
+"""Checking arithmetic on replicas: which trials there are, running one, and what comes of it."""

@@ -39,7 +39,7 @@ LARGE, WITH_A_KERNEL_FOR_LARGE = (2048, 6144), ("Q3_K", "Q4_K", "Q5_K", "IQ3_S",
 
 
 def plain(settings: Settings) -> Settings:
-    """With nothing in attention that rounds."""
+    """Nothing in attention rounds under these settings."""
     return replace(settings, flash_attention=False, cache_types=("f32", "f32"), traced=False)
 
 
@@ -85,13 +85,13 @@ class Trial:
         return self.series(self.writer)
 
     def fresh_queries(self, number: int) -> list[Query]:
-        """The same series, with other text."""
+        """This is the same series with other text."""
         return [replace(each, fresh=True) for each in self.series(replace(self.writer, round=number))]
 
 
 @cache
 def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, Trial]:
-    """By id."""
+    """These are by id."""
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
     base = replace(base, replica=Replica(seed=seed))
     trials = [*_weights(base, all_types), *_graph(base), *_attention(base, all_types), *_scheduling(base)]
@@ -100,7 +100,7 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, 
 
 
 def changed(setup: Setup, **fields: object) -> Setup:
-    """The same, with other fields in its replica."""
+    """This is the setup with other fields in its replica."""
     assert setup.replica
     return replace(setup, replica=replace(setup.replica, **fields))  # type: ignore[arg-type]
 

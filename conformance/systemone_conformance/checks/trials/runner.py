@@ -7,25 +7,26 @@ from functools import cached_property
 from systemone_fixtures.models.replicas.files import BLANK
 from systemone_fixtures.models.replicas.layers import ATTENTION, DELTA_NET
 from systemone_fixtures.models.replicas.lineages import LINEAGES
-from systemone_fixtures.models.replicas.recorded import Scored
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.records import golden_under
 from systemone_reference import Reply
 
-from ...comparison.conventions import Conventions, decimals_in, unrounded
-from ...comparison.gaps import all_pairs, noise_in
-from ...comparison.limits import limit_for
-from ...comparison.replies import error_message, shape_difference, summary
+from ...comparison.compare import Comparison, distance, noise_in, samples_in
+from ...comparison.conventions import Conventions, decimals_in
+from ...comparison.form import wrong_shape
+from ...comparison.replies import summary
+from ...comparison.tolerance import Tolerance, for_replica
+from ...core.causes import WrongStatus
 from ...core.checks import Setup
-from ...core.findings import FAIL, Finding
-from ...core.terminal import shorten
-from ...oracle.replicas import as_reply, computed, right_answer, scored
-from ...targets.protocol import Description, NotStarted
-from ...targets.servers import Servers, not_loaded
+from ...core.findings import CheckEnded, Failed, Operations, failed
+from ...oracle.replicas import right_answer
+from ...targets.llama.output import gist_of
+from ...targets.servers import Servers
 from ...targets.survey import Survey
+from ...targets.target import Description, NotStarted
 from .catalogue import MEDIA, PLAIN, Trial, plain
-from .measurement import Answer, Measurement, distance_of
+from .measurement import Measurement
 
 PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # its only live part is attention
 # Its first block multiplies a whole prompt at once. A GPU rounds nothing in a product with only a few rows.
@@ -34,12 +35,12 @@ FRESH_ROUNDS = 4
 FLOAT32_NOISE = 5e-5  # on those two; the probe's golden file has six digits
 
 
-class Meter:
+class TrialRunner:
     def __init__(self, survey: Survey, servers: Servers) -> None:
         self._survey, self._servers = survey, servers
 
     def started_as(self, setup: Setup) -> Setup:
-        """What the server is really started with."""
+        """This is what the server is really started with."""
         settings = setup.settings
         if settings == plain(settings) and not self._takes_plain_settings:
             settings = replace(settings, flash_attention=None, cache_types=None)
@@ -47,17 +48,14 @@ class Meter:
         return replace(setup, settings=replace(settings, traced=settings.traced or on_device))
 
     def can_run(self, trial: Trial) -> bool:
-        """Whether the model loads or crashes, with the settings that the trial is about."""
+        """The model loads or crashes, with the settings that the trial is about."""
         if "threads" in trial.varies and not self.in_float32:
             return False
         server = self._servers.get(self.started_as(trial.setup))
         if isinstance(server, NotStarted):
-            return server.kind in ("crashed", "hung")
-        wanted, said = trial.setup.settings, server.description.settings
+            return server.outage.is_fatal
+        wanted, said = trial.setup.settings, server.describe().settings
         return all(getattr(wanted, name) == getattr(said, name) for name in trial.varies)
-
-    def restart(self) -> None:
-        self._servers.close()
 
     def measure_trial(self, trial: Trial) -> Measurement:
         """One request can be far noisier than most. So a narrow miss is settled on more requests of the same kind."""
@@ -66,28 +64,35 @@ class Meter:
             return seen
         for number in range(1, 1 + FRESH_ROUNDS):
             more = self.measure(trial.setup, trial.fresh_queries(number), trial.together)
-            if (seen := replace(more, answers=seen.answers + more.answers)).trouble:
+            if (seen := replace(more, answers=seen.answers | more.answers)).trouble:
                 break
         return seen
 
     def measure(self, setup: Setup, queries: Sequence[Query], together: bool = False) -> Measurement:
         in_float32 = self.in_float32  # first, since it takes a server of its own
         setup = self.started_as(setup)
-        rights = {query: right_answer(setup, query, self._survey.revision.judged_by) for query in queries}
-        asked = {query: right for query, right in rights.items() if right}
-        server = self._servers.get(setup)
-        if isinstance(server, NotStarted):
-            return Measurement((), 0, not_loaded(server), queries[0])
-        limit = self._limit(setup, server.description, in_float32)
-
-        at_once = self._servers.send_together(setup, [query.request for query in asked]) if together else None
-        replies: dict[Query, Reply] = {}
-        for index, (query, right) in enumerate(asked.items()):
-            got = at_once[index] if isinstance(at_once, list) else at_once or self._servers.send(setup, query.request)
-            if isinstance(sound := _sound(got, right), Finding):
-                return Measurement(_answers(replies, asked), limit, replace(sound, request=query.request), query)
-            replies[query] = sound
-        return Measurement(_answers(replies, asked), limit, operations=server.operations())
+        revision, replies = self._survey.revision.judged_by, dict[Query, Reply]()
+        rights = {query: right for query in queries if (right := right_answer(setup, query, revision))}
+        limit = 0.0
+        trouble: Failed | None = None
+        operations: Operations = ()
+        try:
+            server = self._servers.ready(setup)
+            limit = self._limit(setup, server.describe(), in_float32)
+            for batch in [list(rights)] if together else [[query] for query in rights]:
+                answered = self._servers.send_together(setup, [query.request for query in batch])
+                for query, got in zip(batch, answered, strict=True):
+                    replies[query] = _well_formed(query.request, got, rights[query])
+            operations = server.operations()
+        except CheckEnded as ended:
+            if not isinstance(ended.finding, Failed):
+                raise
+            trouble = ended.finding
+        # Rounding is a fault of the wire format, if it is one at all, and not of the arithmetic.
+        tolerance = Tolerance(conventions=Conventions(decimals=decimals_in(replies.values())))
+        answers = {query: Comparison(rights[query], got, tolerance) for query, got in replies.items()}
+        troubled = next((each for each in queries if each.request == trouble.request), queries[0]) if trouble else None
+        return Measurement(answers, limit, trouble, troubled, operations)
 
     @cached_property
     def _takes_plain_settings(self) -> bool:
@@ -97,7 +102,7 @@ class Meter:
 
     @cached_property
     def in_float32(self) -> bool:
-        """Whether the server computes on the CPU and rounds nothing. Its limits are then far tighter.
+        """The server computes on the CPU and rounds nothing. Its limits are then far tighter.
 
         Rounding shows in any product. A slight fault could pass for it in attention or in a feed-forward network,
         but hardly in both.
@@ -107,52 +112,33 @@ class Meter:
         return self._attends_in_float32() or self._feeds_forward_in_float32()
 
     def _attends_in_float32(self) -> bool:
-        pairs = []
-        for record in golden_under("layout.readout", PLAINEST_PROBE.family)[:4]:
-            got = self._servers.send(PLAINEST_PROBE, record.request)
-            if not isinstance(got, Reply) or got.status != 200 or shape_difference(got, record.reply):
-                return False
-            pairs += all_pairs(record.reply, got)
-        return noise_in(pairs) < FLOAT32_NOISE
+        records = golden_under("layout.readout", PLAINEST_PROBE.family)[:4]
+        seen = [Comparison(each.reply, self._servers.try_send(PLAINEST_PROBE, each.request)) for each in records]
+        return all(each.samples for each in seen) and noise_in(samples_in(seen)) < FLOAT32_NOISE
 
     def _feeds_forward_in_float32(self) -> bool:
         server = self._servers.get(ONLY_FEED_FORWARD)
-        if isinstance(server, NotStarted) or plain(server.description.settings) != server.description.settings:
+        if isinstance(server, NotStarted) or plain(server.describe().settings) != server.describe().settings:
             return False
         query = Writer(ONLY_FEED_FORWARD.family).lengths(39)[0]
-        right = computed(ONLY_FEED_FORWARD, query, self._survey.revision.judged_by)
-        got = _sound(self._servers.send(ONLY_FEED_FORWARD, query.request), right)
-        return isinstance(got, Reply) and distance_of([Answer(query, right, scored(got))]) < FLOAT32_NOISE
+        right = right_answer(ONLY_FEED_FORWARD, query, self._survey.revision.judged_by)
+        assert right
+        samples = Comparison(right, self._servers.try_send(ONLY_FEED_FORWARD, query.request)).samples.values()
+        return bool(samples) and distance([sample.errors() for sample in samples]) < FLOAT32_NOISE
 
     def _limit(self, setup: Setup, said: Description, in_float32: bool) -> float:
-        """By the settings in force, which the user's flags can make other than those that were asked for."""
+        """It goes by the settings in force, which the user's flags can make other than those that were asked for."""
         assert setup.replica
         unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
         cache = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
-        flash_attention = said.settings.flash_attention is not False
-        return limit_for(
-            setup.replica.weights, cache, flash_attention, setup.projector not in (None, BLANK), in_float32
-        )
+        flash_attention, media = said.settings.flash_attention is not False, setup.projector not in (None, BLANK)
+        return for_replica(setup.replica.weights, cache, flash_attention, media, in_float32)
 
 
-def _sound(got: Reply | Finding, right: Scored) -> Reply | Finding:
-    if isinstance(got, Finding):
-        return got
+def _well_formed(request: str, got: Reply, right: Reply) -> Reply:
     if got.status != 200:
-        return Finding(FAIL, "server", f"a valid request gets {got.status}: {shorten(error_message(got), 200)}")
-    if wrong := shape_difference(got):
-        return Finding(FAIL, "answer", wrong.cause, wrong.blames, detail=wrong.text, got=summary(got))
-    if list(map(len, scored(got).values)) != list(map(len, right.values)):
-        return Finding(FAIL, "answer", "the answers do not match the request's questions and options", got=summary(got))
+        cause = WrongStatus(200, got.status, stage="server", message=gist_of(got))
+        raise CheckEnded(failed(cause, request, got=summary(got)))
+    if wrong := wrong_shape(got, right):
+        raise CheckEnded(Failed((wrong,), request=request))
     return got
-
-
-def _answers(replies: dict[Query, Reply], rights: dict[Query, Scored]) -> tuple[Answer, ...]:
-    """Rounding is a fault of the wire format, if it is one at all, and not of the arithmetic."""
-    rounding = Conventions(decimals=decimals_in(replies.values())).rounding
-    return tuple(
-        Answer(
-            query, rights[query], scored(unrounded(got, as_reply(rights[query], got), rounding) if rounding else got)
-        )
-        for query, got in replies.items()
-    )

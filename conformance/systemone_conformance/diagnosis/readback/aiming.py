@@ -12,7 +12,7 @@ from systemone_reference import Prompt
 from systemone_reference.layouts import OPTION_SPAN
 from systemone_reference.values import Column, Logits, Pointer, Spans, Tokens
 
-from ..failed_request import Patient
+from ..failed_request import FailedRequest
 from ..spots import Spot, spots_in
 
 FINE, COARSE = 28, 4  # levels of a digit
@@ -37,13 +37,13 @@ class Aim:
 
     @property
     def first_score(self) -> int:
-        """Among those of the prompt, which may ask several questions."""
+        """This is its index among those of the prompt, which may ask several questions."""
         asks = self.prompt.asks
         return sum(ask.count for ask in asks[: [ask.question_id for ask in asks].index(self.question)])
 
     @property
     def origin(self) -> int:
-        """The place from which distances are counted."""
+        """Distances are counted from this place."""
         match self.prompt.readout:
             case Logits(positions=positions):
                 return positions[self.first_score]
@@ -56,25 +56,25 @@ class Aim:
         return isinstance(self.prompt.readout, Column)
 
     def readable(self, masked: bool = True) -> Tokens:
-        """What a right server's prompt reads as. Of packed questions, each sees only the state and itself."""
+        """This is what a right server's prompt reads as. Of packed questions, each sees only the state and itself."""
         tokens = self.prompt.tokens if self.looks_ahead else self.prompt.tokens[: self.origin + 1]
         groups = getattr(self.prompt.readout, "groups", ()) or (0,) * len(tokens)
         hidden = [masked and group not in (0, groups[self.origin]) for group in groups]
         return tuple(BLANK if hidden[i] or each < 0 or each == self.selector else each for i, each in enumerate(tokens))
 
 
-def aims_for(patient: Patient) -> Iterator[list[Aim]]:
-    """Best first. Each has one aim for each prompt that asks the failing question."""
-    count = len(patient.oracle.edition.probes(patient.setup.family)[patient.setup.variant].vocabulary)
+def aims_for(wrong: FailedRequest) -> Iterator[list[Aim]]:
+    """The best come first. Each has one aim for each prompt that asks the failing question."""
+    count = len(wrong.context.oracle.probe_format.probes(wrong.setup.family)[wrong.setup.variant].vocabulary)
     reader = Reader(range(0), count, FINE)
-    model = patient.oracle.model(replace(patient.setup, reader=reader))
-    originals, inexact = patient.prompts(patient.model, patient.request), []
-    for spot in spots_in(patient.request):
-        prompts = tuple(patient.prompts(model, spot.holding(reader.showing(0))))
+    model = wrong.context.oracle.model(replace(wrong.setup, reader=reader))
+    originals, inexact = wrong.prompts(wrong.model, wrong.request), []
+    for spot in spots_in(wrong.request):
+        prompts = tuple(wrong.prompts(model, spot.holding(reader.showing(0))))
         if len(prompts) != len(originals):
             continue
         is_exact = all(_only_swaps(before, after, count) for before, after in zip(originals, prompts, strict=True))
-        aims = [Aim(spot, is_exact, prompts, index, patient.question, count) for index in range(len(prompts))]
+        aims = [Aim(spot, is_exact, prompts, index, wrong.question, count) for index in range(len(prompts))]
         if all(map(_is_possible, aims)):
             if is_exact:
                 yield aims
@@ -84,7 +84,7 @@ def aims_for(patient: Patient) -> Iterator[list[Aim]]:
 
 
 def readers_for(aim: Aim, longer_by: int) -> Iterator[Reader]:
-    """The one that suits the reference's prompt, and then some for a server whose options lie elsewhere."""
+    """The first suits the reference's prompt. The others are for a server whose options lie elsewhere."""
     length, reach = len(aim.readable()), SLACK + max(0, longer_by)
     distances = range(aim.origin - length - reach if aim.looks_ahead else 0, aim.origin + reach)
     reader = Reader(distances, aim.selector, FINE, two_prompts=len(aim.prompts) > 1)
@@ -114,7 +114,7 @@ def _is_possible(aim: Aim) -> bool:
 
 
 def _best_wave(aim: Aim) -> tuple[Wave | None, float]:
-    """The wave that is best heard at one site and not at the other, and by how much. Slow ones forgive a shift."""
+    """This wave is best heard at one site and not at the other, by so much. Slow ones forgive a shift."""
     if not (sites := _sites(aim)):
         return None, 1.0
 
@@ -130,7 +130,7 @@ def _best_wave(aim: Aim) -> tuple[Wave | None, float]:
 
 
 def _sites(aim: Aim) -> list[tuple[Prompt, range]]:
-    """The two places that the model must tell apart, if its labels do not do that."""
+    """The model must tell these two places apart, if its labels do not do that."""
     prompt, first = aim.prompt, aim.first_score
     if len(aim.prompts) > 1:
         return [(each, range(len(each.tokens))[-1:]) for each in (prompt, aim.prompts[1 - aim.index])]

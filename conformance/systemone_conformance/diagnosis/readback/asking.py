@@ -1,7 +1,6 @@
 """Asking a read-back model for one digit after another."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,12 +10,12 @@ from systemone_fixtures.models.readback.reader import BLANK, Reader
 from systemone_reference import Reply
 from systemone_reference.values import Tokens
 
-from ...comparison.conventions import shares_of
-from ...comparison.replies import counted_in, tokens_in
-from ..failed_request import SPOTS, Exchange, Patient
+from ...comparison.compare import Comparison
+from ...comparison.replies import shares_of, tokens_in
+from ..failed_request import SPOTS, FailedRequest
 from .aiming import COARSE, Aim, aims_for, readers_for
 
-SECONDS = 4  # to spend on asking. Of a prompt that would take longer, only a part is read
+MOST_REQUESTS = 800  # for one reading. Of a prompt that would take more, only a part is read
 DOUBTFUL = 0.35  # of the way from the nearest level to the next
 AROUND = 24  # tokens to read on each side of a difference in a long prompt
 SHORT = 64  # tokens, which take no longer to read than to find such a part and read it
@@ -32,25 +31,25 @@ class Flat(Illegible):
 
 @dataclass(frozen=True)
 class Reading:
-    """The server's prompt beside the reference's, without the blanks at their starts."""
+    """This is the server's prompt beside the reference's, without the blanks at their starts."""
 
     aim: Aim
     right: Tokens
     got: Tokens
     is_whole: bool
-    constants: tuple[Exchange, ...]  # the replies to selectors that only show a digit
+    constants: tuple[Comparison, ...]  # the replies to selectors that only show a digit
 
 
-def read_back(patient: Patient) -> list[Reading]:
-    """One for each prompt of the failing question, up to the first that differs. Nothing if they cannot be read."""
-    if not (patient.takes_models and patient.has_numbers and patient.free_numbers):
+def read_back(wrong: FailedRequest) -> list[Reading]:
+    """This reads each prompt of the failing question, up to the first that differs, or none if one is illegible."""
+    if not (wrong.takes_models and wrong.free_numbers):
         return []
-    for aims in islice(aims_for(patient), SPOTS):
-        if not patient.keeps_the_fault(aims[0].spot):
+    for aims in islice(aims_for(wrong), SPOTS):
+        if not wrong.keeps_the_fault(aims[0].spot):
             continue
         readings = []
         for aim in aims:
-            if not (reading := _read(patient, aim)):
+            if not (reading := _read(wrong, aim)):
                 return []
             readings.append(reading)
             if reading.got != reading.right:
@@ -59,12 +58,12 @@ def read_back(patient: Patient) -> list[Reading]:
     return []
 
 
-def _read(patient: Patient, aim: Aim) -> Reading | None:
-    longer_by = (counted_in(patient.got) or 0) - tokens_in(patient.expected)
+def _read(wrong: FailedRequest, aim: Aim) -> Reading | None:
+    longer_by = (tokens_in(wrong.seen.got) or 0) - (tokens_in(wrong.seen.right) or 0)
     for fine in readers_for(aim, min(longer_by, 4096)):
         for reader in (fine, replace(fine, most_levels=COARSE)):
             try:
-                return _Session(patient, aim, reader).read()
+                return _Asker(wrong, aim, reader).read()
             except Flat:
                 break
             except Illegible:
@@ -72,25 +71,22 @@ def _read(patient: Patient, aim: Aim) -> Reading | None:
     return None
 
 
-class _Session:
-    """With one read-back model. It first learns what each digit looks like, so nothing that follows the prompt need
+class _Asker:
+    """This reads with one model. It first learns what each digit looks like, so nothing that follows the prompt need
     be right: not the labels, nor the temperature, nor the formula of the answer.
     """
 
-    def __init__(self, patient: Patient, aim: Aim, reader: Reader) -> None:
-        self._patient, self._aim, self._reader = patient, aim, reader
-        self._setup = replace(patient.setup, reader=reader)
+    def __init__(self, wrong: FailedRequest, aim: Aim, reader: Reader) -> None:
+        self._wrong, self._aim, self._reader = wrong, aim, reader
+        self._setup = replace(wrong.setup, reader=reader)
         self._token_at = cache(self._ask_token)
-        top = self._reply(reader.showing(reader.levels - 1))  # which starts the server
-        started, bottom = time.monotonic(), self._reply(reader.showing(0))
-        if math.dist(self._looks(top), self._looks(bottom)) < 0.02:
+        self._affordable = max(SHORT, MOST_REQUESTS // reader.digits)
+        ends = (aim.spot.holding(reader.showing(level)) for level in (0, reader.levels - 1))
+        self._constants = tuple(wrong.ask(request, self._setup).seen for request in ends)
+        bottom, top = (self._looks_of(each.got) for each in self._constants)
+        if math.dist(top, bottom) < 0.02:
             raise Flat
-        replies = [bottom, *(self._reply(reader.showing(level)) for level in range(1, reader.levels - 1)), top]
-        seconds_a_token = (time.monotonic() - started) / (reader.levels - 1) * reader.digits
-        self._affordable = max(SHORT, SECONDS / seconds_a_token)
-        self._levels = list(map(self._looks, replies))
-        model, ends = patient.oracle.model(self._setup), (0, reader.levels - 1)
-        self._constants = tuple(Exchange(model, aim.spot.holding(reader.showing(n)), replies[n]) for n in ends)
+        self._levels = [bottom, *(self._looks(reader.showing(level)) for level in range(1, reader.levels - 1)), top]
 
     def read(self) -> Reading:
         """The prompt is read outwards from the origin: backwards, and from a selector also forwards."""
@@ -137,7 +133,7 @@ class _Session:
         return token
 
     def _digit(self, selector: str) -> int:
-        looks = self._looks(self._reply(selector))
+        looks = self._looks(selector)
         (nearest, level), (next_nearest, _), *_ = sorted(
             (math.dist(looks, own), n) for n, own in enumerate(self._levels)
         )
@@ -145,17 +141,15 @@ class _Session:
             raise Illegible
         return level
 
-    def _reply(self, selector: str) -> Reply:
-        got = self._patient.servers.send(self._setup, self._aim.spot.holding(selector))
-        if not (isinstance(got, Reply) and got.status == 200):
-            raise Illegible
-        return got
+    def _looks(self, selector: str) -> list[float]:
+        return self._looks_of(self._wrong.context.servers.try_send(self._setup, self._aim.spot.holding(selector)))
 
-    def _looks(self, reply: Reply) -> list[float]:
+    def _looks_of(self, reply: Reply) -> list[float]:
         """Square roots weigh small and large probabilities alike."""
         try:
-            return [math.sqrt(max(0, share)) for share in shares_of(reply.body["answers"][self._aim.question])]
-        except (LookupError, TypeError, AttributeError):
+            shares = shares_of(reply.body["answers"][self._aim.question])
+            return [math.sqrt(max(0, share)) for _, share in sorted(shares.items())]
+        except (LookupError, TypeError, ValueError):
             raise Illegible from None
 
 

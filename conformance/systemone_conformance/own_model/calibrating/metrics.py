@@ -8,7 +8,7 @@ import numpy as np
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
-from ...comparison.gaps import FLOOR
+from ...comparison.compare import SMALLEST
 from .fitting import Calibration
 from .samples import Floats, Group, Ints
 
@@ -46,7 +46,7 @@ def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) 
         formula = family.score_confidence if group.kind.type == "score" else family.choice_confidence
         # Both are means over the hard labels that a soft one stands for.
         brier = (p * p - 2 * p * group.shares).sum(axis=1) + 1
-        loss = -(group.shares * np.log(np.maximum(p, FLOOR))).sum(axis=1)
+        loss = -(group.shares * np.log(np.maximum(p, SMALLEST))).sum(axis=1)
         chosen = p.argmax(axis=1)
         correct, share = (chosen == group.right).astype(float), group.shares[np.arange(len(group)), chosen]
         confidence = np.array([formula(each) for each in p.tolist()])
@@ -59,7 +59,7 @@ def _accuracies_by_chance(top: Floats, share: Floats, chance: np.random.RandomSt
     expected = min(float(top.mean()), 1.0)
     drawn = chance.binomial(len(top), expected, RESAMPLES) / len(top)
     # A soft label is a mean of several hard ones, so it scatters less than a drawn one.
-    softness = (share * (1 - share)).mean() / max(expected * (1 - expected), FLOOR)
+    softness = (share * (1 - share)).mean() / max(expected * (1 - expected), SMALLEST)
     found: Floats = expected + (drawn - expected) * np.sqrt(max(0.0, 1 - softness))
     return found
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from systemone_reference.values import Json
 
-from ...core.tables import table
+from ...core.terminal import table
 
 FIGURES = {"accuracy": "accuracy", "log_loss": "log loss", "brier": "Brier score", "ece": "calibration error"}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import gguf
 
-from ...core.errors import CannotRun
 from ...core.storage import replacing
+from ...core.terminal import CannotRun
 from .fitting import Calibration
 
 HEADER = struct.Struct("<4sIQQ")  # magic, version, tensors, keys

@@ -1,1 +1,1 @@
-"""The parts of `compare` and `snapshot`: their sides, pairs of answers, noise, the stored form, and the report."""
+"""Holding two sides' answers against each other, for `compare` and for updating a snapshot."""

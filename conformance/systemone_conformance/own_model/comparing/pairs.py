@@ -1,12 +1,16 @@
 """Two sides' answers, paired by question, and held against the noise floor."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from ...comparison.conventions import Conventions, decimals_in, unrounded
-from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, Sample, biases, sample_of, scatter
-from .records import Record, distribution
+from systemone_reference import Reply
+
+from ...comparison.compare import Comparison, Sample
+from ...comparison.conventions import Conventions, decimals_in
+from ...comparison.noise import ALL, FLOORS, Bias, biases, scatter
+from ...comparison.replies import shares_of, tokens_in
+from ...comparison.tolerance import Tolerance
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
@@ -14,18 +18,26 @@ ROUNDING_SEEN_IN = 50  # replies
 
 
 @dataclass(frozen=True)
-class Exchange:
-    """One request that both sides answer alike."""
+class Answered:
+    """Both sides answer this request with the same questions and options."""
 
     line: int
     place: int  # in the spool
-    a: Record
-    b: Record
+    a: Reply
+    b: Reply
+
+    @property
+    def is_recounted(self) -> bool:
+        return tokens_in(self.a) != tokens_in(self.b)
+
+    def temperatures(self, name: str) -> list[float]:
+        answers = (reply.body["answers"][name] for reply in (self.a, self.b))
+        return [answer["temperature"] for answer in answers if "temperature" in answer]
 
 
 @dataclass(frozen=True)
 class Pair:
-    """One question's two answers."""
+    """A pair is one question's two answers."""
 
     line: int
     question: str
@@ -37,7 +49,7 @@ class Pair:
     probabilities: tuple[float, float]  # of A's decision
     crossed: list[tuple[str, float, float]]  # the options that cross the threshold
     gap: float  # the largest change in one score
-    within_noise: bool = False
+    within_noise: bool
 
     @property
     def flips(self) -> bool:
@@ -47,11 +59,9 @@ class Pair:
 @dataclass(frozen=True)
 class Assessment:
     pairs: list[Pair]
-    places: list[int]  # of each pair's request
-    outliers: list[int]  # the pairs that are beyond the tolerance by themselves, by index
+    outliers: list[Pair]  # those that are beyond the tolerance by themselves
     biases: list[Bias]
     scatter: float  # the standard deviation of a score between the sides
-    recounted: list[Exchange]  # those whose counts of tokens differ
 
     @property
     def is_noise(self) -> bool:
@@ -59,92 +69,72 @@ class Assessment:
 
 
 def assess(
-    exchanges: Sequence[Exchange],
+    answered: Sequence[Answered],
     threshold: float | None,
     floor: float,
     measure: Callable[[list[int]], float] | None = None,
 ) -> Assessment:
     """`measure` gives the floor on just the requests at some places. It is asked before anything counts as real."""
-    rounding = [_rounding([getattr(each, side) for each in exchanges[:ROUNDING_SEEN_IN]]) for side in "ab"]
-    found = [(each, *paired) for each in exchanges for paired in _paired(each, threshold, rounding)]
+    a, b = (
+        Conventions(decimals=decimals_in(getattr(each, side) for each in answered[:ROUNDING_SEEN_IN])) for side in "ab"
+    )
+    found = []
+    for each in answered:
+        # The lower temperature makes more of the same noise.
+        temperatures = {name: min(each.temperatures(name), default=1) for name in each.a.body["answers"]}
+        seen = Comparison(each.a, each.b, Tolerance(temperatures=temperatures, conventions=b), a.rounding)
+        found += [(each, name, sample) for name, sample in seen.samples.items()]
     # Other prompts give other scores, which says nothing of the weights. But some servers count in their own way.
-    recounted = [each for each in exchanges if each.a.tokens != each.b.tokens]
-    counts_alike = len(recounted) < len(exchanges)
-
-    def has_same_prompt(each: Exchange) -> bool:
-        return each.a.tokens == each.b.tokens or not counts_alike
+    counts_otherwise = all(each.is_recounted for each in answered)
+    alike = [(each, sample) for each, _, sample in found if counts_otherwise or not each.is_recounted]
 
     def again(kind: str) -> float:
         places = (each.place for each, _, sample in found if kind in (sample.kind, ALL))
         return measure(list(dict.fromkeys(places))) if measure else 0
 
-    samples = [sample for each, _, sample in found if has_same_prompt(each)]
-    leaning = biases(samples, floor, again) if floor else []
-    tolerances: dict[int, float] = {}
-    misses = 0
-    for each, pair, _ in sorted(found, key=lambda item: item[1].gap) if measure and not leaning else ():
-        if pair.gap > FLOORS * floor and each.place not in tolerances and has_same_prompt(each):
-            assert measure
+    samples = [sample for _, sample in alike]
+    leaning, tolerances, misses = biases(samples, floor, again) if floor else [], dict[int, float](), 0
+    for each, sample in sorted(alike, key=lambda item: item[1].gap):
+        if measure and not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
             tolerances[each.place] = FLOORS * max(floor, measure([each.place]))
-            if (misses := misses + (pair.gap > tolerances[each.place])) == UNEXPLAINED:
+            if (misses := misses + (sample.gap > tolerances[each.place])) == UNEXPLAINED:
                 break
-
     pairs, outliers = [], []
-    for index, (each, pair, sample) in enumerate(found):
-        is_near = pair.gap <= tolerances.get(each.place, FLOORS * floor)
-        outliers += [] if is_near else [index]
+    for each, name, sample in found:
+        is_near = sample.gap <= tolerances.get(each.place, FLOORS * floor)
         # Between sides that do differ, noise gets the blame only for a move that it would usually make.
         is_usual = not leaning or _widest_move(sample) <= USUAL_MOVE * floor
-        pairs.append(replace(pair, within_noise=bool(floor) and is_near and is_usual and has_same_prompt(each)))
-    return Assessment(pairs, [each.place for each, _, _ in found], outliers, leaning, scatter(samples), recounted)
-
-
-def knowing_temperatures(found: Assessment, exchanges: Sequence[Exchange]) -> Assessment:
-    """For sides whose temperatures were read from their own files. Equal ones cannot be the cause of a factor."""
-    both = [(each.a.temperatures.get(name, 0), t) for each in exchanges for name, t in each.b.temperatures.items()]
-    if not both or not all(math.isclose(a, b, rel_tol=1e-4) for a, b in both):
-        return found
-    return replace(found, biases=[replace(b, shape=SCALED) if b.shape in (FACTOR, BOTH) else b for b in found.biases])
+        is_noise = bool(floor) and is_near and is_usual and (counts_otherwise or not each.is_recounted)
+        pairs.append(_pair(each, name, threshold, sample.gap, is_noise))
+        outliers += [] if is_near else pairs[-1:]
+    return Assessment(pairs, outliers, leaning, scatter(samples))
 
 
 def _widest_move(sample: Sample) -> float:
-    """Of the lead between the two options that decide: the best on either side, or else A's first two."""
+    """It is that of the lead between the two options that decide: the best on either side, or A's first two."""
     ranked, rival = sorted(range(len(sample.right)), key=lambda i: -sample.right[i]), sample.got.index(max(sample.got))
     first, second = ranked[0], rival if rival != ranked[0] else ranked[:2][-1]
-    return abs(sample.got[first] - sample.got[second] - sample.right[first] + sample.right[second])
+    return abs(sample.errors()[first] - sample.errors()[second])
 
 
-def _rounding(records: Sequence[Record]) -> float:
-    return Conventions(decimals=decimals_in(record.reply for record in records)).rounding
-
-
-def _paired(each: Exchange, threshold: float | None, rounding: Sequence[float]) -> Iterator[tuple[Pair, Sample]]:
-    near_a = unrounded(each.a.reply, each.b.reply, rounding[0])
-    near_b = unrounded(each.b.reply, near_a, rounding[1])
-    for name, answer in each.a.answers.items():
-        # The lower temperature makes more of the same noise.
-        temperature = min(
-            (side.temperatures[name] for side in (each.a, each.b) if name in side.temperatures), default=1
-        )
-        sample = sample_of(near_a.body["answers"][name], near_b.body["answers"][name], temperature)
-        p, q = distribution(answer), distribution(each.b.answers[name])
-        ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
-        lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
-        watched = ["true"] if answer["type"] == "noul" else p
-        crossed = [
+def _pair(each: Answered, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
+    answers = each.a.body["answers"]
+    p, q = shares_of(answers[name]), shares_of(each.b.body["answers"][name])
+    ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
+    lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
+    watched = ["true"] if answers[name]["type"] == "noul" else p
+    return Pair(
+        line=each.line,
+        question=name,
+        type=answers[name]["type"],
+        tokens=(tokens_in(each.a) or 0) // len(answers),
+        drift=max(abs(p[key] - q[key]) for key in p),
+        decisions=(ranked[0][0], ranked[1][0]),
+        margins=(lead[0], lead[1]),
+        probabilities=(p[ranked[0][0]], q[ranked[0][0]]),
+        crossed=[
             (k, p[k], q[k]) for k in watched if threshold is not None and (p[k] >= threshold) != (q[k] >= threshold)
-        ]
-        best = ranked[0][0]
-        pair = Pair(
-            line=each.line,
-            question=name,
-            type=answer["type"],
-            tokens=each.a.tokens // len(each.a.answers),
-            drift=max(abs(p[key] - q[key]) for key in p),
-            decisions=(best, ranked[1][0]),
-            margins=(lead[0], lead[1]),
-            probabilities=(p[best], q[best]),
-            crossed=crossed,
-            gap=sample.gap,
-        )
-        yield pair, sample
+        ],
+        gap=gap,
+        within_noise=within_noise,
+    )

@@ -8,8 +8,7 @@ from statistics import fmean
 from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS
-from ...core.tables import table
-from ...core.terminal import say
+from ...core.terminal import say, table
 from .pairs import Pair
 
 LENGTHS = (64, 128, 256, 512, 1024, 4096)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from systemone_fixtures.records import encode
 from systemone_reference import Model, Refusal, decide
 from systemone_reference.values import Json, Option
 
@@ -25,14 +24,14 @@ class OrderFlips:
 
 
 def order_flips(model: Model, requests: Iterable[str]) -> OrderFlips:
-    """On the first requests that have a choice."""
+    """This tries the first requests that have a choice."""
 
     def backwards(kind: str, criteria: Json, options: list[Option]) -> list[Option]:
         return model.family.order(kind, criteria, options[::-1] if kind == "choice" else options)
 
     turned = replace(model, family=replace(model.family, order=backwards))
     changes: dict[int, list[bool]] = {}
-    for number, request in enumerate(map(encode, requests), start=1):
+    for number, request in enumerate(requests, start=1):
         if prompts_of(model, request) != prompts_of(turned, request):  # some families sort the options anyway
             with suppress(Refusal):
                 first, second = (decide(each, request).response["answers"] for each in (model, turned))

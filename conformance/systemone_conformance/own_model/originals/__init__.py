@@ -1,6 +1,6 @@
 """The model that a GGUF was converted from, as a side of `compare`.
 
-engine.py runs it, and parting.py holds it against the GGUF.
+engine.py runs it, and conversion.py holds it against the GGUF.
 """
 
 import importlib.util
@@ -10,13 +10,13 @@ from systemone_fixtures.traits import traits
 from systemone_reference import BadModel, Model
 from systemone_reference.loading import model_from
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 
 EXTRA = "pip install 'systemone-conformance[transformers]'"
 
 
 def open_original(folder: Path, like: Model) -> tuple[Model, str]:
-    """The folder's tokenizer and weights, with the family, template and calibration of `like`. And what runs it."""
+    """This gives the folder's model, with the family, template and calibration of `like`, and what runs it."""
     family = like.family.name
     if traits(family).labels == "none" and family != "laya":
         raise CannotRun(f"{family}'s head is not in Transformers: a folder is a side for laya and the label families")

@@ -4,19 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from statistics import fmean
 from typing import TYPE_CHECKING, Literal, cast
 
-from systemone_fixtures.records import encode
 from systemone_reference import BadModel, Model, Prompt, Refusal
 from systemone_reference.values import Scores
 
-from ...comparison.noise import spread
+from ...comparison.compare import spread_between
 from ...core.spool import Spool
 from ...oracle.answers import prompts_of
 from ...oracle.weights import FLOAT_TYPES, weight_types
-from ..comparing.pairs import Assessment
-from ..comparing.sides import Side
+from ..sides import Side
 from . import tokens
 from .settings import differing
 
@@ -36,7 +33,7 @@ TEXTS = (
 
 
 @dataclass(frozen=True)
-class Parting:
+class ConversionFault:
     stage: Literal["tokens", "scores"]
     cause: str
     lines: tuple[str, ...]  # all that is said of it
@@ -44,8 +41,8 @@ class Parting:
     is_expected: bool = False  # quantization accounts for it
 
 
-def partings(sides: Sequence[Side], spool: Spool, found: Assessment, floor: float) -> list[Parting]:
-    """Nothing, unless one side is an original and the other's GGUF is at hand."""
+def conversion_faults(sides: Sequence[Side], spool: Spool, is_noise: bool, floor: float) -> list[ConversionFault]:
+    """There are none, unless one side is an original and the other's GGUF is at hand."""
     original = next((side.model for side in sides if side.kind == "original"), None)
     other = next((side for side in sides if side.path), None)
     if not (original and other and other.model and other.path):
@@ -53,17 +50,17 @@ def partings(sides: Sequence[Side], spool: Spool, found: Assessment, floor: floa
     in_tokens = list(_in_tokens(original, other.model, spool))
     has_faults = any(each.is_a_fault for each in in_tokens)
     in_scores = list(_in_settings(original, other.model, spool, floor))
-    if not (in_scores or has_faults or found.is_noise):
+    if not (in_scores or has_faults or is_noise):
         types = [name for name in weight_types(other.path) if name not in FLOAT_TYPES]
         cause = "the token ids are the same, and the scores differ"
         why = "no setting that is compared explains that, so look at the tensors"
         if types:
             why = f"weights in {', '.join(types)} do that, so compare an F16 file to find small mistakes"
-        in_scores = [Parting("scores", cause, (f"scores: {cause}: {why}",), is_expected=bool(types))]
+        in_scores = [ConversionFault("scores", cause, (f"scores: {cause}: {why}",), is_expected=bool(types))]
     return in_tokens + in_scores
 
 
-def _in_tokens(original: Model, converted: Model, spool: Spool) -> Iterator[Parting]:
+def _in_tokens(original: Model, converted: Model, spool: Spool) -> Iterator[ConversionFault]:
     added = cast("OriginalEngine", original.engine).added
     found: dict[str, tuple[tokens.Split, list[int]]] = {}
     for line, request in spool:
@@ -72,32 +69,30 @@ def _in_tokens(original: Model, converted: Model, spool: Spool) -> Iterator[Part
     for cause, (split, lines) in found.items():
         where = f"in {len(lines)} of the requests; first on line {lines[0]}"
         evidence = (f"  {line}" for line in (where, *split.evidence))
-        yield Parting("tokens", cause, (f"tokens: {cause}", *evidence), is_a_fault=True)
+        yield ConversionFault("tokens", cause, (f"tokens: {cause}", *evidence), is_a_fault=True)
 
     splits = (tokens.on_text(original.engine, converted.engine, added, text) for text in (*TEXTS, *added.values()))
     unmet = {split.cause: split for split in splits if split and split.cause not in found}
     for cause, split in islice(unmet.items(), 3):
         evidence = (f"  {line}" for line in split.evidence)
-        yield Parting("tokens", cause, (f"warning, on text that none of the requests has: {cause}", *evidence))
+        yield ConversionFault("tokens", cause, (f"warning, on text that none of the requests has: {cause}", *evidence))
 
 
-def _in_settings(original: Model, converted: Model, spool: Spool, floor: float) -> Iterator[Parting]:
+def _in_settings(original: Model, converted: Model, spool: Spool, floor: float) -> Iterator[ConversionFault]:
     """A setting is named only if the original, given the GGUF's value, comes nearer to the GGUF's scores.
 
     Both score the GGUF's own tokens, so a fault in those hides nothing here.
     """
     engine = cast("OriginalEngine", original.engine)
     suspects = list(differing(engine.config.get_text_config(), converted.engine.metadata))
-    prompts = (prompt for _, request in spool for prompt in prompts_of(converted, encode(request)))
+    prompts = (prompt for _, request in spool for prompt in prompts_of(converted, request))
     scored: dict[Prompt, Scores] = {}
     for prompt in islice(prompts, TRIED_ON if suspects else 0):
         with suppress(Refusal):
             (scored[prompt],) = converted.engine.score([prompt])
 
     def distance() -> float:
-        pairs = zip(engine.score(list(scored)), scored.values(), strict=True)
-        moves = [[a - b for a, b in zip(*pair, strict=True)] for pair in pairs]
-        return spread([[move - fmean(row) for move in row] for row in moves])
+        return spread_between(engine.score(list(scored)), list(scored.values()))
 
     with suppress(Refusal):
         before = distance() if scored else 0
@@ -108,4 +103,4 @@ def _in_settings(original: Model, converted: Model, spool: Spool, floor: float) 
                 if after < EXPLAINS * before:
                     is_a_fault = before > floor
                     heading = "scores" if is_a_fault else "warning, within the noise on these requests"
-                    yield Parting("scores", cause, (f"{heading}: {cause}", proof), is_a_fault)
+                    yield ConversionFault("scores", cause, (f"{heading}: {cause}", proof), is_a_fault)

@@ -29,7 +29,7 @@ class OriginalEngine:
         self._folder = folder
         self.metadata: Mapping[str, str] = like.engine.metadata
         self.label_texts: Sequence[str] = like.engine.label_texts
-        with _loading():
+        with _loading(self._folder):
             inner = folder / "tokenizer"
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
                 inner if inner.is_dir() else folder, **LOCAL
@@ -64,14 +64,14 @@ class OriginalEngine:
             if len(prompt.tokens) > getattr(config, "max_position_embeddings", len(prompt.tokens)):
                 message = f"the prompt ({len(prompt.tokens)} tokens) does not fit the model's context"
                 raise Refusal(message, kind="exceed_context_size_error")
-        with _loading():
+        with _loading(self._folder):
             self._network = self._network or network_in(self._folder, self.config)
         with torch.inference_mode():
             return [self._network(prompt) for prompt in prompts]
 
     @contextmanager
     def with_setting(self, setting: Setting) -> Iterator[None]:
-        """As the GGUF has it. The weights are loaded again each way, since two copies may not fit in memory."""
+        """The weights are loaded again each way, since two copies may not fit in memory."""
         own, self.config, self._network = self.config, copy.deepcopy(self.config), None
         setting.apply_to(self.config.get_text_config())
         try:
@@ -84,12 +84,12 @@ class OriginalEngine:
 
 
 @contextmanager
-def _loading() -> Iterator[None]:
+def _loading(folder: Path) -> Iterator[None]:
     try:
         yield
     except BadModel:
         raise
     except Exception as error:  # Transformers raises many kinds, for a folder that it cannot read
-        if "trust_remote_code" in str(error):
+        if any(b'"auto_map"' in path.read_bytes() for path in folder.rglob("*config.json")):
             raise BadModel("it needs code of its own, which is never run") from None
         raise BadModel(f"Transformers cannot load it ({shorten(' '.join(str(error).split()), 200)})") from None

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os.path import commonprefix
 
-from systemone_fixtures.records import encode
-from systemone_reference import Model, Refusal
+from systemone_reference import Model
 from systemone_reference.model import Engine
-from systemone_reference.request import parse_request
 from systemone_reference.values import Logits, Tokens
 
-from ...oracle.answers import prompts_of
+from ...oracle.answers import prompts_of, refusal_of
 
 AROUND = 4  # tokens that are shown on either side
 ROLES = {"mask": "mask_token_id", "separator": "seperator_token_id"}  # sic
@@ -24,8 +22,8 @@ class Split:
 
 def on_request(original: Model, converted: Model, added: Mapping[int, str], request: str) -> Split | None:
     """`added` has the original's special tokens, by id."""
-    ours, theirs = (prompts_of(model, encode(request)) for model in (original, converted))
-    if ours and not theirs and _parses(converted, request):  # its layout does not find the tokens that it looks for
+    ours, theirs = (prompts_of(model, request) for model in (original, converted))
+    if ours and not theirs and not refusal_of(converted, request):  # its layout lacks a token that it looks for
         return _of_roles(original.engine, converted.engine) or on_text(
             original.engine, converted.engine, added, ours[0].text
         )
@@ -44,13 +42,6 @@ def on_request(original: Model, converted: Model, added: Mapping[int, str], requ
 def on_text(original: Engine, converted: Engine, added: Mapping[int, str], text: str) -> Split | None:
     ours, theirs = original.tokenize(text), converted.tokenize(text)
     return None if ours == theirs else _between(original, converted, added, ours, theirs)
-
-
-def _parses(model: Model, request: str) -> bool:
-    try:
-        return bool(parse_request(model, encode(request)))
-    except Refusal:
-        return False
 
 
 def _of_roles(original: Engine, converted: Engine) -> Split | None:

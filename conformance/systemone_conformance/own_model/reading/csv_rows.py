@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import TextIO
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 from ...core.text import MAX_ROW, TOO_LONG, lines_in, place
 from .row import Gap, Row, plain
 

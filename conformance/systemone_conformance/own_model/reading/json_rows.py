@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TextIO
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 from ...core.text import MAX_ROW, TOO_LONG, lines_in, name_of, place, require_decoded
 from .row import Row
 from .values import DECODER

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 from systemone_reference.values import Json
 
-from ...core.errors import CannotRun
 from ...core.options import Fields
 from ...core.spool import Spool
+from ...core.terminal import CannotRun
 from ...core.text import name_of
 from .answers import Label, Readings, Way, options_of, readings_of
 from .labels import IN_QUESTION, LABELS, Asked, LabelFields, find_labels

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from systemone_reference.values import Json
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 from ...core.text import name_of
 from .row import Row
 

@@ -4,7 +4,7 @@ from itertools import islice
 
 from systemone_reference.values import QUESTION_TYPES, Json
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 from ...core.text import as_text, name_of, open_bytes
 from .json_rows import json_rows
 from .row import pick

@@ -7,9 +7,8 @@ from itertools import chain, islice
 
 from systemone_reference.values import Json
 
-from ...core.errors import CannotRun
 from ...core.options import Fields
-from ...core.terminal import note
+from ...core.terminal import CannotRun, note
 from ...core.text import MAX_ROW, TOO_LONG, name_of
 from .layout import STATES, Layout, find_layout
 from .questions import read_questions

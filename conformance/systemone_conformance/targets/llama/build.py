@@ -13,10 +13,9 @@ from pathlib import Path
 
 from systemone_reference.runtime.engine import find_libraries
 
-from ...core.errors import CannotRun
 from ...core.processes import Child, cores
 from ...core.storage import cache_folder, exclusive, renaming_to
-from ...core.terminal import note, progress, shorten
+from ...core.terminal import CannotRun, note, progress, shorten
 from .cuda import cuda_defines
 from .pin import COMMIT
 from .source import fits_binding, pinned_source
@@ -66,6 +65,17 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
     if not flags and (usual or (find_libraries() is None and (source is None or fits_binding(source)))):
         _offer_libraries(folder / "bin")
     return folder / "bin"
+
+
+def find_server(server: Path | None, backend: str, source: Path | None) -> Path:
+    """This is the given binary, or one that is built on first use."""
+    if server is None:
+        return build(backend=backend, source=source) / SERVER
+    found = next((p for p in (server, server / SERVER, server / "bin" / SERVER) if p.is_file()), None)
+    found = found or Path(shutil.which(str(server)) or server)
+    if not found.is_file():
+        raise CannotRun(f"there is no server at {server}: --server takes the path of llama-server")
+    return found.absolute()
 
 
 def use_libraries() -> None:

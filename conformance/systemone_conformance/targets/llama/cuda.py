@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ...core.errors import CannotRun
+from ...core.terminal import CannotRun
 
 USUAL_NVCC = "/usr/local/cuda/bin/nvcc"  # where the toolkit puts it; CMake does not look there
 ANY_RECENT_GPU = "80-virtual"  # compiled further by the driver, for Ampere and whatever came after

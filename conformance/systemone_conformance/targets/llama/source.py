@@ -8,9 +8,8 @@ import sys
 import tarfile
 from pathlib import Path, PurePosixPath
 
-from ...core.errors import CannotRun
 from ...core.storage import cache_folder, exclusive
-from ...core.terminal import note
+from ...core.terminal import CannotRun, note
 from .pin import COMMIT, HEADERS_SHA256, PACKAGE, PACKAGE_SHA256
 
 LEFT_OUT = {".git", "docs", "benches"}

@@ -5,65 +5,50 @@ them, and the user's own flags win.
 """
 
 import re
-import shlex
-import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Self
 
 from systemone_reference.values import MEDIA_MARKER
 
 from ...core.checks import FOR_REAL_MODELS, USUAL
-from ...core.errors import CannotRun
-from ...core.options import Options
+from ...core.processes import USER_ENVIRONMENT
 from ..capabilities import Capabilities
 from ..client import api_key
 from ..command import USUAL_SLOTS, CommandTarget, filled
-from ..protocol import Description, Launch, NotStarted, Server
-from ..url import UrlTarget
-from . import log
-from .build import build
+from ..target import Description, Launch, NotStarted, Server, Target
+from .output import with_its_reason
 from .placeholders import SETTINGS, spelt_out
-from .server import IMPLEMENTATION, MaybeLlamaServer
+from .server import IMPLEMENTATION, LlamaProcess, LlamaServer
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 FINE_CACHE = ("-ctk", "f16", "-ctv", "f16")
 UNROUNDED = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # every other setting leaves the last word to the user
-CACHE_FLAG = re.compile(r"(?:-ct[kv]|--cache-type-[kv])[ =]+(\w+)")
 ROUTER_FLAG = re.compile(r"--models[-_](?:dir|preset)\b")
 
 
 @dataclass(frozen=True)
-class LlamaTarget:
-    inner: CommandTarget
-    is_binary: bool  # a wrapper may not pass on further flags
+class LlamaTarget(CommandTarget):
+    is_binary: bool = False  # a wrapper may not pass on further flags
     slots: int | None = None  # if the user's flags or files fix them
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return self.inner.capabilities
+    kind_of_server = LlamaProcess
 
     def start(self, launch: Launch) -> Server | NotStarted:
-        words, own = self._words(launch), self._variables(launch)
-        unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
-        environment = {name: value for name, value in self.inner.environment.items() if name not in unwanted} | own
-        if launch.setup:  # huge pages save hundreds of short-lived servers most of their page faults
-            environment.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
-        started = replace(self.inner, words=words, environment=environment).start(launch)
-        if isinstance(started, NotStarted):
-            return log.with_its_reason(started)
-        if launch.fine_cache:
-            return MaybeLlamaServer(started, launch, ["f16"] if self.is_binary else [])
-        return MaybeLlamaServer(started, launch, CACHE_FLAG.findall(" ".join(words)))
+        started = super().start(launch)
+        if isinstance(started, LlamaProcess) and launch.fine_cache and not self.is_binary:
+            started.command = ()  # only its log can show that a wrapper passed the flags on
+        return with_its_reason(started) if isinstance(started, NotStarted) else started
 
     def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
-        is_llama = self.is_binary or self.capabilities.implementation == IMPLEMENTATION
-        return filled(self._words(launch), launch, port), self._variables(launch) if is_llama else {}
+        return filled(self._words(launch), launch, port), self._variables(launch)
 
-    def knowing(self, description: Description) -> "LlamaTarget":
+    def environment(self, launch: Launch) -> Mapping[str, str]:
+        unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
+        # Huge pages save hundreds of short-lived servers most of their page faults.
+        tuning = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if launch.setup else {}
+        return tuning | {name: value for name, value in USER_ENVIRONMENT.items() if name not in unwanted}
+
+    def knowing(self, description: Description) -> Self:
         if description.implementation != IMPLEMENTATION:
             return self
         # A wrapper may pass on neither the projector nor every route, so there they are only tried.
@@ -72,11 +57,16 @@ class LlamaTarget:
             seen = replace(seen, constrained=True, every_family=True)
         said = description.settings
         untouched = said.slots == USUAL_SLOTS and said.context == USUAL.context
-        inner = replace(self.inner, capabilities=self.capabilities.or_else(seen))
-        return replace(self, inner=inner, slots=None if untouched else said.slots)
+        return replace(self, capabilities=self.capabilities.or_else(seen), slots=None if untouched else said.slots)
+
+    @property
+    def has_idle_router(self) -> bool:
+        """The user set up a router, which llama-server does not become once it is given a model."""
+        by_variable = {"LLAMA_ARG_MODELS_DIR", "LLAMA_ARG_MODELS_PRESET"} & USER_ENVIRONMENT.keys()
+        return bool((by_variable or ROUTER_FLAG.search(self.name)) and (self.is_binary or not self.client.model_name))
 
     def _words(self, launch: Launch) -> tuple[str, ...]:
-        words = self.inner.words
+        words = self.words
         takes_flags = self.is_binary or any(SETTINGS in word for word in words)
         words += ON_CPU if launch.on_cpu and takes_flags else ()
         words += FINE_CACHE if launch.fine_cache else ()
@@ -107,7 +97,7 @@ class LlamaTarget:
         keys, values = settings.cache_types or (None, None)
         flash_attention = {True: "on", False: "off", None: None}[settings.flash_attention]
         for name, value in {"FLASH_ATTN": flash_attention, "CACHE_TYPE_K": keys, "CACHE_TYPE_V": values}.items():
-            arguments[name] = self.inner.environment.get(f"LLAMA_ARG_{name}", value)
+            arguments[name] = USER_ENVIRONMENT.get(f"LLAMA_ARG_{name}", value)
         return {
             **{f"LLAMA_ARG_{name}": str(value) for name, value in arguments.items() if value is not None},
             "LLAMA_MEDIA_MARKER": MEDIA_MARKER,
@@ -118,40 +108,12 @@ class LlamaTarget:
 
 
 @dataclass(frozen=True)
-class RunningLlamaTarget(UrlTarget):
-    """A running server, which is asked whether it is llama-server."""
+class RunningLlamaTarget(Target):
+    """This running server is asked whether it is llama-server."""
 
     def start(self, launch: Launch) -> Server:
-        return MaybeLlamaServer(super().start(launch), None, [])
+        return LlamaServer(self.client)
 
-    def knowing(self, description: Description) -> "RunningLlamaTarget":
+    def knowing(self, description: Description) -> Self:
         seen = Capabilities(media=(description.sees and description.hears) or None)
         return replace(self, capabilities=self.capabilities.or_else(seen))
-
-
-def binary_target(options: Options, declared: Capabilities) -> LlamaTarget:
-    binary = find_server(options.server, options.backend, options.source)
-    command = (str(binary), *options.flags)
-    words = (*command, "-m", "{model}", "--host", "127.0.0.1", "--port", "{port}")
-    offers = declared.or_else(Capabilities(media=True, restarts=True))
-    inner = CommandTarget(shlex.join(command), words, options.seconds_for_a_reply, offers)
-    return LlamaTarget(inner, is_binary=True)
-
-
-def find_server(server: Path | None, backend: str, source: Path | None) -> Path:
-    """The given binary, or one that is built on first use."""
-    if server is None:
-        return build(backend=backend, source=source) / "llama-server"
-    found = next((p for p in (server, server / "llama-server", server / "bin/llama-server") if p.is_file()), None)
-    found = found or Path(shutil.which(str(server)) or server)
-    if not found.is_file():
-        raise CannotRun(f"there is no server at {server}: --server takes the path of llama-server")
-    return found.absolute()
-
-
-def idle_router(target: LlamaTarget) -> bool:
-    """Whether the user set up a router, which llama-server does not become once it is given a model."""
-    by_variable = {"LLAMA_ARG_MODELS_DIR", "LLAMA_ARG_MODELS_PRESET"} & target.inner.environment.keys()
-    return bool(
-        (by_variable or ROUTER_FLAG.search(target.name)) and (target.is_binary or not target.capabilities.model_name)
-    )

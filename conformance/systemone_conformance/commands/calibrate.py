@@ -1,0 +1,81 @@
+"""The command `calibrate`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+from systemone_reference.families import FAMILIES, USUAL
+
+from ..core.options import Fields
+from ..core.spool import spooled
+from ..core.storage import require_writable, write_json
+from ..core.terminal import CannotRun, say
+from ..oracle.opening import open_model
+from ..own_model.calibrating.calibrate import CURE, answer_all, calibrated
+from ..own_model.calibrating.fitting import Calibration
+from ..own_model.calibrating.media import follow_text
+from ..own_model.calibrating.printing import printed
+from ..own_model.calibrating.rewriting import write_calibrated
+from ..own_model.calibrating.samples import Samples
+from ..own_model.journal import Journal
+from ..own_model.reading.labelled import Labelling, read_labelled
+from ..own_model.sides import file_side, url_side
+from .flags import FRESH, count_option, family_option, field_options, file_option, result_options, text_option
+
+
+@click.command()
+@click.argument("data")
+@file_option("--model", "The GGUF to measure and fit.")
+@file_option("--mmproj", "Its projector.")
+@text_option("--url", "URL", "Measure a running server instead.")
+@text_option("--model-name", "NAME", 'Sent to that server as "model".')
+@family_option("The family of the server's model, for its buckets and confidence.")
+@field_options
+@text_option("--label", "[QUESTION=]FIELD", "The field that holds the labels, or one question's.", multiple=True)
+@click.option("--first-id", type=click.IntRange(0, 1), metavar="0|1", help="The number of the first option or level.")
+@text_option("--split", "FIELD", "The field that says train or test.")
+@text_option("--test", "FILE", "Hold out these rows, and fit on all of DATA.")
+@count_option("--min-rows", "The fewest to fit a bucket on.", 2, default=30)
+@click.option("--text-only", is_flag=True, help="The model is never given images, so their answers may change.")
+@file_option("--output", "Write a copy of the model with the fitted values.", metavar="GGUF")
+@result_options("reliability and coverage")
+@FRESH
+def calibrate(
+    data: str, fields: Fields, model: Path | None, mmproj: Path | None, output: Path | None, **flags: Any
+) -> None:
+    if (model is None) == (flags["url"] is None):
+        raise CannotRun("give either --model FILE or --url URL")
+    if output and not model:
+        raise CannotRun("--output writes a copy of the model, so it needs --model")
+    require_writable([output, flags["json"], flags["plot"]], [model, mmproj, data, flags["test"], fields.questions])
+    labelling = Labelling(flags["label"], flags["first_id"], flags["split"], flags["test"])
+    family, current = FAMILIES.get(flags["family"], USUAL), Calibration()
+    with ExitStack() as stack:
+        labelled = read_labelled(data, fields, labelling, requests := stack.enter_context(spooled()))
+        if model:
+            opened = stack.enter_context(open_model(model, mmproj))
+            family, current = (
+                opened.family,
+                Calibration(opened.temperatures, opened.score_bias, opened.family.calibrates_media),
+            )
+        side = file_side(opened, model, mmproj) if model else url_side(flags["url"], flags["model_name"])[0]
+        journal, samples = Journal(["calibrate", side.identity], flags["fresh"]), Samples(family, not model)
+        answer_all(side.asking(journal), requests, labelled.examples, samples)
+    minds_images = model is not None and family.takes_media and not flags["text_only"]
+    result, changes = calibrated(samples, labelled, current, flags["min_rows"], minds_images)
+    say(printed(result))
+    if flags["json"]:
+        write_json(flags["json"], result)
+    if flags["plot"]:
+        from ..own_model import plots  # matplotlib is slow to import
+
+        plots.calibration(result["metrics"], flags["plot"])
+    if output and model:
+        if not changes.temperatures:
+            raise CannotRun(f"no bucket was fitted, so {output} is not written: label more rows")
+        if mmproj and minds_images and follow_text(current, changes):
+            raise CannotRun(f"{output} is not written, since it would change the answers for images unchecked: {CURE}")
+        write_calibrated(model, output, changes)
+        say(f"Wrote {output}")
+    journal.finish()

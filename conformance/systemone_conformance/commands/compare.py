@@ -1,0 +1,58 @@
+"""The command `compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..core.options import Fields
+from ..core.spool import spooled
+from ..core.storage import require_writable, write_json
+from ..core.terminal import CannotRun, note
+from ..own_model.comparing.compare import Limits, compared
+from ..own_model.comparing.totals import show
+from ..own_model.journal import Journal
+from ..own_model.reading.requests import read_requests
+from ..own_model.sides import kind_of, open_sides
+from .flags import FRESH, count_option, number_option, result_options, side_options, text_option
+
+MOST = ("drift", "mean_drift", "flips", "crossings")
+
+
+@click.command(epilog="Each side is a URL, a GGUF, a snapshot, or the folder that a GGUF was converted from.")
+@click.argument("names", metavar="A B", nargs=2)
+@side_options
+@text_option("--model-name", "NAME", 'Sent to a URL as "model". Twice, for A and for B.', multiple=True)
+@number_option("--threshold", "P", "List the probabilities that cross this.", 1)
+@number_option("--max-drift", "P", "Fail if a probability moves further.")
+@number_option("--max-mean-drift", "P", "Fail if the mean drift is larger.")
+@count_option("--max-flips", "Fail if more decisions flip.", 0)
+@count_option("--max-crossings", "Fail if more questions cross --threshold.", 0)
+@click.option("--within-noise", is_flag=True, help="Fail if the sides differ by more than the noise floor explains.")
+@number_option("--noise-floor", "SCORE", "Take this as measured. 0 counts every flip.", 1000)
+@result_options("the drift")
+@FRESH
+def compare(names: tuple[str, str], fields: Fields, model: Path | None, mmproj: Path | None, **flags: Any) -> int:
+    given = {name: limit for name in MOST if (limit := flags[f"max_{name}"]) is not None}
+    limits = Limits(given, flags["threshold"], flags["within_noise"], flags["noise_floor"])
+    if "crossings" in given and limits.threshold is None:
+        raise CannotRun("--max-crossings needs --threshold")
+    if len(model_names := flags["model_name"] or [None]) > 2:
+        raise CannotRun("give --model-name a name, once for both sides or once for each")
+    files = (name for name in names if kind_of(name) != "url")
+    require_writable([flags["json"], flags["plot"]], [flags["requests"], fields.questions, model, mmproj, *files])
+    rows = ([written.line, written.text] for written in read_requests(flags["requests"], fields))
+    with spooled(rows) as spool, open_sides(names, (model_names[0], model_names[-1]), model, mmproj) as sides:
+        for letter, side in zip("AB", sides, strict=True):
+            note(f"{letter}: {side.origin}")
+        journal = Journal(["compare", *(side.identity for side in sides)], flags["fresh"])
+        result, pairs = compared(sides, spool, journal, limits)
+    show(result)
+    if flags["json"]:
+        write_json(flags["json"], result)
+    if flags["plot"] and pairs:
+        from ..own_model import plots  # matplotlib is slow to import
+
+        plots.drift(pairs, limits.threshold, flags["plot"])
+    journal.finish()
+    return 1 if result["exceeded"] else 3 if result["incomplete"] else 0

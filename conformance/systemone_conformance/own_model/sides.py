@@ -1,0 +1,194 @@
+"""What a command can ask many requests: a URL, a GGUF, a snapshot, or the folder of the original model.
+
+Where it is known, each answer in a side's replies also has its "temperature". One that the reference computes has
+its "scores" too, for each of its prompts, and the reply says whether the request had "media".
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path, PurePath
+from typing import Literal
+from urllib.parse import urlsplit
+
+from systemone_reference import Model, Refusal, Reply, decide
+from systemone_reference.runtime.engine import find_libraries
+
+from ..comparison.form import wrong_shape
+from ..comparison.noise import Floor
+from ..comparison.replies import error_message
+from ..core.terminal import CannotRun, note, shorten
+from ..oracle.answers import temperatures_of
+from ..oracle.noise import measure
+from ..oracle.opening import open_model, require_gguf
+from ..oracle.weights import sha256_of, weight_types
+from ..reports.wording import words_for
+from ..targets.client import Client, NoReply
+from ..targets.llama.pin import COMMIT
+from ..targets.llama.server import LlamaServer
+from ..targets.url import connect, require_access
+from .journal import Journal, Source
+from .originals import open_original
+from .snapshots import Origin, Snapshot, is_snapshot, key_of, read_snapshot
+
+Kind = Literal["url", "gguf", "snapshot", "original"]
+THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
+TIMEOUT = 600
+RESUME = "run the command again to resume"
+VALUES = ("type", "noul", "probabilities", "choice", "score", "confidence")  # that are kept of a server's answer
+UNRECORDED = Reply(0, None)  # a snapshot's reply to a request that it was not taken on
+
+
+@dataclass(frozen=True)
+class Side:
+    kind: Kind
+    identity: object  # a change of it starts a run afresh
+    origin: Origin  # without what takes long to find
+    source: Source
+    snapshot: Snapshot | None = None
+    path: Path | None = None  # of the GGUF that it answers from, where that is at hand
+    model: Model | None = None  # of that GGUF, or the original
+
+    def asking(self, journal: Journal, place: int = 0) -> Source:
+        return self.source if self.snapshot else journal.remembering(self.source, [place, self.identity])
+
+    @property
+    def runs_on(self) -> str:
+        """This is for `Floor.between`. A snapshot may be from another machine."""
+        return runs_on(self.origin) if self.snapshot else self.kind
+
+    def whole_origin(self, mmproj: Path | None) -> Origin:
+        origin = replace(self.origin, taken_from=self.kind)
+        if not self.path:
+            return origin
+        sha256, projector = sha256_of(self.path), sha256_of(mmproj) if mmproj else None
+        weights = ", ".join(weight_types(self.path)) if self.model else None
+        return replace(origin, sha256=sha256, projector_sha256=projector, weights=weights)
+
+
+def runs_on(recorded: Origin) -> str:
+    return "recorded" if recorded.taken_from in ("gguf", "original") else "url"
+
+
+def kind_of(name: str) -> Kind:
+    path = Path(name)
+    if "://" in name or (":" in name and not path.exists() and not name.endswith(".gguf")):
+        return "url"
+    return "original" if path.is_dir() else "snapshot" if is_snapshot(path) else "gguf"
+
+
+def measured_on(sides: Iterable[Side], requests: Callable[[Model], Iterable[str]]) -> Floor | None:
+    """This is the higher floor of the sides' files."""
+    models = {side.path.resolve(): side.model for side in sides if side.path and side.model}
+    return highest([measure(model, requests(model)) for model in models.values()])
+
+
+def highest(floors: Iterable[Floor | None]) -> Floor | None:
+    known = list(filter(None, floors))
+    return Floor(max(each.here for each in known), max(each.elsewhere for each in known)) if known else None
+
+
+@contextmanager
+def open_sides(
+    names: Sequence[str], model_names: Sequence[str | None], gguf: Path | None, mmproj: Path | None
+) -> Iterator[list[Side]]:
+    """`gguf` is the file that the URLs serve, and that an original takes its family and template from."""
+    kinds = [kind_of(name) for name in names]
+    files = [Path(name) for name, kind in zip(names, kinds, strict=True) if kind == "gguf"]
+    for file in files:
+        require_gguf(file, "" if file.suffix == ".gguf" else ", a snapshot or a model's folder")
+    if gguf and not {"url", "original"} & set(kinds):
+        raise CannotRun("--model names the GGUF behind a URL or a folder, and no side is one")
+    if "original" in kinds and not (files or gguf):
+        raise CannotRun("a folder takes its family and template from a GGUF: make one the other side, or add --model")
+    if "original" in kinds and mmproj:
+        raise CannotRun("a folder is compared on text alone: leave out --mmproj")
+    with ExitStack() as stack:
+        model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj)))
+
+        def side(name: str, kind: Kind, model_name: str | None) -> Side:
+            path = Path(name)
+            if kind == "snapshot":
+                kept = read_snapshot(path)
+                return Side(kind, _stamps(path), kept.origin, lambda r: kept.replies.get(key_of(r), UNRECORDED), kept)
+            if kind == "gguf":
+                return file_side(model_at(path), path, mmproj)
+            if kind == "original":
+                like = files[0] if files else gguf
+                model, runtime = open_original(path, model_at(like))
+                identity = _stamps(like, *sorted(filter(Path.is_file, path.rglob("*"))))
+                return Side(kind, identity, Origin(model.name, build=runtime), partial(_computed, model), model=model)
+            found, served = url_side(name, model_name)
+            if gguf:
+                found = replace(found, path=gguf, model=model_at(gguf), origin=replace(found.origin, model=gguf.name))
+            elif served and not files:
+                note(f"{name} says that it serves {served}, so that file gives the noise floor (--model names another)")
+                with suppress(CannotRun):  # a newer server may load what the reference cannot
+                    found = replace(found, model=model_at(served)) if find_libraries() else found
+                found = replace(found, path=served)
+            return (
+                replace(found, source=partial(_with_temperatures, found.model, found.source)) if found.model else found
+            )
+
+        yield [side(*each) for each in zip(names, kinds, model_names, strict=True)]
+
+
+def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:
+    origin = Origin(path.name, build=f"the reference, on llama.cpp {COMMIT[:9]}")
+    return Side("gguf", _stamps(path, mmproj), origin, partial(_computed, model), path=path, model=model)
+
+
+def url_side(url: str, model_name: str | None) -> tuple[Side, Path | None]:
+    """A server on this machine also says which file it has."""
+    client = connect(url, TIMEOUT, model_name)
+    said, served = LlamaServer(client).describe(), None
+    if urlsplit(client.url).hostname in THIS_MACHINE and said.model_path.endswith(".gguf"):
+        with suppress(CannotRun, OSError, ValueError):
+            served = require_gguf(Path(said.model_path)) if Path(said.model_path).is_file() else None
+    origin = Origin(PurePath(said.model_path).name or model_name, build=said.build.version)
+    return Side(
+        "url", [client.url, model_name, said.model_path, said.build.version], origin, partial(_served, client)
+    ), served
+
+
+def _stamps(*files: Path | None) -> object:
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file]
+
+
+def _computed(model: Model, request: str) -> Reply:
+    try:
+        decision = decide(model, request)
+    except Refusal as refusal:
+        return refusal.reply
+    for reading in decision.readings:
+        known = {"temperature": reading.temperature, "scores": reading.scores}
+        decision.response["answers"][reading.question.id] |= known | {
+            "options": [o.key for o in reading.question.options]
+        }
+    return Reply(200, {**decision.response, "media": bool(decision.request.media)})
+
+
+def _served(client: Client, request: str) -> Reply:
+    try:
+        got = client.ask(request.encode())
+    except NoReply as error:
+        raise CannotRun(f"{client.url}: {words_for(error.cause)} ({error.detail}): {RESUME}") from None
+    if got.status == 200 and (wrong := wrong_shape(got)):
+        raise CannotRun(f"{client.url}: {words_for(wrong.cause)} ({wrong.detail}): run `check --url` on it")
+    if got.status == 200:
+        answers = {
+            name: {key: each[key] for key in VALUES if key in each} for name, each in got.body["answers"].items()
+        }
+        return Reply(200, {"answers": answers, "usage": got.body["usage"]})
+    require_access(client, request.encode())
+    if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
+        raise CannotRun(f"{client.url} answered {got.status} ({shorten(error_message(got))}): {RESUME}")
+    return Reply(got.status, {"error": shorten(error_message(got))})
+
+
+def _with_temperatures(model: Model, source: Source, request: str) -> Reply:
+    got = source(request)
+    for name, temperature in temperatures_of(model, request).items() if got.status == 200 else ():
+        got.body["answers"].get(name, {})["temperature"] = temperature
+    return got

@@ -1,0 +1,160 @@
+"""A snapshot as a file: JSON Lines, with a heading, a line for each request, and below it a line for each answer.
+
+Nothing in it depends on the time or on a path, and one changed answer is one changed line.
+"""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, convert
+from systemone_reference import Reply
+from systemone_reference.values import Json
+
+from ..comparison.noise import Floor
+from ..comparison.replies import error_message, tokens_in
+from ..core.terminal import CannotRun
+
+FORMAT = 1
+KIND = "systemone-snapshot"
+DIGITS = 6
+Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)]
+Positive = Annotated[float, Meta(gt=0, le=1e300)]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """This is what gave the answers. Whatever is not known is None."""
+
+    model: str | None = None
+    sha256: str | None = None
+    projector_sha256: str | None = None
+    weights: str | None = None
+    build: str | None = None
+    taken_from: str | None = None  # "url", "gguf" or "original"
+
+    def __str__(self) -> str:
+        about = ", ".join(filter(None, [self.weights, self.sha256 and f"sha256 {self.sha256[:12]}"]))
+        model = (self.model or "an unnamed model") + (f" ({about})" if about else "")
+        return f"{model} on {self.build or 'an unknown build'}"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    origin: Origin
+    floor: Floor | None
+    replies: dict[str, Reply] = field(default_factory=dict)  # by the request's key
+    states: dict[str, str] = field(default_factory=dict)  # how each request's state starts, for whoever reads a diff
+
+
+class _Answer(Struct):
+    question: str
+    type: Literal["choice", "score", "noul"]
+    noul: Share = 0
+    probabilities: Annotated[dict[str, Share], Meta(min_length=1)] = {}
+    temperature: Positive = 1
+
+
+def key_of(request: str) -> str:
+    """Layout and escapes make no other request. The order of keys does, and so does 1.50 for 1.5.
+
+    >>> key_of('{"a": "\\\\u00e9"}') == key_of('{"a":"é"}'), key_of('{"a":1.5}') == key_of('{"a":1.50}')
+    (True, False)
+    """
+
+    def number(text: str) -> object:
+        return {"number": text}  # every object of the request has the one key "", so none looks like this
+
+    try:
+        parts = json.loads(request, parse_float=number, parse_int=number, object_pairs_hook=lambda pairs: {"": pairs})
+        text = json.dumps(parts)
+    except (ValueError, RecursionError):
+        text = ascii(request)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def refusal_in(reply: Reply) -> str:
+    return "" if reply.status == 200 else f"{reply.status}: {error_message(reply)}"
+
+
+def text_of(snapshot: Snapshot) -> str:
+    floor = snapshot.floor and {name: float(f"{value:.3g}") for name, value in asdict(snapshot.floor).items()}
+    lines = [{"kind": KIND, "format": FORMAT, **asdict(snapshot.origin), "noise_floor": floor}]
+    for key, reply in snapshot.replies.items():
+        first, *answers = lines_of(reply)
+        lines += [{"request": key, "state": snapshot.states.get(key, ""), **first}, *answers]
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
+def lines_of(reply: Reply) -> list[Json]:
+    if reply.status != 200:
+        return [{"status": reply.status, "refusal": refusal_in(reply)}]
+    lines = [{"status": 200, "input_tokens": tokens_in(reply), "answers": len(reply.body["answers"])}]
+    for name, answer in reply.body["answers"].items():
+        line = {"question": name, "type": answer["type"]}
+        if answer["type"] == "noul":
+            line["noul"] = _rounded(answer["noul"])
+        else:
+            line["probabilities"] = {option: _rounded(p) for option, p in answer["probabilities"].items()}
+        if "temperature" in answer:
+            line["temperature"] = float(f"{answer['temperature']:.{DIGITS}g}")
+        lines.append(line)
+    return lines
+
+
+def _rounded(p: float) -> float:
+    """Both p and 1 - p keep their digits, since scores are their logarithms.
+
+    >>> _rounded(0.123456789), _rounded(1.23456789e-9), _rounded(0.999876543219)
+    (0.123457, 1.23457e-09, 0.999876543)
+    """
+    smaller = min(p, 1 - p)
+    return round(p, DIGITS - 1 - math.floor(math.log10(smaller))) if smaller > 0 else p
+
+
+def is_snapshot(path: Path) -> bool:
+    """It may yet be damaged."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return KIND.encode() in file.readline(200).partition(b"\0")[0]
+
+
+def read_snapshot(path: Path) -> Snapshot:
+    """This stops at anything but a whole snapshot."""
+    number = 0
+
+    def values() -> Iterator[Json]:
+        nonlocal number
+        with path.open("rb") as file:
+            for number, line in enumerate(file, start=1):  # noqa: B007 (it is for the message)
+                if line.strip():
+                    yield json.loads(line)
+
+    try:
+        if (heading := next(lines := values()))["format"] != FORMAT:
+            raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
+        floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
+        snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
+        for line in lines:
+            key, state, status = convert([line["request"], line["state"], line["status"]], tuple[str, str, int])
+            refused = {"error": line["refusal"].removeprefix(f"{status}: ")} if status != 200 else None
+            snapshot.replies[key], snapshot.states[key] = Reply(status, refused or _body(line, lines)), state
+    except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
+        cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
+        raise CannotRun(f"{path}, line {number}: the snapshot is damaged: {cure}") from None
+    return snapshot
+
+
+def _body(line: Json, lines: Iterator[Json]) -> Json:
+    answers = {}
+    for _ in range(line["answers"]):
+        answer = next(lines)
+        answers[convert(answer, _Answer).question] = answer
+        if ("noul" if answer["type"] == "noul" else "probabilities") not in answer:
+            raise ValueError
+    return {"answers": answers, "usage": {"input_tokens": convert(line["input_tokens"], int)}}

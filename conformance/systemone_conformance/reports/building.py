@@ -1,0 +1,137 @@
+"""The report of a run that has just ended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, partial
+from importlib.metadata import version
+from typing import get_args
+
+from systemone_fixtures.records import weakest_signal
+
+from ..checks.check import Judged
+from ..comparison.conventions import Conventions
+from ..comparison.formulas import CONFIDENCES
+from ..core.causes import Part
+from ..core.findings import Failed, Unsupported
+from ..core.options import LLAMA_CPP, MAKERS, Options
+from ..targets.llama.server import IMPLEMENTATION
+from ..targets.probe_formats import OURS
+from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
+from .repeating import flags_of, invocation_of
+from .report import NOT_JUDGED, PASS, Entry, Report
+from .results import clean, result_of
+from .verdict import concluded
+
+SCOPES: dict[Scope, str] = {
+    PROBES: "on probe models",
+    RUNNING_PROBE: "on the probe model that it serves (for a changed copy of one, give --model)",
+    OWN_MODEL: "against the reference, on the given model",
+    MODEL_FREE: "with the model-free checks only: it serves no probe model, and no --model was given",
+}
+
+
+def report_of(
+    options: Options,
+    survey: Survey,
+    checks: Sequence[Judged],
+    seconds: float,
+    entries: Sequence[Entry] = (),
+    left_out: Sequence[str] = (),
+    about_the_model: str = "",
+    warnings: Sequence[str] = (),
+) -> Report:
+    started, revision = cache(partial(invocation_of, options, survey)), survey.revision.determined
+    failures = [each.finding for each in checks if isinstance(each.finding, Failed) and each.check.id.binding]
+    shown_right = {part for failure in failures for part in failure.right_parts}
+    names_conventions = options.dialect != LLAMA_CPP or survey.implementation != IMPLEMENTATION
+    build = survey.description.build
+    report = Report(
+        tool=f"systemone-conformance {version('systemone-conformance')}",
+        target=clean(survey.target.name),
+        scope=survey.scope,
+        scope_text="; ".join(filter(None, [_scope_text(options, survey, checks), about_the_model])),
+        revision=revision.name if revision else None,
+        revision_id=revision.id if revision else None,
+        revision_note=_revision_note(survey.revision),
+        implementation=survey.implementation,
+        build=replace(
+            build, version=build.version and clean(build.version), device=build.device and clean(build.device)
+        ),
+        settings_note=_settings_note(survey),
+        operations=_operations(survey, checks),
+        dialect=options.dialect,
+        rules=options.rules,
+        model_format=options.format,
+        parts={part: PASS if part in shown_right else NOT_JUDGED for part in get_args(Part)},
+        conventions=_conventions(checks) if names_conventions else [],
+        date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        flags={flag: list(map(clean, words)) for flag, words in flags_of(options).items()},
+        left_out=list(dict.fromkeys(left_out)),
+        known_entries=list(entries),
+        seed=options.seed,
+        examples=options.examples,
+        strict=options.strict,
+        shard="{}/{}".format(*options.shard) if options.shard else None,
+        seconds=round(seconds, 1),
+        warnings=list(map(clean, warnings)),
+        unchecked=list(survey.unchecked),
+        results=[result_of(each, options, started(each.setup)) for each in checks],
+    )
+    on_probes = survey.scope in (PROBES, RUNNING_PROBE) and survey.probe_format == OURS
+    return concluded(report, {name: weakest_signal(name) for name in survey.families if on_probes})
+
+
+def _scope_text(options: Options, survey: Survey, checks: Sequence[Judged]) -> str:
+    released, folders = survey.probe_format.released, survey.probe_format.folders
+    more = {
+        "in the makers' format": folders,
+        "with the released templates, as for a server that renders in its own code": released and not folders,
+        "and on replicas of the released models": any(each.check.id.on_replica for each in checks),
+        "by the makers' rules": options.rules == MAKERS,
+    }
+    return ", ".join([SCOPES[survey.scope], *(words for words, applies in more.items() if applies)])
+
+
+def _conventions(checks: Sequence[Judged]) -> list[str]:
+    """Each has its families, unless all have it."""
+    families: dict[str, list[str]] = {}
+    for family, seen in {each.setup.family: each.tolerance.conventions for each in checks if each.tolerance}.items():
+        for words in filter(None, _in_words(seen)):
+            families.setdefault(words, []).append(family)
+    everyone = {name for names in families.values() for name in names}
+    return [words if set(names) == everyone else f"{words} ({', '.join(names)})" for words, names in families.items()]
+
+
+def _in_words(seen: Conventions) -> list[str]:
+    choice, score = (formula and CONFIDENCES[formula] for formula in (seen.choice_confidence, seen.score_confidence))
+    formulas = {"confidence": choice} if choice == score else {"a choice's confidence": choice, "a score's": score}
+    rounding = f"numbers are rounded to {seen.decimals} decimals" if seen.decimals else ""
+    return [rounding, ", and ".join(f"{what} is {name}" for what, name in formulas.items() if name)]
+
+
+def _operations(survey: Survey, checks: Sequence[Judged]) -> dict[str, list[str]]:
+    """This leaves out those of a setting that the suite chose and the device has no kernel for."""
+    seen = {pair for each in checks if not isinstance(each.finding, Unsupported) for pair in each.finding.operations}
+    by_device: dict[str, list[str]] = {}
+    for device, name in sorted({*seen, *survey.operations}):
+        by_device.setdefault(clean(device), []).append(clean(name))
+    return by_device
+
+
+def _revision_note(found: RevisionFound) -> str:
+    if found.age:
+        return f"{found.age} than any known, so it is judged by {found.judged_by.id}, the nearest"
+    return f"not determined, so it is judged by {found.judged_by.id}" if found.rivals else ""
+
+
+def _settings_note(survey: Survey) -> str:
+    said, parts = survey.description, []
+    if survey.coarse_cache:
+        control = " (the logic is judged on the same build with f16)" if survey.has_control_server else ""
+        parts.append(f"{survey.coarse_cache} KV cache{control}")
+    if said.settings.flash_attention is not None:
+        parts.append(f"flash attention {'on' if said.settings.flash_attention else 'off'}")
+    if said.settings.slots:
+        parts.append("1 slot" if said.settings.slots == 1 else f"{said.settings.slots} slots")
+    return ", ".join(parts)

@@ -1,0 +1,88 @@
+"""From a check's finding to its result in the report: words, and what it takes to see it again."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+from systemone_fixtures.records import encode
+
+from ..checks.check import Judged
+from ..core.findings import Failed, Fault, Known, NotJudged, Passed, Unsupported
+from ..core.options import Options, without_key
+from ..core.storage import cache_folder, replacing
+from ..core.terminal import CannotRun, shorten
+from .repeating import command_for
+from .report import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Invocation, Result, Stated
+from .wording import words_for
+
+
+def result_of(judged: Judged, options: Options, server: Invocation | None) -> Result:
+    check, finding = judged.check, judged.finding
+    result: Callable[..., Result] = partial(
+        Result,
+        id=str(check.id),
+        family=check.id.family,
+        requirement=check.requirement,
+        level=check.id.level,
+        gap=finding.gap,
+        tolerance=finding.tolerance,
+        unchecked=finding.unchecked,
+        shared_from=judged.shared_from,
+        model=server.model if server else "",
+        server=server,
+    )
+    if isinstance(finding, Passed):
+        return result(outcome=PASS)
+    if isinstance(finding, Unsupported):
+        return result(outcome=UNSUPPORTED, cause=clean(finding.why), optional=finding.optional)
+    request = shorten(encode(finding.request).decode(errors="backslashreplace"), 4000)
+    result = partial(result, request=request, repeat=clean(command_for(options, check.id)))
+    if isinstance(finding, NotJudged):
+        return result(
+            outcome=NOT_JUDGED, cause=clean(finding.why), detail=clean(finding.detail), log=clean(finding.log)
+        )
+    failure = finding.failure if isinstance(finding, Known) else finding
+    assert isinstance(failure, Failed)
+    varies = check.name == "generated" or bool(check.circumstance) or bool(check.trial and options.seed)
+    first, *others = (_stated(fault, varies) for fault in failure.faults)
+    found = result(**first, also=tuple(Stated(**each, request=request) for each in others), fatal=failure.fatal)
+    if isinstance(finding, Known):
+        found = replace(found, divergence=", ".join(finding.divergences), tolerance=failure.tolerance)
+        if not (options.strict and check.id.binding):
+            return replace(found, outcome=KNOWN, cause="", cause_ids=(), reply="", part=None)
+    return replace(found, request_file=_saved(encode(failure.request)))
+
+
+def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
+    """With `varies`, another run may meet the same fault in another reply."""
+    cause = fault.root or fault.cause
+    return {
+        "outcome": FAIL,
+        "stage": cause.stage,
+        "part": cause.part,
+        "cause": clean(words_for(cause)),
+        "cause_ids": tuple(dict.fromkeys(clean(each.id) for each in (cause, fault.cause))),
+        "reply": "" if varies else fault.reply,
+        "blames": cause.blames,
+        "follows": fault.root is not None,
+        "diff": clean(fault.diff) if not fault.root or cause.stage in ("rendering", "tokens") else "",
+        **{name: clean(getattr(fault, name)) for name in ("flag", "detail", "expected", "got", "log")},
+    }
+
+
+def _saved(request: bytes) -> str:
+    if request:
+        with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
+            path = cache_folder("failures") / f"{hashlib.sha256(request).hexdigest()[:12]}.json"
+            with replacing(path) as scratch:
+                scratch.write_bytes(request)
+            return str(path)
+    return ""
+
+
+def clean(text: str) -> str:
+    """This takes out the API key, and the lone surrogates that a server's JSON can have."""
+    return without_key(text.encode(errors="backslashreplace").decode())

@@ -1,0 +1,184 @@
+"""The one parser of what llama-server prints: its log at verbosity 4, and the messages of its errors.
+
+Messages are free, so nothing else in the suite reads one.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from systemone_reference import Reply
+
+from ...comparison.replies import error_message
+from ...comparison.tolerance import FINE_CACHES, for_cache
+from ...core.checks import Settings
+from ...core.findings import Operations
+from ...core.terminal import head, shorten
+from ..target import Build, NotStarted
+
+SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|softpipe|basic render|software", re.I)
+SPECTRUM = "CPU (preparing audio)"
+FLASH_ATTENTION = "FLASH_ATTN_EXT"
+# A GPU build leaves a few steps to the CPU by design, such as looking up embeddings. These it should not.
+ARITHMETIC = (
+    *("MUL_MAT", "MUL_MAT_ID", "RMS_NORM", "NORM", "L2_NORM", "SOFT_MAX", "ROPE", FLASH_ATTENTION),
+    *("SWIGLU", "GEGLU", "GEGLU_ERF", "GATED_DELTA_NET", "SSM_CONV", "SOLVE_TRI", "IM2COL", "CONV_2D"),
+)
+
+
+class Said(Enum):
+    """These are the errors that the suite tells apart, by the pattern of their messages."""
+
+    OVER_THE_BATCH = r"^input \((\d{1,9}) tokens\) is too large to process\. increase the physical batch size \("
+    OVER_THE_CONTEXT = (
+        r"^(?:input|request) \((\d{1,9}) tokens\) (?:is larger than the max|exceeds the available) context"
+    )
+    OPTIONS_OVER_THE_BATCH = r"^the question and its options \((\d{1,9}) tokens\) are too large to process\."
+    OVER_THE_REFERENCE = r"^the prompt \((\d{1,9}) tokens\) does not fit the model's context$"  # as ports copy it
+    CONTEXT_IS_FULL = "Context size has been exceeded"
+    UNREADABLE_MEDIA = "Failed to load image or audio file"
+    NOT_TOKENIZED = "^Failed to tokenize prompt$"
+    UNEXPECTED_LAYOUT = "^unexpected layout of the decision prompt$"
+
+
+@dataclass(frozen=True)
+class Error:
+    said: Said | None = None
+    length: int | None = None  # of what did not fit
+
+    @property
+    def is_over_a_size(self) -> bool:
+        """The user chooses these sizes."""
+        return self.said in (Said.OVER_THE_BATCH, Said.OVER_THE_CONTEXT, Said.OPTIONS_OVER_THE_BATCH)
+
+    @property
+    def prompt_length(self) -> int | None:
+        return None if self.said is Said.OPTIONS_OVER_THE_BATCH else self.length
+
+
+def error_in(reply: Reply) -> Error:
+    """A size that is stated and yet not exceeded is no reason, so such a message counts as any other."""
+    message = error_message(reply)
+    for said in Said:
+        if found := re.search(said.value, message):
+            numbers = [int(number) for number in re.findall(r"\d{1,9}", message)] if found.groups() else []
+            return Error(said, numbers[0] if numbers else None) if numbers[:1] >= numbers[1:2] else Error()
+    return Error()
+
+
+def gist_of(reply: Reply, numbers: bool = False) -> str:
+    """This is an error's message without what varies from one request to the next."""
+    words = re.sub(
+        r"^question(s\.| ').*?: | \(\d+( tokens)?\)|: line \d+ column \d+ \(char \d+\)", "", error_message(reply)
+    )
+    words = shorten(re.sub(r"\S+ is not a finite number", "a number is not finite", words), 200)
+    return words if numbers else re.sub(r"\b\d+\b", "N", words)
+
+
+def aborts_on_a_short_clip(log: str) -> bool:
+    return "GGML_ASSERT(buf.size() > sizeof(float))" in log
+
+
+def build_in(log: str, version: str | None) -> Build:
+    """A device counts only if weights were put on it: a build can list one and still run on the CPU."""
+    buffers = [before.rpartition(" ")[2] for before in log.split(" model buffer size")[:-1]]
+    layers = re.findall(r"offloaded (\d+/\d+) layers", log)
+    for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
+        backend = backend_of(name)
+        if any(backend_of(buffer) == backend and "Host" not in buffer for buffer in buffers):
+            return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None, name)
+    if not buffers:
+        return Build(version)
+    cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)
+    return Build(version, "cpu", cpu[1] if cpu else None)
+
+
+def backend_of(name: str) -> str:
+    """It follows from the name of a device or of its buffer. "Meta" is several devices that share each tensor.
+
+    >>> [backend_of(name) for name in ("MTL0_Mapped", "Meta(CUDA0,CUDA1)", "GPUOpenCL", "RPC0[far:50052]")]
+    ['metal', 'cuda', 'opencl', 'rpc']
+    """
+    word = re.split("[^a-z]", name.lower().removeprefix("meta(").removeprefix("gpu"))[0]
+    return "metal" if word == "mtl" else word
+
+
+def is_verbose(log: str) -> bool:
+    return "llama_context: n_ubatch" in log
+
+
+def settings_in(log: str) -> Settings:
+    batch = re.search(r"llama_context: n_ubatch += (\d+)", log)
+    threads = re.search(r"system_info: n_threads = (\d+)", log)
+    cache = re.search(r"prompt cache is (enabled|disabled)", log)
+    flash = re.findall(r"(?:flash_attn += |Flash Attention (?:not supported, set to )?)(enabled|disabled)", log)
+    types = _cache_types_in(log)
+    return Settings(
+        batch=int(batch[1]) if batch else None,
+        threads=int(threads[1]) if threads else None,
+        cache=cache[1] == "enabled" if cache else None,
+        flash_attention=flash[-1] == "enabled" if flash else None,
+        cache_types=(types[0], types[1]) if types else None,
+    )
+
+
+def without_graphs(log: str) -> str:
+    """They are nearly all of a traced log, and slow to search."""
+    return "\n".join(line for line in log.splitlines() if "node #" not in line)
+
+
+def operations_in(log: str) -> Operations:
+    """GGML_SCHED_DEBUG=2 prints the graphs. Those of the loading are tries, and do not count."""
+    found = set()
+    for split in log.rpartition("model loaded")[2].split("## SPLIT #")[1:]:
+        names = set(re.findall(r"node # *\d+ \( *(\w+)\):.* use=\d+,c=1:", split))
+        device = split.split(maxsplit=2)[1]
+        # A clip's spectrum has a graph without weights, so every build leaves it to the CPU. A network has norms.
+        is_spectrum = device == "CPU" and "LOG" in names and not names & {"NORM", "RMS_NORM"}
+        found |= {(SPECTRUM if is_spectrum else device, name) for name in names}
+    # The log has ten letters of a name.
+    whole = {name[:10]: name for name in ARITHMETIC}
+    return tuple(sorted((device, whole.get(name, name)) for device, name in found))
+
+
+def fallen_back(operations: Iterable[tuple[str, str]]) -> list[str]:
+    """This is the arithmetic that the CPU did. BLAS and AMX are on the CPU too.
+
+    >>> fallen_back([("CPU", "GET_ROWS"), ("CUDA0", "MUL_MAT"), ("CPU", "RMS_NORM")])
+    ['RMS_NORM']
+    """
+    return sorted({name for device, name in operations if device in ("CPU", "BLAS", "AMX") and name in ARITHMETIC})
+
+
+def _cache_types_in(log: str) -> list[str]:
+    return re.findall(r"\b[KV] \((\w+)\): +[\d.]+ MiB", log)
+
+
+def coarsest_cache(log: str, command: Sequence[str]) -> str | None:
+    """The log of a model without a KV cache names none, and then the command's last flags tell.
+
+    >>> coarsest_cache("", ["-ctk", "q4_0", "-ctv", "q8_0"]), coarsest_cache("", ["-ctk", "q4_0", "-ctk", "f16"])
+    ('q4_0', 'f16')
+    """
+    flags = dict(re.findall(r"(?:-ct|--cache-type-)([kv])[ =]+(\w+)", " ".join(command)))
+    types = _cache_types_in(log) or flags.values()
+    return max(types, key=lambda name: (0 if name in FINE_CACHES else for_cache(name), name != "f32"), default=None)
+
+
+def last_words(log: str) -> str:
+    """This is the line of any server's log that most likely says why it did not start."""
+    errors = re.findall(r"^[\d.]+ E (.*)", log, re.M) or re.findall(r"^.*(?:\berror\b|failed to).*", log, re.M | re.I)
+    return head((errors or log.splitlines()[-1:] or ["it printed nothing"])[0].strip(), 200)
+
+
+def with_its_reason(failure: NotStarted) -> NotStarted:
+    if failure.outage.is_fatal:
+        return failure
+    if re.search("unsupported decision model type|unknown model architecture", failure.log):
+        return replace(failure, reason="unknown-model")
+    if re.search(r"cache type \w+ with block size \d+ does not divide|requires flash.att", failure.log, re.I):
+        return replace(failure, reason="cache-type")
+    if rejected := re.search(r"failed to init decision model: (.*)", failure.log):
+        return replace(failure, reason="rejected", last_words=head(rejected[1], 200))
+    return failure

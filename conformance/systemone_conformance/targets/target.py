@@ -1,0 +1,142 @@
+"""What the suite needs of any server: a Target starts or reaches one, and a Server answers and describes itself."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from systemone_reference.values import MEDIA_MARKER
+
+from ..core.causes import Outage
+from ..core.checks import USUAL, Settings, Setup
+from ..core.findings import Operations
+from ..core.processes import signal_in
+from .capabilities import Capabilities
+from .client import Client
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A launch is what one server is started with."""
+
+    model: Path
+    mmproj: Path | None = None
+    settings: Settings = USUAL
+    on_cpu: bool = False
+    fine_cache: bool = False
+    verbose: bool = False  # it will be asked to describe itself
+    setup: Setup | None = None  # that the files were generated for
+
+
+@dataclass(frozen=True)
+class NotStarted:
+    status: int | None  # of the process; None if it never became ready
+    last_words: str = ""
+    log: str = ""
+    # llama-server says that it lacks the family or architecture, that the file is invalid, or that its cache misfits.
+    reason: Literal["", "unknown-model", "rejected", "cache-type"] = ""
+
+    @property
+    def outage(self) -> Outage:
+        return outage_of(self.status, loading=True, blames="model.loads")
+
+    def __str__(self) -> str:
+        how = {"crash": "was killed by signal {}", "exit": "exited with status {}"}.get(
+            self.outage.how, "was not ready"
+        )
+        return f"it {how.format(self.outage.number)} ({self.last_words})"
+
+
+def outage_of(status: int | None, loading: bool = False, blames: str = "") -> Outage:
+    if status is None:
+        return Outage("lateness", 0, loading, blames=blames)
+    return Outage("crash" if signal_in(status) else "exit", signal_in(status) or status, loading, blames=blames)
+
+
+@dataclass(frozen=True)
+class Build:
+    version: str | None = None
+    backend: str = "unknown"
+    device: str | None = None
+    software_device: bool = False
+    offloaded_layers: str | None = None
+    device_id: str | None = None  # such as CUDA0
+
+    @property
+    def on_device(self) -> bool:
+        return self.backend not in ("cpu", "unknown")
+
+    def why_no_gpu(self) -> str | None:
+        return {
+            "unknown": "the server does not say what it runs on",
+            "cpu": "the server put no layer on a GPU",
+            "rpc": f"the server does not say what its RPC server at {self.device} runs on",
+        }.get(self.backend, f"{self.device} is a software device, not a GPU" if self.software_device else None)
+
+    def __str__(self) -> str:
+        device = f"{self.device} (a software device)" if self.software_device else self.device
+        layers = self.offloaded_layers and f"{self.offloaded_layers} layers offloaded"
+        parts = [f"build {self.version or 'unknown'}", f"backend {self.backend}", device, layers]
+        return ", ".join(filter(None, parts))
+
+
+@dataclass(frozen=True)
+class Description:
+    """This is what a running server says of itself. The defaults are those of one that says nothing."""
+
+    implementation: str = ""
+    build: Build = Build()
+    age: Literal["older", "newer"] | None = None  # than every revision that this release knows
+    model_path: str = ""
+    sees: bool = False
+    hears: bool = False
+    media_marker: str = MEDIA_MARKER
+    settings: Settings = Settings()  # noqa: RUF009
+    cache_type: str | None = None  # the coarser of its keys' and its values'
+
+
+@dataclass
+class Server:
+    """Someone else started this server. process.py has one that the suite starts."""
+
+    client: Client
+
+    def describe(self) -> Description:
+        return Description()
+
+    def shown_prompts(self, count: int) -> list[str]:
+        """These are those of its last `count` prompts that it can show."""
+        return []
+
+    def operations(self) -> Operations:
+        """These are the operations of the requests so far, if it was started with `traced` and can tell."""
+        return ()
+
+    def log(self, lines: int = 12) -> str:
+        return ""
+
+    def exit_status(self) -> int | None:
+        """It is None while the server runs."""
+        return None
+
+    def stop(self, at_once: bool = False) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Target:
+    """This one reaches a running server. command.py has one that starts servers."""
+
+    name: str
+    capabilities: Capabilities
+    client: Client
+
+    def start(self, launch: Launch) -> Server | NotStarted:
+        return Server(self.client)
+
+    def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
+        """This is the command that `start` runs, with the variables that it sets."""
+        return [], {}
+
+    def knowing(self, description: Description) -> Self:
+        """This is the same target, once one of its servers has described itself."""
+        return self
