@@ -12,10 +12,10 @@ import pytest
 from numpy.testing import assert_allclose
 from random_media import clip, picture
 from systemone_fixtures.models.engine import NumpyEngine, decoding
+from systemone_fixtures.models.engine.layers.attention import QUERIES_AT_ONCE, attend
+from systemone_fixtures.models.engine.layers.convolution import convolve
+from systemone_fixtures.models.engine.layers.delta_net import delta_rule
 from systemone_fixtures.models.engine.parts import activations, norms, rotation, sight
-from systemone_fixtures.models.engine.parts.attention import QUERIES_AT_ONCE, attend
-from systemone_fixtures.models.engine.parts.convolution import convolve
-from systemone_fixtures.models.engine.parts.delta_rule import delta_rule
 from systemone_fixtures.models.engine.passage import passage_of
 from systemone_fixtures.models.engine.weights import Weights
 from systemone_fixtures.models.probes.catalogue import PROBES, assemble, unservable, variants
