@@ -33,7 +33,8 @@ IGNORED = "modern-bert.attention.causal"  # the converter writes it, but that gr
 
 
 def effect(before, after):
-    """On the request that it moves most. A model that is refused has been noticed too."""
+    """It is taken on the request that moves most. A refusal counts too, if the unchanged model was answered."""
+    assert before is not None, "the server did not answer on the unchanged model"
     if after is None:
         return math.inf
     pairs = zip(before, after, strict=True)
