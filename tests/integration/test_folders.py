@@ -14,12 +14,10 @@ from safetensors.numpy import load_file
 from systemone_conformance.commands.export import export
 from systemone_conformance.comparison.tolerance import BY_BACKEND
 from systemone_conformance.core.errors import CannotRun
-from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.models import folders
 from systemone_fixtures.models.folders import golden, writing
 from systemone_fixtures.models.folders.contents import NoRoom
-from systemone_fixtures.models.folders.vocabulary import read_metadata
-from systemone_fixtures.models.probes.catalogue import assemble, probe_file
+from systemone_fixtures.models.probes.catalogue import assemble
 from systemone_fixtures.schemas import violation
 
 
@@ -93,15 +91,6 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     with pytest.raises(TypeError):
         folders.write_folder(file_of("laya"), tmp_path / "model")
     assert not any(tmp_path.iterdir())
-
-
-def test_metadata_is_read_as_it_was_written(tmp_path):
-    file = probe_file("h2o-lightning")
-    found = read_metadata(file.write(tmp_path / "probe.gguf"))
-    for key, value in file.metadata.items():
-        assert found[key] == (np.float32(value) if isinstance(value, float) else value), key
-    with pytest.raises(ValueError, match="not a GGUF"):
-        read_metadata(pinned_source() / "README.md")
 
 
 def test_export_replaces_an_earlier_one_and_spares_other_files(tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from systemone_conformance.divergences.catalogue import recognise
 from systemone_conformance.divergences.observations import WrongReply
 from systemone_fixtures.cases import case, classifier, logic_cases
 from systemone_fixtures.models.folders import FAMILIES, write_folder
-from systemone_fixtures.models.folders.vocabulary import read_metadata
+from systemone_fixtures.models.header import read_header
 from systemone_fixtures.records import encode
 from systemone_fixtures.schemas import violation
 from systemone_reference import Reply, decide, respond
@@ -79,7 +79,7 @@ def answered_alike(model, path, expected):
 
 
 def assert_same_tokens(file, path):
-    found = read_metadata(path)
+    found = read_header(path).metadata
     for key in ("ggml.tokens", "ggml.token_type", "ggml.merges", "ggml.pre", "chat_template.systemone"):
         assert found[f"tokenizer.{key}"] == file.metadata[f"tokenizer.{key}"], key
 

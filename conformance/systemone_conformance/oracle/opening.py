@@ -6,6 +6,7 @@ from pathlib import Path
 
 from systemone_fixtures.cases import case
 from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.header import is_gguf
 from systemone_fixtures.models.probes.catalogue import assemble
 from systemone_fixtures.models.probes.projector import projector
 from systemone_fixtures.models.probes.released import released_probes
@@ -25,11 +26,10 @@ from .crashes import loading
 
 
 def require_gguf(path: Path) -> None:
-    """Before the libraries, which may first have to be compiled."""
+    """It comes before the libraries, which may first have to be compiled."""
     try:
-        with path.open("rb") as file:
-            if file.read(4) != b"GGUF":
-                raise CannotRun(f"{path} is not a GGUF file: convert the model, or check the download")
+        if not is_gguf(path):
+            raise CannotRun(f"{path} is not a GGUF file: convert the model, or check the download")
     except OSError as error:
         raise CannotRun(f"cannot read {path} ({error.strerror}): check the path") from None
 

@@ -1,18 +1,15 @@
-"""What a GGUF's tensors say of it. `general.file_type` may be missing, wrong or new, so it is not read."""
+"""A GGUF's tensors say what its weights are. `general.file_type` may be missing, wrong or new, so it is not read."""
 
-import ctypes
 import hashlib
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+from systemone_fixtures.models.header import BadHeader, read_header
 
 FINE_TYPES = {"F32", "F16"}  # the CPU multiplies by these without rounding the other factor to fewer than 11 bits
 FLOAT_TYPES = {*FINE_TYPES, "BF16"}
-
-
-class _Reading(ctypes.Structure):
-    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -24,7 +21,7 @@ def parts_of(path: Path) -> list[Path]:
 
 
 def sha256_of(path: Path) -> str:
-    """Of its parts, one after the other."""
+    """A split model's parts are hashed one after the other."""
     digest = hashlib.sha256()
     for part in parts_of(path):
         with part.open("rb") as file:
@@ -34,23 +31,10 @@ def sha256_of(path: Path) -> str:
 
 
 def weight_types(path: Path) -> list[str]:
-    """The types of the tensors, by their share of the bytes. Norms are always F32, so that counts only if it leads.
-
-    It is read by ggml, which knows every type that llama.cpp does, and takes no time over a large vocabulary.
-    """
-    from systemone_reference.runtime.engine.binding import llama
-
-    def function(name: str, result: Any, *arguments: Any) -> Any:
-        return ctypes.CFUNCTYPE(result, *arguments)((name, llama._lib))
-
-    type_at = function("gguf_get_tensor_type", ctypes.c_int, ctypes.c_void_p, ctypes.c_int64)
-    size_at = function("gguf_get_tensor_size", ctypes.c_size_t, ctypes.c_void_p, ctypes.c_int64)
-    name_of = function("ggml_type_name", ctypes.c_char_p, ctypes.c_int)
+    """They are ordered by their share of the bytes. Norms are always F32, so that counts only if it leads."""
     sizes: Counter[str] = Counter()
     for part in parts_of(path):
-        file = function("gguf_init_from_file", ctypes.c_void_p, ctypes.c_char_p, _Reading)(bytes(part), _Reading(True))
-        if file:
-            for i in range(function("gguf_get_n_tensors", ctypes.c_int64, ctypes.c_void_p)(file)):
-                sizes[name_of(type_at(file, i)).decode().upper()] += size_at(file, i)
-            function("gguf_free", None, ctypes.c_void_p)(file)
+        with suppress(BadHeader, OSError):  # loading the model reports that
+            for tensor in read_header(part).tensors.values():
+                sizes[tensor.weight_type] += tensor.size
     return [name for rank, (name, _) in enumerate(sizes.most_common()) if name != "F32" or rank == 0]
