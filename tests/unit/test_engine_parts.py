@@ -11,12 +11,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from random_media import clip, picture
-from systemone_fixtures.models.engine import NumpyEngine, decoding
+from random_models import FFN, MODELS, random_model
+from systemone_fixtures.models.engine import NumpyEngine, decoding, trunk
+from systemone_fixtures.models.engine.architectures import ARCHITECTURES
+from systemone_fixtures.models.engine.heads import clef, columns, ends, projection, vocabulary
 from systemone_fixtures.models.engine.layers.attention import QUERIES_AT_ONCE, attend
 from systemone_fixtures.models.engine.layers.convolution import convolve
 from systemone_fixtures.models.engine.layers.delta_net import delta_rule
 from systemone_fixtures.models.engine.parts import activations, norms, rotation, sight
 from systemone_fixtures.models.engine.passage import passage_of
+from systemone_fixtures.models.engine.tensors import shapes_in_file
 from systemone_fixtures.models.engine.weights import Weights
 from systemone_fixtures.models.probes.catalogue import PROBES, assemble, unservable, variants
 from systemone_fixtures.models.probes.projector import projector
@@ -122,6 +126,23 @@ def test_a_picture_is_stretched_and_not_padded():
     assert decoding.pixels(red_and_blue, 2).tolist() == [[[1, 0, 0], [0, 0, 1]]] * 2
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_the_listed_tensors_are_those_of_a_model_that_was_written_apart_from_the_list(name):
+    """llama.cpp loads each of these models in test_engines.py."""
+    file = random_model(name)
+    tokens, head = len(file.values("token_embd.weight")), ARCHITECTURES[file.architecture].head
+    listed = trunk.tensors(file, tokens)
+    if "output.weight" in file.tensors:
+        listed |= vocabulary.tensors(file, tokens)
+    if file.get("embedding_length_out"):
+        listed |= projection.tensors(file)
+    if head == "columns" and file.get("decision.block_count"):
+        listed |= columns.tensors(file)
+    elif head in ("clef", "ends"):
+        listed |= clef.tensors(file, 24, FFN) if head == "clef" else ends.tensors(file, 24)
+    assert shapes_in_file(listed, wanted=file.tensors) == {own: tensor.shape for own, tensor in file.tensors.items()}
+
+
 def test_metadata_is_text():
     file = probe()
     file.metadata |= {"third": 1 / 3, "large": 16777217.0, "flag": False, "count": 7, "list": [1], "removed": None}
@@ -148,9 +169,10 @@ FLOAT_WAV = clip(700, width=4)[:20] + b"\x03\x00" + clip(700, width=4)[22:]
         (clip(0), 400, "not an image or a clip"),
         (clip(700, rate=44_100), 501, "44100 Hz"),
         (FLOAT_WAV, 501, "not plain PCM"),
+        (FLOAT_WAV[:12] + b"JUNK\x05\0\0\0fmt .\0" + FLOAT_WAV[12:], 501, "not plain PCM"),
         (b"fLaC" + bytes(40), 501, "compressed"),
     ],
-    ids=["empty", "cut-picture", "cut-header", "no-samples", "other-rate", "float-samples", "flac"],
+    ids=["empty", "cut-picture", "cut-header", "no-samples", "other-rate", "float-samples", "after-junk", "flac"],
 )
 def test_file_is_refused(file, status, message):
     with pytest.raises(Refusal, match=message) as caught:
