@@ -108,14 +108,6 @@ def as_sent(description: Json) -> Json:
     return description
 
 
-def plain_text(description: Json) -> Json:
-    """
-    >>> plain_text({"b": 1, "a": None})
-    '{"b": 1, "a": null}'
-    """
-    return as_text(description)
-
-
 def canonical_text(description: Json) -> Json:
     """
     >>> canonical_text({"b": 1e15, "a": None})

@@ -34,14 +34,6 @@ def as_stored(temperature: float) -> float:
     return temperature
 
 
-def clamped(temperature: float) -> float:
-    """
-    >>> clamped(0.1006), clamped(2.0), clamped(7.0)
-    (0.5, 2.0, 5.0)
-    """
-    return min(5.0, max(0.5, temperature))
-
-
 def softmax(logits: Sequence[float], temperature: float) -> list[float]:
     """
     >>> round(softmax([2, 0], temperature=2.179)[0], 4)

@@ -5,9 +5,10 @@ last those that refuse.
 docs/makers.md names the source of each family's changes.
 """
 
-from .. import answers, calibration, inputs, labels, rules, text
+from .. import answers, inputs, labels, rules, text
 from ..model import Formula
 from . import codes, cuts, escaping, requests, tokens, wording
+from .answers import clamped, plain_text
 from .change import Change
 
 
@@ -28,7 +29,7 @@ NOUL_AS_PYTHON = Change("noul-as-python", adds_rule=requests.noul_as_python)
 COMPOSED = Change("text-composed", wraps=tokens.composing)
 
 TOP_CONFIDENCE = confidence("top-confidence", answers.top_probability)
-TEXT_LEGEND = Change("legend-as-json-text", {"legend": answers.plain_text})
+TEXT_LEGEND = Change("legend-as-json-text", {"legend": plain_text})
 
 BLANK_ID = Change("blank-id-refused", adds_body_rule=requests.ids_not_blank)
 BLANK_INSTRUCTIONS = Change("blank-instructions-refused", adds_rule=requests.instructions_not_blank)
@@ -89,7 +90,7 @@ CHANGES: dict[str, tuple[Change, ...]] = {
         Change("state-cut", {"layout": cuts.head_in_parts_then_cut}),
         EMPTY_PRINTED,
         COMPOSED,
-        Change("temperature-clamped", {"temperature": calibration.clamped}),
+        Change("temperature-clamped", {"temperature": clamped}),
         confidence("entropy-confidence", answers.low_entropy),
         TEXT_LEGEND,
         BLANK_ID,
