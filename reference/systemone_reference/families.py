@@ -24,7 +24,6 @@ USUAL = Family(
     labels=labels.from_alphabet,
     layout=layouts.label,
     both_orders=False,
-    repeats_questions=False,
     noul_ratings=None,
     bucket=calibration.four_buckets,
     temperature=calibration.as_stored,
@@ -63,7 +62,7 @@ ROWS = (
     replace(
         UNLABELLED, name="kev", requires=(metadata.box_end_token,), inputs=inputs.flattened, layout=layouts.pointer
     ),
-    replace(USUAL, name="nimble", inputs=inputs.with_all_questions, repeats_questions=True),
+    replace(USUAL, name="nimble", inputs=inputs.with_all_questions),
     replace(
         UNLABELLED,
         name="laya",

@@ -62,7 +62,6 @@ class Family:
     labels: Callable[["Model", Question], tuple[Label, ...]] | None
     layout: Callable[["Model", Request], list[Prompt]]
     both_orders: bool  # a choice is asked a second time, with its options reversed
-    repeats_questions: bool  # each question's prompt shows all the questions
     noul_ratings: int | None  # a noul is read from a scale of this many labels
 
     # answers

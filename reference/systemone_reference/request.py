@@ -5,21 +5,19 @@ import math
 
 from .media import clip, take_media
 from .model import Model
-from .runtime.limits import MAX_BODY, MAX_QUESTIONS, limit, limit_work
+from .runtime import limits
 from .values import QUESTION_TYPES, Json, Option, Question, Refusal, Request, TooMany, require
 
 MAX_OPTIONS = 255
 
 
 def parse_request(model: Model, body: bytes | str) -> Request:
-    if not isinstance(body, bytes | str):
-        raise TypeError(f"the body must be JSON as str or bytes, not {type(body).__name__}: use json.dumps")
-    limit(len(body), MAX_BODY, "bytes in a body")
+    limits.guard_body(body)
     fields = parse_json(body)
     require(isinstance(fields, dict) and "state" in fields, 'the body must be an object with a "state"')
     asked = fields.get("questions")
     require(isinstance(asked, dict) and asked, '"questions" must be an object with at least one question')
-    limit(len(asked), MAX_QUESTIONS, "questions")
+    limits.guard_questions(len(asked))
     for rule in model.family.body_rules:
         rule(fields)
 
@@ -33,7 +31,7 @@ def parse_request(model: Model, body: bytes | str) -> Request:
     state, media = take_media(model.family, fields, questions)
     if media and not (model.family.takes_media and model.engine.sees):
         raise Refusal("media needs a family that takes it, and a projector with vision", 501)
-    limit_work(model.family, state, questions)
+    limits.guard_work(model.family, state, questions)
     return Request(model.family.state(model.engine, state), tuple(questions), media)
 
 

@@ -1,5 +1,6 @@
 """The largest request that the reference takes. These limits are its own, and no rules of the endpoint."""
 
+from ..inputs import with_all_questions
 from ..model import Family
 from ..text import MAX_DEPTH
 from ..values import Json, Question, Refusal
@@ -16,12 +17,23 @@ def limit(amount: int, most: int, what: str) -> None:
         raise Refusal(f"the reference takes at most {most:,} {what}, and this has {amount:,}", TOO_LARGE)
 
 
-def limit_work(family: Family, state: Json, questions: list[Question]) -> None:
-    """Before anything is rendered."""
+def guard_body(body: object) -> None:
+    if not isinstance(body, bytes | str):
+        raise TypeError(f"the body must be JSON as str or bytes, not {type(body).__name__}: use json.dumps")
+    limit(len(body), MAX_BODY, "bytes in a body")
+
+
+def guard_questions(count: int) -> None:
+    limit(count, MAX_QUESTIONS, "questions")
+
+
+def guard_work(family: Family, state: Json, questions: list[Question]) -> None:
+    """Refuse a request whose prompts would be too long, before any is rendered."""
     of_state = length_of(state)
     of_questions = length_of([shown(question) for question in questions])
     limit(of_state + of_questions, MAX_TEXT, "characters of state and questions")
-    work = of_state * len(questions) + of_questions * (len(questions) if family.repeats_questions else 1)
+    repeats = len(questions) if family.inputs is with_all_questions else 1
+    work = of_state * len(questions) + of_questions * repeats
     limit(work, MAX_WORK, "characters in all the prompts of a request")
 
 
