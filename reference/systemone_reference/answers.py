@@ -1,4 +1,4 @@
-"""Probabilities to answers. Wherever two are equal, the first in option order wins."""
+"""This module turns probabilities into answers. Wherever two are equal, the first in option order wins."""
 
 import math
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ def mean_level(p: Sequence[float]) -> float:
 
 
 def median_level(p: Sequence[float]) -> float:
-    """The first level at which the probabilities add up to one half.
+    """Return the first level at which the probabilities add up to one half.
 
     >>> median_level([0.25, 0.25, 0.5])
     1.0
@@ -68,7 +68,7 @@ def above_uniform(p: Sequence[float]) -> float:
 
 
 def near_the_mode(p: Sequence[float]) -> float:
-    """The mean distance from the mode, against that of a uniform spread from its middle.
+    """Compare the mean distance from the mode with that of a uniform spread from its middle.
 
     >>> near_the_mode([0, 0.5, 0.5]), near_the_mode([0.5, 0, 0.5])
     (0.25, 0.0)
@@ -89,7 +89,7 @@ def low_entropy(p: Sequence[float]) -> float:
 
 
 def gini_concentration(p: Sequence[float]) -> float:
-    """The sum of squares, from 0 for a uniform spread to 1 for certainty.
+    """Scale the sum of squares from 0 for a uniform spread to 1 for certainty. Only the makers' rules use this.
 
     >>> round(gini_concentration([0.8, 0.2]), 4)
     0.36

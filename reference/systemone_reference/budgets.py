@@ -1,4 +1,4 @@
-"""The two layouts that cut a prompt to the size the model was trained on. Both score mask tokens."""
+"""These two layouts cut a prompt to the size the model was trained on. Both score mask tokens."""
 
 from itertools import chain, pairwise
 
@@ -17,7 +17,7 @@ def budgeted_head(model: Model, request: Request) -> list[Prompt]:
 
 
 def head_prompt(model: Model, request: Request, question: Question) -> Prompt:
-    """[start] question [sep] ([mask] option)* [sep] state [sep]. The state is never cut."""
+    """The prompt is [start] question [sep] ([mask] option)* [sep] state [sep]. The state is never cut."""
     mask, sep, budget = mask_token(model.engine), separator_token(model.engine), head_budget(model.engine)
     text = render(model, request, question)
     whole = model.engine.tokenize(text)
@@ -56,7 +56,7 @@ def budgeted_pieces(model: Model, request: Request) -> list[Prompt]:
 
 
 def piece_prompt(model: Model, request: Request, question: Question, media: Tokens, limit: int) -> Prompt:
-    """The media, then at most `limit` tokens: each piece cut to its budget, and the state to what is left."""
+    """The media comes first, then `limit` tokens at most. Each piece has a budget, and the state gets the rest."""
     text = render(model, request, question, audio=AUDIO in media, mark_state=MARK_STATE, **MARKS)
     opening, *texts = text.split(SEP)
     marks = [piece[:1] for piece in texts]

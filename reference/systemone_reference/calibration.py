@@ -1,4 +1,4 @@
-"""Scores to probabilities. Scores, biases and temperatures are float32; the arithmetic is float64."""
+"""This module turns scores into probabilities. Its inputs are float32, and its arithmetic is float64."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from .values import Question, Reading, Refusal, Scores
 
 
 def calibrate(model: Model, question: Question, scores: Sequence[Scores], has_media: bool) -> Reading:
-    """A softmax for each prompt that asked the question, and then their mean."""
+    """Take a softmax for each prompt that asked the question, and then their mean."""
     logits = np.array(scores, dtype=np.float64)
     if np.isnan(logits).any() or np.isposinf(logits).any():
         raise Refusal("the model gave a score that is not a number", 500)
@@ -22,7 +22,7 @@ def calibrate(model: Model, question: Question, scores: Sequence[Scores], has_me
 
 
 def temperature_of(model: Model, question: Question, has_media: bool) -> float:
-    """That of the first key that the file has, or 1."""
+    """Return the temperature of the first key that the file has, or 1."""
     keys = [f"{question.type}.{model.family.bucket(len(question.options))}", question.type]
     if has_media:
         keys = ["image", *keys] if model.family.calibrates_media else ["image"]

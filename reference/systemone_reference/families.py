@@ -1,4 +1,4 @@
-"""The family table. Each row lists only what differs from USUAL. Only makers/families.py also names a family."""
+"""This is the family table. A row lists only what differs from USUAL. Only makers/families.py also names a family."""
 
 from dataclasses import replace
 
@@ -170,7 +170,7 @@ LATEST = REVISIONS[-1]
 
 
 def find_revision(name: str) -> Revision:
-    """By its id or its alias."""
+    """Find a revision by its id or its alias."""
     for revision in REVISIONS:
         if name in (revision.id, revision.name):
             return revision
@@ -178,7 +178,7 @@ def find_revision(name: str) -> Revision:
 
 
 def families_in(revision: Revision) -> dict[str, Family]:
-    """The table, with every later change undone."""
+    """Return the table with every later change undone."""
     families = dict(FAMILIES)
     for step in reversed(REVISIONS[REVISIONS.index(revision) :]):
         families |= {name: replace(families[name], **fields) for name, fields in step.had.items()}

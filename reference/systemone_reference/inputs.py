@@ -1,4 +1,4 @@
-"""What each family's template is given."""
+"""This module builds what each family's template is given."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ MAX_STATE_TOKENS = 32_000
 
 
 def render(model: Model, request: Request, question: Question, **extra: Json) -> str:
-    """The family's inputs, one marker per file and `extra`, through the template."""
+    """Render the template with the family's inputs, one marker per file, and `extra`."""
     spoken = question.speech is not None
     inputs = model.family.inputs(model, request, replace(question, instructions="") if spoken else question)
     if request.media or spoken:
@@ -31,7 +31,7 @@ def describe(model: Model, question: Question) -> Inputs:
 
 
 def raw(model: Model, request: Request, question: Question) -> Inputs:
-    """JSON values as they were sent. The template turns them into text."""
+    """JSON values stay as they were sent. The template turns them into text."""
     return {**describe(model, question), "state": request.state}
 
 
@@ -68,7 +68,7 @@ def for_spans(model: Model, request: Request, question: Question) -> Inputs:
 
 
 def flattened(model: Model, request: Request, question: Question) -> Inputs:
-    """Only text, except that a null description stays null."""
+    """Every value becomes text, except that a null description stays null."""
 
     def text(value: Json) -> str:
         return break_bars(flatten(value))
@@ -82,7 +82,7 @@ def flattened(model: Model, request: Request, question: Question) -> Inputs:
 
 
 def quoted(model: Model, request: Request, question: Question) -> Inputs:
-    """Only text, in three styles of JSON, and no id. The state comes from `cut_and_quoted`."""
+    """Every value becomes text, in one of three styles of JSON. There is no id, and `cut_and_quoted` does the state."""
     options = describe(model, question)["options"]
     for option in options:
         option["key"] = quote(model.engine, option["key"])
@@ -112,7 +112,7 @@ def unchanged(engine: Engine, state: Json) -> Json:
 
 
 def cut_and_quoted(engine: Engine, state: Json) -> Json:
-    """Compact JSON. A long state keeps its two ends; a character that is cut in two becomes U+FFFD."""
+    """The state becomes compact JSON. A long one keeps its two ends; a character that is cut in two becomes U+FFFD."""
     text = as_text(state, separators=(",", ":"))
     if len(text.encode()) > MAX_STATE_TOKENS and len(tokens := engine.tokenize(text)) > MAX_STATE_TOKENS:
         ends = tokens[: MAX_STATE_TOKENS // 2], tokens[-MAX_STATE_TOKENS // 2 :]

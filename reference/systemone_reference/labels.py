@@ -1,4 +1,4 @@
-"""Which tokens stand for a question's options."""
+"""This module picks the tokens that stand for a question's options."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -16,7 +16,7 @@ NOUL_WORDS = {"true": ("yes", "Yes", "YES"), "false": ("no", "No", "NO")}
 
 
 def single_tokens(engine: Engine, texts: Iterable[str]) -> Tokens:
-    """The token of each text that is exactly one token, without repeats."""
+    """Return the token of each text that is exactly one token, without repeats."""
     encoded = (engine.tokenize(text, special=False) for text in texts)
     return tuple(dict.fromkeys(tokens[0] for tokens in encoded if len(tokens) == 1))
 
@@ -25,7 +25,7 @@ def single_tokens(engine: Engine, texts: Iterable[str]) -> Tokens:
 
 
 def letters(engine: Engine) -> tuple[Label, ...]:
-    """A to Z, then a to z. The template spells them out itself."""
+    """The labels are A to Z, then a to z. The template spells them out itself."""
     labels = tuple(Label(None, single_tokens(engine, [letter])) for letter in ascii_uppercase + ascii_lowercase)
     if not all(label.tokens for label in labels):
         raise BadModel("each of the letters A-Z and a-z must be a single token")
@@ -33,7 +33,7 @@ def letters(engine: Engine) -> tuple[Label, ...]:
 
 
 def single_token_codes(engine: Engine) -> tuple[Label, ...]:
-    """A to Z, then AA to ZZ, passing over any that is not one token."""
+    """The labels are A to Z, then AA to ZZ, less any that is not one token."""
     labels = (Label(code, single_tokens(engine, [code])) for code in LETTER_CODES)
     return tuple(label for label in labels if label.tokens)[:MAX_OPTIONS]
 
@@ -64,7 +64,7 @@ def groups_then_pairs(model: Model, question: Question) -> tuple[Label, ...]:
 
 
 def groups(engine: Engine, question: Question, codes: Sequence[str]) -> tuple[Label, ...]:
-    """Labels of several spellings each: yes/Yes/YES, a level's digit, or a code with and without a space."""
+    """Each label has several spellings: yes/Yes/YES, a level's digit, or a code with and without a space."""
     keys = [option.key for option in question.options]
     if question.type != "choice":
         words = tuple(Label(key, single_tokens(engine, NOUL_WORDS.get(key, [key]))) for key in keys)

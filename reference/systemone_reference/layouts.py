@@ -1,4 +1,4 @@
-"""From a request to prompts, and where each prompt's scores are read. budgets.py has two more layouts."""
+"""A layout turns a request into prompts, and says where their scores are read. budgets.py has two more."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ SET_HEADING = "QUESTION:\n"
 
 
 def label(model: Model, request: Request) -> list[Prompt]:
-    """A prompt per question, and the logits of its labels at the last token."""
+    """Each question has a prompt, and its scores are the logits of its labels at the last token."""
     prompts = []
     for question in request.questions:
         prompts.append(label_prompt(model, request, question))
@@ -54,7 +54,7 @@ def label_prompt(model: Model, request: Request, question: Question, backwards: 
 
 
 def packed(model: Model, request: Request) -> list[Prompt]:
-    """Up to 16 questions after one state. With any spoken question, each has a prompt of its own."""
+    """Up to 16 questions follow one state. With any spoken question, each has a prompt of its own."""
     questions = request.questions
     if any(question.speech is not None for question in questions):
         return label(model, request)
@@ -89,7 +89,7 @@ def pack(model: Model, request: Request, questions: Sequence[Question]) -> Promp
 
 
 def pointer(model: Model, request: Request) -> list[Prompt]:
-    """A prompt per question. The last token points at the token that ends each option."""
+    """Each question has a prompt, whose last token points at the token that ends each option."""
     prompts = []
     for question in request.questions:
         text = render(model, request, question)
@@ -101,14 +101,14 @@ def pointer(model: Model, request: Request) -> list[Prompt]:
 
 
 def pooled(model: Model, request: Request) -> list[Prompt]:
-    """One prompt, read by a classifier."""
+    """There is one prompt, and a classifier reads it."""
     (question,) = request.questions
     text = render(model, request, question)
     return [Prompt(text, encode(model, text, request.media), Pooled(), asks(question), request.media)]
 
 
 def joint_spans(model: Model, request: Request) -> list[Prompt]:
-    """All the questions in one prompt, whose pieces are tokenized one by one."""
+    """All the questions share one prompt, whose pieces are tokenized one by one."""
     text = render(model, request, request.questions[0], **MARKS)
     pieces = text.split(SEP)
     tokens: list[int] = []
@@ -133,7 +133,7 @@ def joint_spans(model: Model, request: Request) -> list[Prompt]:
 
 
 def separate_spans(model: Model, request: Request) -> list[Prompt]:
-    """The same, but as if each question had been sent alone."""
+    """Each question gets the prompt that `joint_spans` would give it alone."""
     return [joint_spans(model, replace(request, questions=(question,)))[0] for question in request.questions]
 
 

@@ -1,4 +1,4 @@
-"""From a GGUF file to a Model."""
+"""This module makes a Model from what a file holds, or refuses the file."""
 
 from . import metadata
 from .families import LATEST, families_in
@@ -10,7 +10,7 @@ TEMPLATE_KEY = "tokenizer.chat_template.systemone"
 
 
 def model_from(engine: Engine, name: str, revision: Revision = LATEST, limited: bool = False) -> Model:
-    """`limited` is for a file from elsewhere, whose template might never end."""
+    """Read the family and its settings, or raise BadModel. `limited` is only for the template's sandbox."""
     families = families_in(revision)
     kind = metadata.decision_metadata(engine).get("type")
     if kind is None:

@@ -1,4 +1,4 @@
-"""Taking images and audio out of a request. Nothing is ever fetched."""
+"""This module takes images and audio out of a request. Nothing is ever fetched."""
 
 import base64
 import re
@@ -11,7 +11,7 @@ MAX_FILES = 8
 
 
 def take_media(family: Family, body: Json, questions: Sequence[Question]) -> tuple[Json, tuple[bytes, ...]]:
-    """The state without its media parts, and the files: `files`, then `images`, then those parts."""
+    """Return the state without its media parts, and the files: `files`, then `images`, then those parts."""
     require(body.get("videos") in (None, [], {}), '"videos" is not supported')
     files: list[bytes] = []
     for key in ("files", "images"):
@@ -67,6 +67,6 @@ def clip(data: Json) -> bytes:
 
 
 def decode_base64(text: str) -> bytes:
-    """Reads up to the first character outside the alphabet, so padding is optional."""
+    """Read up to the first character outside the alphabet, so that padding is optional."""
     digits = re.split(r"[^A-Za-z0-9+/]", text, maxsplit=1)[0]
     return base64.b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==")

@@ -1,4 +1,4 @@
-"""What a family reads from the model file. A file without it is refused when it loads."""
+"""This module reads what a family needs from the model file. A file without it is refused when it loads."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from .values import BadModel
 
 
 def decision_metadata(engine: Engine, group: str = "") -> dict[str, str]:
-    """The values under "<arch>.decision.<group>", by the rest of their keys."""
+    """Return the values under "<arch>.decision.<group>", by the rest of their keys."""
     prefix = f"{engine.metadata.get('general.architecture')}.decision.{group}"
     return {key.removeprefix(prefix): text for key, text in engine.metadata.items() if key.startswith(prefix)}
 

@@ -1,4 +1,4 @@
-"""What the pipeline is given: an engine, a family, and the settings read from the file."""
+"""The pipeline is given a Model: an engine, a family, and the settings read from the file."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from .values import Json, Label, Option, Prompt, Question, Request, Scores, Toke
 
 
 class Engine(Protocol):
-    """The tokenizer and the weights. Nothing else in the pipeline does I/O."""
+    """An engine holds the tokenizer and the weights. Nothing else in the pipeline does I/O."""
 
     metadata: Mapping[str, str]  # the GGUF's single values, as text
     label_texts: Sequence[str]  # <arch>.decision.labels
@@ -21,10 +21,10 @@ class Engine(Protocol):
     hears: bool
 
     def tokenize(self, text: str, special: bool = True) -> Tokens:
-        """Adds no start token. With `special`, the text of a control token becomes that token."""
+        """No start token is added. With `special`, the text of a control token becomes that token."""
 
     def tokenize_media(self, text: str, media: Sequence[bytes]) -> Tokens:
-        """Each MEDIA_MARKER becomes its file's positions. Adds a start token if the vocabulary asks."""
+        """Each MEDIA_MARKER becomes its file's positions. A start token is added if the vocabulary asks."""
 
     def spell(self, tokens: Sequence[int]) -> bytes: ...
 
@@ -39,7 +39,7 @@ Formula: TypeAlias = Callable[[Sequence[float]], float]
 
 @dataclass(frozen=True)
 class Family:
-    """One row of families.py, which has the usual value of each field."""
+    """A family is one row of families.py, which has the usual value of each field."""
 
     name: str
     requires: tuple[Callable[[Engine], object], ...]  # each raises BadModel
@@ -76,7 +76,7 @@ class Family:
 
 @dataclass(frozen=True)
 class Revision:
-    """One state of the endpoint's rules, written as what the next revision changed."""
+    """A revision is one state of the endpoint's rules, written as what the next revision changed."""
 
     id: str  # permanent
     alias: str = ""  # a second permanent name
@@ -90,7 +90,7 @@ class Revision:
 
 @dataclass(frozen=True)
 class Model:
-    """A loaded decision model. Close it, or use it in a `with` block. Threads that share it take turns."""
+    """This is a loaded decision model. Close it, or use it in a `with` block. Threads that share it take turns."""
 
     name: str
     family: Family

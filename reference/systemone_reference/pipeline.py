@@ -1,9 +1,6 @@
-"""The endpoint, from top to bottom.
+"""This is the endpoint, from top to bottom.
 
-    bytes -> Request -> [Prompt] -> scores -> probabilities -> response
-
-Read on in that order: request.py and media.py; inputs.py, labels.py and layouts.py; calibration.py;
-answers.py. families.py says which of their functions each family uses, and values.py holds the nouns.
+bytes -> Request -> [Prompt] -> scores -> probabilities -> response
 """
 
 from collections import defaultdict
@@ -17,7 +14,7 @@ from .values import Decision, Prompt, Refusal, Reply, Scores
 
 
 def decide(model: Model, body: bytes | str) -> Decision:
-    """Answer one request, keeping every stage. Raises Refusal where the endpoint sends an error."""
+    """Answer one request, keeping every stage. Raise Refusal where the endpoint sends an error."""
     request = parse_request(model, body)
     prompts = model.family.layout(model, request)
     scores = scores_by_question(prompts, model.engine.score(prompts))
@@ -33,7 +30,7 @@ def decide(model: Model, body: bytes | str) -> Decision:
 
 
 def respond(model: Model, body: bytes | str) -> Reply:
-    """The status and body that the endpoint sends, errors included."""
+    """Return the status and body that the endpoint sends, errors included."""
     try:
         return Reply(200, decide(model, body).response)
     except Refusal as refusal:
@@ -41,7 +38,7 @@ def respond(model: Model, body: bytes | str) -> Reply:
 
 
 def scores_by_question(prompts: Sequence[Prompt], outputs: Sequence[Scores]) -> dict[str, list[Scores]]:
-    """Each question's scores from every prompt that asks it, put back in the order of its options."""
+    """Gather each question's scores from every prompt that asks it, back in the order of its options."""
     found = defaultdict(list)
     for prompt, output in zip(prompts, outputs, strict=True):
         start = 0

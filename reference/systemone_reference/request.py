@@ -1,4 +1,4 @@
-"""Bytes to a Request: what every family checks. The rules that differ are in rules.py."""
+"""This module turns bytes into a Request, with the checks of every family. The rules that differ are in rules.py."""
 
 import json
 import math
@@ -36,7 +36,7 @@ def parse_request(model: Model, body: bytes | str) -> Request:
 
 
 def parse_json(body: bytes | str) -> Json:
-    """RFC 8259 in UTF-8, less what json.loads lets through: NaN, numbers beyond a double, and lone surrogates.
+    """Read RFC 8259 in UTF-8. Unlike json.loads, refuse NaN, numbers beyond a double, and lone surrogates.
 
     >>> parse_json('{"a": 1, "b": 2, "a": 3.0}')
     {'a': 3.0, 'b': 2}

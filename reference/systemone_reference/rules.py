@@ -1,4 +1,4 @@
-"""The request rules and option orders that only some families have."""
+"""Only some families have these request rules and option orders."""
 
 from .values import Json, Option, require
 

@@ -1,4 +1,4 @@
-"""The model's Jinja template, rendered as Hugging Face renders a chat template."""
+"""This module renders the model's Jinja template as Hugging Face renders a chat template."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""Turning JSON values into the text that the models were trained on."""
+"""This module turns JSON values into the text that the models were trained on."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def sort_keys(value: Json) -> Json:
 
 
 def as_text(value: Json, ensure_ascii: bool = False, **style: Json) -> str:
-    """A string as it is, and anything else through json.dumps.
+    """Leave a string as it is, and put anything else through json.dumps.
 
     >>> as_text({"é": [20.0, 1e16, None]}, separators=(",", ":"))
     '{"é":[20.0,1e+16,null]}'
@@ -59,7 +59,7 @@ def as_text(value: Json, ensure_ascii: bool = False, **style: Json) -> str:
 
 
 def flatten(value: Json) -> str:
-    """An outline, with scalars as str() writes them and null as nothing.
+    """Write an outline, with scalars as str() writes them and null as nothing.
 
     >>> print(flatten({"paid": True, "items": [{"kg": 1e15, "id": 7}, "  box"]}))
     paid: True
@@ -107,7 +107,7 @@ def quote_angles(text: str, spellings: Sequence[str]) -> str:
 
 
 def break_with_zero_width(text: str, spellings: Sequence[str]) -> str:
-    r"""U+200B after each spelling's first character, again and again until none is left.
+    r"""Put U+200B after each spelling's first character, again and again until none is left.
 
     >>> break_with_zero_width("%%%", ["%%"])
     '%\u200b%\u200b%'

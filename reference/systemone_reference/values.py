@@ -1,4 +1,4 @@
-"""The frozen values that pass from one stage to the next."""
+"""These frozen values pass from one stage to the next."""
 
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -36,7 +36,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Label:
-    """What stands for an option in the prompt. Its score is the highest logit of its tokens."""
+    """A label stands for an option in the prompt. Its score is the highest logit of its tokens."""
 
     text: str | None  # None: the template is not told
     tokens: Tokens
@@ -47,7 +47,7 @@ class Label:
 
 @dataclass(frozen=True)
 class Logits:
-    """One score per label, each read at its own position."""
+    """Each label gives one score, read at its own position."""
 
     labels: tuple[Label, ...]
     positions: tuple[int, ...]
@@ -56,7 +56,7 @@ class Logits:
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the output embedding, at each marker."""
+    """The scores are one column of the output embedding, at each marker."""
 
     markers: tuple[int, ...]
     column: int
@@ -64,7 +64,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Pointer:
-    """With embeddings split as [q | k]: q(last token) . k(marker) / sqrt(len(q)), for each marker."""
+    """With embeddings split as [q | k], each marker scores q(last token) . k(marker) / sqrt(len(q))."""
 
     markers: tuple[int, ...]
 
@@ -78,7 +78,7 @@ class Spans:
 
 @dataclass(frozen=True)
 class Pooled:
-    """The pooled output of the whole prompt: one score per class."""
+    """The scores are the pooled output of the whole prompt, one per class."""
 
 
 Readout: TypeAlias = Logits | Column | Pointer | Spans | Pooled
@@ -95,7 +95,7 @@ class Ask:
 
 @dataclass(frozen=True)
 class Prompt:
-    """One pass through the model. `text` is as rendered; `tokens` is what remains after any budget."""
+    """A prompt is one pass through the model. `text` is as rendered; `tokens` is what remains after any budget."""
 
     text: str
     tokens: Tokens
@@ -107,7 +107,7 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Reading:
-    """How one question's scores became probabilities."""
+    """A reading records how one question's scores became probabilities."""
 
     question: Question
     scores: tuple[Scores, ...]  # from each prompt that asked it

@@ -1,4 +1,4 @@
-"""The other way to a typed answer: letting a model write only JSON. Start reading at automaton.py."""
+"""This package lets a model write only JSON, the other way to a typed answer. Start reading at automaton.py."""
 
 from .arrays import ITEM_KINDS, ArrayProbe, array_probe
 from .automaton import MAX_DEPTH, START, NotJson, State, advance, is_complete

@@ -1,4 +1,4 @@
-"""The empty-array probe: after "[", does the model want to close the array, or to start an item?
+"""The empty-array probe asks whether, after "[", the model wants to close the array or to start an item.
 
 Most of the probability of an item sits on merged tokens, such as a quote fused with a word. Offering
 only the one-character tokens compares noise, and closes arrays that the model meant to fill.
@@ -31,7 +31,7 @@ class ArrayProbe:
     starts: Mapping[str, Sequence[int]]  # by kind of item
 
     def closing_probability(self, logits: ArrayLike, kind: str) -> float:
-        """That one draw from the closers and the item starts together is a closer. With none, it is 0."""
+        """Return the chance that one draw from the closers and the item starts is a closer. With none, it is 0."""
         if not self.closers:
             return 0.0
         offered = np.asarray(logits, dtype=np.float64)[[*self.closers, *self.starts[kind]]]
@@ -43,7 +43,7 @@ _probes: WeakKeyDictionary[TokenMasks, ArrayProbe] = WeakKeyDictionary()
 
 
 def array_probe(vocabulary: TokenMasks) -> ArrayProbe:
-    """Scans a vocabulary once, and keeps the result for as long as the vocabulary lives."""
+    """Scan a vocabulary once, and keep the result for as long as the vocabulary lives."""
     if vocabulary not in _probes:
         stripped = ((token, (piece or b"").lstrip(SPACE)) for token, piece in enumerate(vocabulary.pieces))
         texts = {token: text for token, text in stripped if text}

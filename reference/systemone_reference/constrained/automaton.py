@@ -1,4 +1,4 @@
-"""RFC 8259 as a pushdown automaton over bytes.
+"""This is RFC 8259 as a pushdown automaton over bytes.
 
 The mode says where in the grammar we are, and the stack holds the open brackets. Every state that can
 be reached can also be finished, so "not refused yet" means "the start of some document".
@@ -32,7 +32,7 @@ def _on(chars: Iterable[int], mode: str) -> dict[int, str]:
 
 
 def _string(name: str, then: str) -> dict[str, dict[int, str]]:
-    """The modes inside quotes. The UTF-8 ranges leave out overlong forms, surrogates and all past U+10FFFF."""
+    """Return the modes inside quotes. The UTF-8 ranges leave out overlong forms, surrogates and all past U+10FFFF."""
 
     def tail(n: int) -> str:
         return f"{name}, {n} more UTF-8 bytes" if n else name
@@ -90,7 +90,7 @@ def uses_stack(mode: str, byte: int) -> bool:
 
 
 def advance(state: State, data: bytes) -> State:
-    """The state after `data`. Raises NotJson.
+    """Return the state after `data`, or raise NotJson.
 
     >>> advance(START, b'{"a":[tr')
     State(mode='tr', stack=b'{[')

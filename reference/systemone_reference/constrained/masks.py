@@ -1,4 +1,4 @@
-"""Which tokens of a vocabulary may come next. A token is admitted when all its bytes are."""
+"""A mask says which tokens of a vocabulary may come next. A token is admitted when all its bytes are."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -45,7 +45,7 @@ class TokenMasks:
             vocabulary.close()
 
     def mask(self, state: State) -> NDArray[np.bool_]:
-        """True for each admitted token."""
+        """Return True for each admitted token."""
         mask = self._always[state.mode].copy()
         for (ending, growth), tokens in self._depending[state.mode].items():
             if state.stack.endswith(ending) and len(state.stack) + growth <= MAX_DEPTH:
@@ -54,7 +54,7 @@ class TokenMasks:
         return mask
 
     def why_refused(self, state: State, token: int) -> str | None:
-        """The same answer as `mask`, the slow way and with its reason."""
+        """Give the same answer as `mask`, the slow way and with its reason."""
         if token in self.end_tokens:
             return None if is_complete(state) else "it ends the text, and the document is not complete"
         if not (piece := self.pieces[token]):
@@ -67,7 +67,7 @@ class TokenMasks:
 
 
 def _run_without_stack(pieces: Sequence[bytes | None]) -> Iterator[NDArray[np.intp]]:
-    """From each mode, where every token ends: in a mode, REFUSED, or NEEDS_STACK. All tokens step together."""
+    """Yield for each mode where every token ends: in a mode, REFUSED, or NEEDS_STACK. All tokens step together."""
     table = np.full((len(MODES), 256), REFUSED)
     for row, mode in enumerate(MODES):
         for byte, following in MOVES[mode].items():
@@ -87,7 +87,7 @@ def _run_without_stack(pieces: Sequence[bytes | None]) -> Iterator[NDArray[np.in
 
 
 def _demands(mode: str, piece: bytes, ending: bytes = b"") -> Iterator[Demand]:
-    """Each end of a stack on which the token is admitted. Where it runs out of stack, try both brackets."""
+    """Yield each end of a stack on which the token is admitted. Where it runs out of stack, try both brackets."""
     state, deepest = State(mode, ending), len(ending)
     try:
         for byte in piece:

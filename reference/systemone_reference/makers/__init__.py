@@ -1,4 +1,4 @@
-"""The rules of the makers' own Python, which the models were trained with. Start reading at families.py.
+"""These are the rules of the makers' own Python, which the models were trained with. Start reading at families.py.
 
 They hold together with each family's released template, for requests that have only text.
 """
@@ -35,7 +35,7 @@ MAKERS: dict[str, Mapping[str, Any]] = {name: _row(FAMILIES[name]) for name in C
 
 
 def under_makers_rules(model: Model) -> Model:
-    """The same weights and template, under the makers' rules. Raises BadModel for a family that has no row."""
+    """Put the same weights and template under the makers' rules, or raise BadModel if the family has no row."""
     name = model.family.name
     if name not in MAKERS:
         raise BadModel(f"the makers' rules are not known for {name}, only for {', '.join(MAKERS)}")

@@ -1,4 +1,4 @@
-"""One way in which the makers' code differs from llama.cpp, as an edit of the family's row."""
+"""A Change is one way in which the makers' code differs from llama.cpp, written as an edit of the family's row."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace

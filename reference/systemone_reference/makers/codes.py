@@ -1,4 +1,4 @@
-"""The makers' labels: keys that are single letters stand for themselves, in any script and with any spaces around."""
+"""In the makers' labels, keys that are single letters stand for themselves, in any script and with spaces around."""
 
 from ..labels import groups, groups_then_numbers, groups_then_pairs
 from ..model import Model
@@ -14,6 +14,6 @@ def own_letters_or_pairs(model: Model, question: Question) -> tuple[Label, ...]:
 
 
 def own_letters(model: Model, question: Question) -> tuple[Label, ...]:
-    """Nothing unless every key is a letter."""
+    """Return the keys as labels if every key is a letter, and otherwise nothing."""
     keys = [option.key.strip() for option in question.options]
     return groups(model.engine, question, keys) if all(len(key) == 1 and key.isalpha() for key in keys) else ()

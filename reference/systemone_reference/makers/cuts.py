@@ -1,4 +1,4 @@
-"""Layouts of the makers' code, which cuts a long state where llama.cpp keeps all of it."""
+"""These are the layouts of the makers' code, which cuts a long state where llama.cpp keeps all of it."""
 
 from dataclasses import replace
 from itertools import chain
@@ -31,7 +31,7 @@ def head_in_parts_then_cut(model: Model, request: Request) -> list[Prompt]:
 
 
 def prompt_in_parts(model: Model, request: Request, question: Question, limit: int | None) -> Prompt:
-    """As budgets.head_prompt, but each part is tokenized alone, and the state gets what is left of `limit`."""
+    """This is budgets.head_prompt, but each part is tokenized alone, and the state gets what is left of `limit`."""
     engine = model.engine
     mask, sep = mask_token(engine), separator_token(engine)
     text, head_text, option_texts, state_text = parts_of(model, request, question)
@@ -53,7 +53,7 @@ def prompt_in_parts(model: Model, request: Request, question: Question, limit: i
 
 
 def parts_of(model: Model, request: Request, question: Question) -> tuple[str, str, list[str], str]:
-    """The whole text, and in it the head, the options and the state. A request's own mask becomes a space."""
+    """Return the whole text, and its head, options and state. A request's own mask becomes a space."""
     engine = model.engine
     mask, sep = (engine.spell([token]).decode() for token in (mask_token(engine), separator_token(engine)))
 
@@ -72,7 +72,7 @@ def parts_of(model: Model, request: Request, question: Question) -> tuple[str, s
 
 
 def spans_then_cut(layout: Layout, model: Model, request: Request) -> list[Prompt]:
-    """The one prompt of layouts.joint_spans, less as much of the state's end as it is too long."""
+    """Take the one prompt of layouts.joint_spans, and cut the state's end until the prompt fits."""
     (prompt,) = layout(model, request)
     excess = len(prompt.tokens) - MAX_JOINT_PROMPT
     if excess <= 0 or request.media:

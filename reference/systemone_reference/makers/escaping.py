@@ -1,4 +1,4 @@
-"""Where the makers' code escapes a request's text otherwise than llama.cpp does."""
+"""Here the makers' code escapes a request's text otherwise than llama.cpp does."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,6 +56,6 @@ def printed_if_keys_merge(value: Json, escape: Callable[[str], str], **style: Js
 
 
 def size(value: Json) -> int:
-    """How many values there are, itself and all inside it."""
+    """Count the value and all the values inside it."""
     inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return 1 + sum(map(size, inside))

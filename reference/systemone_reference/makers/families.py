@@ -1,4 +1,4 @@
-"""For each family whose original code was read, the changes that turn llama.cpp's row into the makers'.
+"""These changes turn llama.cpp's row into the makers', for each family whose original code was read.
 
 They are made in order: first those that let more requests in, then those that change prompts and answers, and
 last those that refuse.

@@ -1,4 +1,4 @@
-"""Request rules that only the makers' code has. As in rules.py, one for a question returns it, filled in or not."""
+"""Only the makers' code has these request rules. As in rules.py, one for a question returns it, filled in or not."""
 
 from ..rules import is_payload
 from ..text import as_text
@@ -9,7 +9,7 @@ SHAPES = {"choice": dict, "score": list, "noul": dict}
 
 
 def criteria_of(question: Json, kind: str) -> Json:
-    """Empty for another type of question, and for criteria of the wrong shape, which request.py refuses."""
+    """The result is empty for another type of question, and for misshapen criteria, which request.py refuses."""
     criteria = question.get("criteria")
     return criteria if question.get("type") == kind and isinstance(criteria, SHAPES[kind]) else SHAPES[kind]()
 

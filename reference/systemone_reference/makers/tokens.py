@@ -13,7 +13,7 @@ NFC_KEY = "tokenizer.ggml.normalizer.nfc"  # where the converter records it
 
 @dataclass(frozen=True)
 class Composing:
-    """An engine whose tokenizer takes "e" and a combining accent for "é"."""
+    """This engine's tokenizer takes "e" and a combining accent for "é"."""
 
     engine: Engine
 

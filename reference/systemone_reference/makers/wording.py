@@ -1,4 +1,4 @@
-"""What the released templates are given, so that they print what the makers' code prints."""
+"""This module rewords the released templates' inputs, so that they print what the makers' code prints."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +23,7 @@ def erasing(layout: Layout, model: Model, request: Request) -> list[Prompt]:
 
 
 def as_python(value: Json) -> Json:
-    """The text that an f-string gives. Where JSON's is the same, the value stays for the template to print.
+    """Return the text that an f-string gives. Where JSON's is the same, the value stays for the template to print.
 
     >>> as_python(["é", None]), as_python(None), as_python([1, 2])
     ("['é', None]", 'None', [1, 2])

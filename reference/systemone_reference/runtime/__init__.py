@@ -1,1 +1,1 @@
-"""What only running the reference needs. A port has its own runtime, and can skip this folder."""
+"""This folder has what only running the reference needs. A port has its own runtime, and can skip it."""

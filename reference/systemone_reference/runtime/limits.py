@@ -1,4 +1,4 @@
-"""The largest request that the reference takes. These limits are its own, and no rules of the endpoint."""
+"""These limits give the largest request that the reference takes. They are no rules of the endpoint."""
 
 from ..inputs import with_all_questions
 from ..model import Family
@@ -43,7 +43,7 @@ def shown(question: Question) -> list[Json]:
 
 
 def length_of(value: Json) -> int:
-    """About its length as indented text: every key and value, with two spaces for each container around it.
+    """Estimate its length as indented text: every key and value, with two spaces for each container around it.
 
     >>> length_of("abc"), length_of({"k": [10, 20]})
     (3, 17)

@@ -17,7 +17,7 @@ def load(
     revision: str = LATEST.id,
     rules: str = "llama.cpp",
 ) -> Model:
-    """Open a decision model on the CPU. Raises BadModel.
+    """Open a decision model on the CPU, or raise BadModel.
 
     `revision` is an id or an alias in families.py. `rules` is "llama.cpp", or "makers" for those in makers/.
     """

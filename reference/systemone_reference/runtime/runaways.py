@@ -1,4 +1,4 @@
-"""A Jinja that stops a template before it takes too long or too much memory. A port can skip this file.
+"""This Jinja stops a template before it takes too long or too much memory.
 
 Jinja's sandbox keeps a template from the system, but not from `9 ** (9 ** 9)`. So each rendering has a budget,
 and pays from it for every loop and macro that it runs, and for every value that it works on.
@@ -133,7 +133,7 @@ def foresee(name: str, subject: Any, arguments: Sequence[Any]) -> None:
 
 
 def padding(text: str, arguments: Sequence[Any]) -> int:
-    """The sum of the widths and precisions in a format for %, where a star stands for an argument.
+    """Add up the widths and precisions in a format for %, where a star stands for an argument.
 
     >>> padding("%5s %.2f %*d", [("a", 0.5, 30, 1)])
     37
@@ -145,7 +145,7 @@ def padding(text: str, arguments: Sequence[Any]) -> int:
 
 
 def margins(value: Any) -> int:
-    """How many indents it takes to print each item on a line of its own."""
+    """Count the indents that it takes to print each item on a line of its own."""
     total, depth, level = 0, 0, [value]
     while level:
         total += depth * len(level)
@@ -156,7 +156,7 @@ def margins(value: Any) -> int:
 
 
 def paid(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """A filter or a test. Jinja gives some of them its environment before their subject."""
+    """Make a filter or a test pay. Jinja gives some of them its environment before their subject."""
     first = 1 if hasattr(function, "jinja_pass_arg") else 0
 
     @wraps(function)
@@ -176,7 +176,7 @@ def listed(value: Any) -> Any:
 
 
 class Fields(SandboxedFormatter):
-    """Pays for each field of str.format before it is padded."""
+    """This formatter pays for each field of str.format before it is padded."""
 
     def format_field(self, value: Any, format_spec: str) -> Any:
         widths = sum(map(int, re.findall(r"\d+", format_spec)))
@@ -185,7 +185,7 @@ class Fields(SandboxedFormatter):
 
 
 class Tolls(NodeTransformer):
-    """Adds payment to the parts of a template that the sandbox has no hook for."""
+    """This pass adds payment to the parts of a template that the sandbox has no hook for."""
 
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         super().generic_visit(node)
@@ -235,7 +235,7 @@ class LimitedTemplate(jinja2.Template):
 
 
 class LimitedEnvironment(SandboxedEnvironment):
-    """For one template."""
+    """This environment makes its template pay. It serves one template only."""
 
     code_generator_class = LimitedCompiler
     template_class = LimitedTemplate

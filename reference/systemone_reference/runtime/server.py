@@ -1,4 +1,4 @@
-"""A small HTTP wrapper, on loopback only. It is for testing clients and this suite, not for production."""
+"""This small HTTP wrapper listens on loopback only. It is for testing clients and this suite, not for production."""
 
 import json
 import socket
@@ -14,7 +14,7 @@ from .limits import MAX_BODY, TOO_LARGE
 
 
 def make_server(answer: Callable[[bytes], Reply], port: int) -> ThreadingHTTPServer:
-    """A server that passes each body of POST /v1/systemone to `answer`, one at a time."""
+    """Make a server that passes each body of POST /v1/systemone to `answer`, one at a time."""
     turn = threading.Lock()
     not_found = Refusal("only POST /v1/systemone and GET /health are served", 404, "not_found_error").reply
 

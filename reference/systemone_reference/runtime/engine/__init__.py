@@ -1,4 +1,4 @@
-"""The Engine of model.py, on llama-cpp-python. A port has its own runtime and can skip this folder."""
+"""This is the Engine of model.py, on llama-cpp-python."""
 
 import importlib.util
 import os
@@ -12,7 +12,7 @@ def cache_root() -> Path:
 
 
 def find_libraries() -> Path | None:
-    """The folder of libllama and libmtmd: the user's choice, the binding's own, or the one `build` made."""
+    """Find the folder of libllama and libmtmd: the user's choice, the binding's own, or the one `build` made."""
     if chosen := os.environ.get("LLAMA_CPP_LIB_PATH"):
         return Path(chosen)
     binding = importlib.util.find_spec("llama_cpp")

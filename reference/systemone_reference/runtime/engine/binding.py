@@ -1,4 +1,4 @@
-"""Loads llama-cpp-python, and adds the three staging calls that it lacks."""
+"""This module loads llama-cpp-python, and adds the three staging calls that it lacks."""
 
 import ctypes
 import importlib

@@ -1,4 +1,4 @@
-"""One llama.cpp context: feeding it prompts, and reusing the start that they share."""
+"""This module feeds prompts to one llama.cpp context, and reuses the start that they share."""
 
 import ctypes
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from .projector import Projector, length_of, positions_of
 
 
 def first_read(prompt: Prompt) -> int:
-    """The first position that the readout needs. From there on, the prompt goes in one batch."""
+    """Return the first position that the readout needs. From there on, the prompt goes in one batch."""
     match prompt.readout:
         case Logits(positions=places) | Column(markers=places) | Pointer(markers=places):
             return min(places)

@@ -1,4 +1,4 @@
-"""The Engine: a vocabulary with weights, and each readout as llama.cpp calls."""
+"""This module adds the weights to a vocabulary, and does each readout with llama.cpp's calls."""
 
 import math
 import os
@@ -21,14 +21,14 @@ CACHE_TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """A way to compute the same scores, which changes only how they are rounded. The default is llama-server's."""
+    """This says how scores are computed, which changes only how they are rounded. The default is llama-server's."""
 
     flash_attention: bool = True  # where the model allows it
     cache: str = "f16"  # the type of the keys and values
 
 
 class LlamaEngine(Vocabulary):
-    """Computes as llama-server does by default. `exact` keeps attention in float32, which is slower."""
+    """This engine computes as llama-server does by default. `exact` keeps attention in float32, which is slower."""
 
     def __init__(self, path: Path, mmproj: Path | None = None, exact: bool = False, threads: int = 0) -> None:
         super().__init__(path, with_weights=True)
@@ -65,7 +65,7 @@ class LlamaEngine(Vocabulary):
             return scores
 
     def logits(self, prompt: Prompt) -> list[NDArray[np.float32]]:
-        """The logits of the whole vocabulary, at the position of each label."""
+        """Return the logits of the whole vocabulary, at the position of each label."""
         with self._in_use():
             assert isinstance(prompt.readout, Logits)
             context = self._context_for([prompt])
@@ -74,7 +74,7 @@ class LlamaEngine(Vocabulary):
             return [rows[at] for at in prompt.readout.positions]
 
     def compute_with(self, arithmetic: Arithmetic) -> Arithmetic:
-        """From now on. Returns the way that it had."""
+        """Use this arithmetic from now on, and return the one that was in use."""
         with self._in_use():
             if self._context:
                 self._context.close()
@@ -113,7 +113,7 @@ class LlamaEngine(Vocabulary):
         return np.ctypeslib.as_array(llama.llama_get_logits_ith(context.pointer, index), (self.size,))
 
     def _context_for(self, prompts: Sequence[Prompt]) -> Context:
-        """A context that these prompts fit. It starts small and is replaced when they outgrow it."""
+        """Return a context that these prompts fit. It starts small and is replaced when they outgrow it."""
         context = self._context or self._replace_context(prompts[0], BATCH, BATCH)
         for prompt in prompts:
             if not prompt.tokens:

@@ -1,4 +1,4 @@
-"""Images and audio, through libmtmd."""
+"""This module reads images and audio through libmtmd."""
 
 import ctypes
 from collections.abc import Iterator, Sequence
@@ -53,7 +53,7 @@ class Projector:
             raise Refusal("llama.cpp could not evaluate a file", 500)
 
     def embed(self, chunk: Chunk, start: int) -> Iterator[tuple[NDArray[np.float32], tuple[int, ...]]]:
-        """Each row of a chunk with its position, for a model that reads its prompt in one batch."""
+        """Yield each row of a chunk with its position, for a model that reads its prompt in one batch."""
         if mtmd.mtmd_encode_chunk(self._context, chunk):
             raise Refusal("llama.cpp could not encode a file", 500)
         shape = (length_of(chunk), self._width)

@@ -1,4 +1,4 @@
-"""A GGUF file's metadata and tokenizer."""
+"""This module gives a GGUF file's metadata and tokenizer."""
 
 import ctypes
 import threading
@@ -57,7 +57,7 @@ class Vocabulary:
             room = -found
 
     def spell(self, tokens: Sequence[int]) -> bytes:
-        """The bytes of the tokens. Positions of media have none."""
+        """Return the bytes of the tokens. Positions of media have none."""
 
         def piece(token: int, buffer: object, size: int) -> int:
             return int(llama.llama_token_to_piece(self._vocab, token, buffer, size, 0, True))
@@ -66,7 +66,7 @@ class Vocabulary:
             return b"".join(_read(partial(piece, token)) for token in tokens if token >= 0)
 
     def pieces(self) -> list[bytes | None]:
-        """The bytes of every token, or None for a special one."""
+        """Return the bytes of every token, or None for a special one."""
         special = UNKNOWN | UNUSED | CONTROL
         ends = self.end_tokens()
         return [
