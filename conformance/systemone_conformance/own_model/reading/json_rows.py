@@ -9,8 +9,7 @@ from typing import TextIO
 
 from ...core.errors import CannotRun
 from ...core.text import MAX_ROW, TOO_LONG, lines_in, name_of, place, require_decoded
-from .row import Row
-from .values import DECODER
+from .row import DECODER, Row
 
 MAX_DOCUMENT = 512 * 2**20
 BLANK = " \t\r\n\ufeff"

@@ -13,14 +13,11 @@ from ...core.errors import CannotRun
 from ...core.options import Fields
 from ...core.spool import Spool
 from ...core.text import name_of
-from .answers import Label, Readings, Way, options_of, readings_of
+from .answers import FIRST_IDS, Label, Numbering, Readings, Way, options_of, readings_of
 from .labels import IN_QUESTION, LABELS, Asked, LabelFields, find_labels
-from .layout import OTHER_PARTS, Layout
-from .numbering import FIRST_IDS, Numbering
-from .questions import PARTS
+from .layout import OTHER_PARTS, PARTS, Layout
 from .requests import blaming, open_rows, shared_questions, tell, text_of
-from .row import Row, plain, quoted
-from .splits import find_split, held_out_by_content, held_out_splits, split_of
+from .row import MISSING, Row, fields_found, paths_in, pick, plain, quoted
 
 Column = tuple[str, str]  # a question's id and type
 
@@ -212,3 +209,44 @@ def _about_splits(requests: Sequence[_Copies], splits: Counter[str], held_out: l
     if shared := sum(len({split in held_out for split in copies.splits}) > 1 for copies in requests):
         said.append(f"requests that are on both sides are only held out: {shared:,}")
     return said
+
+
+SPLITS = ("split", "partition", "set")
+TESTS = ("test", "testing", "held out", "heldout", "held-out", "holdout")
+VALIDATIONS = ("validation", "valid", "val", "dev", "eval")  # held out if there is no test split
+HELD_OUT = 0.3
+
+
+def find_split(sample: Sequence[Row], flag: str | None) -> str | None:
+    """The field that names each row's split. Raises ValueError."""
+    if flag:
+        if all(pick(row.fields, flag) is MISSING for row in sample):
+            raise ValueError(f"--split {flag!r} is not in it: {fields_found(sample)}")
+        return flag
+    paths = [path for path in paths_in(sample, 2) if not path.lower().startswith(("state.", "questions.", "labels."))]
+    found = [path for path in paths if plain(path) in SPLITS] or [p for p in paths if p.lower().endswith(".split")]
+    if len(found) > 1:
+        raise ValueError(f"the split could be {quoted(found)}: add --split FIELD")
+    return found[0] if found else None
+
+
+def split_of(row: Row, path: str | None) -> str:
+    name = pick(row.fields, path) if path else row.part
+    return "" if name is None or name is MISSING else plain(str(name)[:100])
+
+
+def held_out_splits(counts: Counter[str]) -> list[str]:
+    """Nothing, unless that leaves rows on both sides.
+
+    >>> held_out_splits(Counter(train=8, dev=1, test=1)), held_out_splits(Counter(train=8, dev=1))
+    (['test'], ['dev'])
+    >>> held_out_splits(Counter(dev=9))
+    []
+    """
+    chosen = [name for name in counts if name in TESTS] or [name for name in counts if name in VALIDATIONS]
+    return chosen if len(chosen) < len(counts) else []
+
+
+def held_out_by_content(checksum: int) -> bool:
+    """So the split ignores the order of the rows, and adding rows moves none."""
+    return checksum % 1000 < 1000 * HELD_OUT

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from systemone_reference.values import Json
 
 from .answers import Named, Readings, is_whole_number, options_of, readings_of
-from .row import MISSING, Row, fields_found, named, paths_in, pick, plain, quoted
-from .values import unpacked
+from .row import MISSING, Row, fields_found, named, paths_in, pick, plain, quoted, unpacked
 
 LABELS = (
     *("labels", "label", "gold", "gold_label", "expected", "answers", "answer", "targets", "target", "ground_truth"),

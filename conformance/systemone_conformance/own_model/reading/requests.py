@@ -11,11 +11,9 @@ from ...core.errors import CannotRun
 from ...core.options import Fields
 from ...core.terminal import note
 from ...core.text import MAX_ROW, TOO_LONG, name_of
-from .layout import STATES, Layout, find_layout
-from .questions import read_questions
-from .row import Row
+from .layout import STATES, Layout, find_layout, read_questions
+from .row import Row, as_json
 from .rows import read_rows
-from .values import as_json
 
 SAMPLE = 100  # rows that a file's layout is told from
 
