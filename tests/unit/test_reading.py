@@ -126,7 +126,7 @@ def test_a_state_is_the_text_of_its_cell(content, states, rows):
         (CLEAN + "a,billing,maybe,1\n", "line 5: the label of 'angry': 'maybe' is not yes or no"),
         (CLEAN + "a, b,billing,no,1\n", "line 5: the row has 5 cells"),
         (CLEAN + '"open,billing,no,1\n', "line 5: .*quotes"),
-        (CLEAN + ",billing,no,1\n", "line 5: the state is empty"),
+        ("state,team,angry,level\n,billing,no,1\n", "no row has a state"),
         ("state,team,angry\na,billing,no\n", "no column is named 'level'"),
         ("state,team,angry,level,team\na,billing,no,1,Shipping\n", "several fields are named 'team'"),
         ("state,team,angry,level\n", "no rows"),
@@ -162,7 +162,7 @@ SHAPES = {
     "a question's parts": lambda state, label: {"text": state, **DESK, "target": [float(key == label) for key in IDS]},
     "text and category": lambda state, label: {"Text": state, "category": label},
     "class ids": lambda state, label: {"sentence": state, "label": IDS.index(label)},
-    "ids beside names": lambda state, label: {"text": state, "label": 2 - IDS.index(label), "label_text": label},
+    "ids beside names": lambda state, label: {"text": state, "label": IDS.index(label), "label_text": label},
     "a topic beside the label": lambda state, label: {"text": state, "label": label, "category": "library"},
     "votes": lambda state, label: {"text": state, "label": dict.fromkeys(IDS, 1) | {label: 3}},
 }
@@ -190,8 +190,12 @@ def test_what_was_taken_is_said(rows, capsys):
     [
         ("p,h,label\na,b,rooms\n", "add --state FIELD: .* 'p', 'h', 'label'", {"state": "p,h"}, {"p": "a", "h": "b"}),
         ("text,body,label\na,b,rooms\n", "could be 'text', 'body': add --state", {"state": "body"}, "b"),
-        ("text,y\na,rooms\n", r"add --label FIELD \(the values of 'y' would fit", {"labels": ["y"]}, "a"),
+        ("text,y\na,rooms\n", "add --label FIELD: its fields are 'text', 'y'", {"labels": ["y"]}, "a"),
         ("text,label,gold\na,loans,rooms\n", "'label' or 'gold', which differ", {"labels": ["desk=gold"]}, "a"),
+        ("text,label,intent\na,0,rooms\n", "'label' or 'intent', which differ", {"labels": ["intent"]}, "a"),
+        ("text,state,category\na,open,rooms\n", "could be 'state', 'text': add --state", {"state": "text"}, "a"),
+        ("text,state,category\na,open,rooms\n", "could be 'state', 'text': add --state", {"state": "state"}, "open"),
+        ('{"train": [["a", "rooms"]]}', "add --state FIELD: .* '1', '2'", {"state": "1", "labels": ["2"]}, "a"),
         ("rooms,a\nrooms,a\n,b\n", "add --state", {"state": "2", "labels": ["1"]}, "a"),
         ([{"x": {"t": ["a"]}, "y": '{"z": "rooms"}'}], "'x.t'", {"state": "x.t.0", "labels": ["y.z"]}, "a"),
         (
@@ -239,7 +243,8 @@ def test_the_whole_column_says_how_its_numbers_count(labels, question, flags, ex
         ([{"a": 0.2, "b": 0.2}], choice("ab"), "add up to 0.4"),
         ([{"a": -1, "b": 2}], choice("ab"), "not a number from 0"),
         ([["a", "b"]], choice("abc"), "a list must be one label"),
-        ([2.5], score(4), "'2.5' is not a level"),
+        ([4.5], score(4), "'4' is not a level"),
+        ([{"a": "1,000", "b": "20"}], choice("ab"), "the comma in '1,000' could mark thousands or decimals"),
     ],
 )
 def test_an_ambiguous_or_wrong_label_is_refused(labels, question, words, keys):
@@ -268,7 +273,7 @@ def test_a_given_split_is_kept_and_no_request_is_on_both_sides(read, save):
     train, test = NATIVE, NATIVE[2:]
     marked = [{**row, "_meta": {"split": name}} for name, part in (("Train", train), ("dev", test)) for row in part]
     for found in (
-        read(marked),
+        read(marked, split="_meta.split"),
         read(train, test=save(test, "test.jsonl")),
         read(json.dumps({"train": train, "test": test})),
     ):
@@ -346,6 +351,7 @@ def test_a_list_inside_a_row_is_not_taken_for_the_rows(rows):
 def test_check_takes_the_same_flags():
     flags = ["--model", "m", "--state", "a.b"]
     assert parse_check_flags([*flags, "--requests", "r"]).fields == Fields(state="a.b")
+    assert parse_check_flags([*flags, "--requests", "r", "--encoding", "cp1250"]).fields.encoding == "cp1250"
     with pytest.raises(CannotRun, match="so they need it"):
         parse_check_flags(flags)
 
@@ -372,8 +378,91 @@ def test_input_past_a_limit_is_refused(save, rows, monkeypatch):
         list(read_requests(save('{}\n{"state": "' + "x" * (text.MAX_ROW + 9))))
     with pytest.raises(CannotRun, match="line 5 is longer than 16 MiB"):
         rows(CLEAN + "x" * (text.MAX_ROW + 9), QUESTIONS)
-    with pytest.raises(CannotRun, match="line 51: the byte 0xe9 is not UTF-8"):
+    with pytest.raises(CannotRun, match="line 51: the byte 0xe9 is not valid text: save the file as UTF-8"):
         list(read_requests(save(b"{}\n" * 50 + b'{"state": "\xe9"}')))
     monkeypatch.setattr(json_rows, "MAX_DOCUMENT", 100)
     with pytest.raises(CannotRun, match="the limit for a JSON document"):
-        list(read_requests(save(json.dumps(REQUESTS))))
+        list(read_requests(save(json.dumps(REQUESTS, indent=1))))
+
+
+@pytest.mark.parametrize("title", ["", "Review\n", "Review,,,\n,,,\n", "Tickets,May\n"])
+def test_a_row_of_data_is_never_taken_for_the_header(title, rows):
+    body = "1,a,loans,email\n2,b,loans,phone\n3,Request,rooms,Message\n4,d,rooms,email\n"
+    assert [state for state, _ in rows(f"{title}id,text,label,via\n{body}", ASKED)] == ["a", "b", "Request", "d"]
+    with pytest.raises(CannotRun, match="add --state FIELD: its fields are 'id', 'subject'"):
+        rows(f"id,subject,kind,via\n{body}", ASKED)
+
+
+def test_media_are_sent_or_refused(read):
+    row = {"text": "a", "label": "loans"}
+    ((request, _),) = read([row | {"images": ["data:image/png;base64,AA=="]}], ASKED)
+    assert request["images"] == ["data:image/png;base64,AA=="]
+    with pytest.raises(CannotRun, match="line 1: 'images' must be a list of data: URLs"):
+        read([row | {"images": ["cat.png"]}], ASKED)
+
+
+@pytest.mark.parametrize(
+    ("state", "encoding"),
+    [
+        ("Czy mogę przedłużyć wypożyczenie książki?", "cp1250"),
+        ("Θέλω πάλι το βιβλίο;", "cp1253"),
+        ("Можно продлить книгу?", "cp1251"),
+        ("本を延長できますか", "cp932"),
+    ],
+)
+def test_a_code_page_is_detected_and_named(state, encoding, rows, capsys):
+    assert rows(f"text,label\n{state},loans\n", ASKED, encoding=encoding) == [(state, {"desk": "loans"})]
+    assert f"is read as {encoding}" in capsys.readouterr().err
+
+
+def test_a_stray_byte_does_not_make_utf8_a_code_page(rows):
+    with pytest.raises(CannotRun, match=r"line 3: the byte 0xe9 .* --encoding"):
+        rows("text,label\nTür zu spät,loans\n".encode() + b"caf\xe9,rooms\n", ASKED)
+
+
+def test_a_given_encoding_is_that_of_the_rows_alone(save):
+    source, questions = save("text\nTür\n", encoding="cp850"), save('{"é": {"type": "noul"}}', "q.json")
+    (written,) = read_requests(source, Fields(questions=questions, encoding="cp850"))
+    assert written.value == {"state": "Tür", "questions": {"é": {"type": "noul"}}}
+    with pytest.raises(CannotRun, match="--encoding 'latin-99' is unknown"):
+        list(read_requests(source, Fields(encoding="latin-99")))
+
+
+def test_rows_kept_for_calibration_are_the_only_ones_fitted_on(read):
+    found = read("text,label,split\na,loans,train\nb,loans,calibration\nc,loans,dev\nd,rooms,test\n", ASKED)
+    assert [(request["state"], example.held_out) for request, example in found] == [("b", False), ("d", True)]
+
+
+def test_a_split_inside_another_field_counts_only_if_it_is_named(read):
+    marked = [{**row, "_meta": {"split": name}} for row, name in zip(NATIVE, ("a", "test", "a"), strict=True)]
+    assert [each.held_out for _, each in read(marked)] == [each.held_out for _, each in read(NATIVE)]
+    assert [each.held_out for _, each in read(marked, split="_meta.split")] == [False, True, False]
+
+
+def test_shares_are_taken_in_the_rows_that_have_them(read):
+    asked = [noul() | {"label": True}, noul() | {"label": True, "target": {"false": 0.4, "true": 0.6}}]
+    data = [{"state": str(n), "questions": {"q": each}} for n, each in enumerate(asked)]
+    assert [each.labels["q"].spread for _, each in read(data)] == [{"true": 1}, {"false": 0.4, "true": 0.6}]
+    assert [each.labels["q"].spread for _, each in read(data, labels=["label"])] == [{"true": 1}] * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "question"),
+    [
+        ([{"text": "a", "label": 2.4}, {"text": "b", "label": 0.0}], score(4)),
+        ("text;label\na;3,4\nb;1\n", score(list("12345"))),
+    ],
+)
+def test_a_mean_rating_is_shared_between_two_levels(content, question, read):
+    spreads = [example.labels["q"].spread for _, example in read(content, question)]
+    assert spreads == [pytest.approx({"2": 0.6, "3": 0.4}), {"0": 1}]
+
+
+def test_a_row_without_a_state_is_left_out_and_counted(rows, capsys):
+    assert [state for state, _ in rows("label,review\n1,a\n0,\n0,b\n", noul())] == ["a", "b"]
+    assert "no state: 1 of its rows" in capsys.readouterr().err
+
+
+def test_a_very_wide_table_is_read(rows):
+    header = ",".join(f"c{n}" for n in range(20_000))
+    assert rows(f"{header},text,label\n{'0,' * 20_000}a,loans\n", ASKED) == [("a", {"desk": "loans"})]

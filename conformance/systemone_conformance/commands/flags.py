@@ -77,13 +77,14 @@ def _text(name: str, metavar: str, text: str, *names: str, **more: Any) -> Calla
 
 
 def field_options(command: F) -> F:
-    """--request, --state and --questions. The command gets them as one argument, `fields`."""
+    """The command gets --request, --state, --questions and --encoding as one argument, `fields`."""
 
     def gather(context: click.Context, option: click.Parameter, value: str | None) -> None:
         given = {option.opts[0].removeprefix("--"): not_empty(context, option, value)}
         context.params["fields"] = replace(context.params.get("fields", Fields()), **given)
 
     for name, metavar, text in (
+        ("encoding", "NAME", "The rows' text encoding, such as cp1250, if it is not to be detected."),
         ("questions", "FILE", "The questions, for rows that have none."),
         ("state", "FIELD", "The column, or dotted path, that holds each row's state."),
         ("request", "FIELD", "The column, or dotted path, that holds each row's whole request."),

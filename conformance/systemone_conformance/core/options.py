@@ -18,6 +18,7 @@ class Fields:
     request: str | None = None  # a dotted path or a column's name, as is `state`
     state: str | None = None
     questions: str | None = None  # a file, for rows that have no questions of their own
+    encoding: str | None = None  # of the rows, if it is not to be detected
 
 
 @dataclass(frozen=True)

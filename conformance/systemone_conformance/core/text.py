@@ -1,4 +1,4 @@
-"""A user's file as bytes, and as text. "-" is standard input."""
+"""A user's file is read as bytes, or as text. "-" is standard input."""
 
 import gzip
 import io
@@ -18,8 +18,8 @@ from .terminal import note
 MAX_ROW = 16 * 2**20  # characters in one line, row or request
 TOO_LONG = f"is longer than {MAX_ROW >> 20} MiB, the limit for one row"
 SAMPLE = 16 * 2**20  # bytes that the encoding is told from
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-CODE_PAGES = ("cp1252", "cp1251", "cp932", "cp949", "gb18030")  # what Excel on Windows saves as "CSV"
+BAD_BYTE = "[\udc80-\udcff]"  # as "surrogateescape" keeps it
+ENCODING_CURE = "save the file as UTF-8, or give --encoding NAME if it holds rows"
 
 
 def name_of(source: str) -> str:
@@ -27,18 +27,18 @@ def name_of(source: str) -> str:
 
 
 def place(source: str, line: int) -> str:
-    return f"{name_of(source)}, {'row' if source.lower().endswith('.parquet') else 'line'} {line}"
+    return f"{name_of(source)}, line {line}"
 
 
 @contextmanager
 def open_bytes(source: str) -> Iterator[BinaryIO]:
-    """A file that can be read more than once, also if it comes through a pipe or its name ends in .gz."""
+    """The file can be read more than once, also if it is a pipe or a .gz."""
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
         except OSError as error:
             raise CannotRun(f"cannot read {source} ({error.strerror}): check the path") from None
-        if not file.seekable() or file.tell():
+        if source == "-" or not file.seekable():
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
             file.seek(0)
@@ -51,41 +51,48 @@ def open_bytes(source: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def as_text(file: BinaryIO, source: str) -> Iterator[TextIO]:
-    """With its line ends as they are, since one inside a quoted cell is part of the user's text."""
+def as_text(file: BinaryIO, source: str, encoding: str | None = None) -> Iterator[TextIO]:
+    """Line ends stay as they are, since one inside a quoted cell is part of the user's text."""
+    file.seek(0)
+    encoding = encoding or _detect(file.read(SAMPLE), source)
+    file.seek(0)
+    try:
+        text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
+    except LookupError:
+        raise CannotRun(f"--encoding {encoding!r} is unknown: give a name such as cp1250") from None
+    try:
+        with text:
+            yield text
+    except UnicodeError:
+        raise CannotRun(f"{name_of(source)} is not valid {encoding}: {ENCODING_CURE}") from None
+
+
+def _detect(sample: bytes, source: str) -> str:
     import chardet
 
-    file.seek(0)
-    found = chardet.detect(
-        file.read(SAMPLE), max_bytes=SAMPLE, include_encodings=UNICODE + CODE_PAGES, compat_names=False
-    )
-    if found["encoding"] is None and found["mime_type"] != "application/octet-stream":
-        raise CannotRun(
-            f"{name_of(source)} is not text but {found['mime_type']}: unpack it, or save it as CSV or JSON Lines"
-        )
-    # ASCII so far, or with control characters in it, is read as the UTF-8 that it is a part of.
-    encoding = "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"]
-    if encoding not in UNICODE:
-        note(f"{name_of(source)} is not valid UTF-8, so it is read as {encoding}. If that is wrong, save it as UTF-8.")
-    file.seek(0)
-    text = io.TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
-    try:
-        yield text
-    except UnicodeError:
-        raise CannotRun(f"{name_of(source)} is not valid {encoding}: save it as UTF-8") from None
-    finally:
-        if not file.closed:
-            text.detach()  # the file is for its opener to close
+    found = chardet.detect(sample, max_bytes=SAMPLE, encoding_era=chardet.EncodingEra.MODERN_WEB, compat_names=False)
+    encoding, kind = found["encoding"], found["mime_type"]
+    if encoding is None and kind != "application/octet-stream":
+        raise CannotRun(f"{name_of(source)} is not text but {kind}: unpack it, or save it as CSV or JSON Lines")
+    if encoding is None or encoding == "ascii":  # None is for text with control characters
+        return "utf-8"
+    if not encoding.startswith("utf"):
+        # One stray byte makes UTF-8 look like a code page, which would garble all its other accents.
+        text = sample.decode(errors="surrogateescape")
+        if 2 * len(re.findall(BAD_BYTE, text)) <= len(re.findall(r"[^\0-\x7f]", text)):
+            require_decoded(text, source, 1)
+        note(f"{name_of(source)} is read as {encoding}. If that is wrong, {ENCODING_CURE}.")
+    return encoding
 
 
 def require_decoded(text: str, source: str, line: int) -> None:
-    if not text.isascii() and (bad := re.search("[\udc80-\udcff]", text)):
+    if not text.isascii() and (bad := re.search(BAD_BYTE, text)):
         where = place(source, line + text.count("\n", 0, bad.start()))
-        raise CannotRun(f"{where}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not UTF-8: save the file as UTF-8")
+        raise CannotRun(f"{where}: the byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid text: {ENCODING_CURE}")
 
 
 def lines_in(file: TextIO, source: str) -> Iterator[str]:
-    """From the start of the file."""
+    """Reads from the start of the file."""
     file.seek(0)
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), start=1):
         if len(line) > MAX_ROW:

@@ -1,14 +1,15 @@
-"""Rows from JSON Lines, which is streamed, and from a JSON document, which is read whole."""
+"""JSON Lines is streamed, and a JSON document is read whole."""
 
 import json
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TextIO
 
+from systemone_reference.values import Json
+
 from ...core.errors import CannotRun
-from ...core.text import MAX_ROW, TOO_LONG, lines_in, name_of, place, require_decoded
+from ...core.text import MAX_ROW, TOO_LONG, name_of, place, require_decoded
 from .row import DECODER, Row
 
 MAX_DOCUMENT = 512 * 2**20
@@ -20,96 +21,69 @@ PARTS = ("train", "calibration", "dev", "val", "valid", "validation", "test")
 
 def json_rows(file: TextIO, source: str, row_keys: Collection[str] = ()) -> Iterator[Row]:
     """An object that has one of `row_keys` is a row, whatever lists it holds."""
-    rows = _by_line(file, source) if _has_a_row_to_a_line(file) else _whole(file, source)
+    rows = _rows(file, source)
     first = list(islice(rows, 2))
-    inner = _wrapped(first[0]) if len(first) == 1 and first[0].fields.keys().isdisjoint(row_keys) else []
-    for row in inner or chain(first, rows):
-        if len(row.text or "") > MAX_ROW:
-            raise CannotRun(f"{place(source, row.line)} {TOO_LONG}")
-        yield row
+    if len(first) == 1 and first[0].fields.keys().isdisjoint(row_keys):
+        first = _wrapped(first[0], source) or first
+    return chain(first, rows)
 
 
-def _has_a_row_to_a_line(file: TextIO) -> bool:
+def _rows(file: TextIO, source: str) -> Iterator[Row]:
+    """Streams the lines that are whole rows. From the first that is not, the file is one document."""
     file.seek(0)
-    first = next((line for line in iter(lambda: file.readline(MAX_ROW), "") if line.strip(BLANK)), "")
-    try:
-        return isinstance(json.loads(first.strip(BLANK)), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _by_line(file: TextIO, source: str) -> Iterator[Row]:
-    held: list[str] = []  # the lines of a row that goes over several
-    for number, line in enumerate(lines_in(file, source), start=1):
-        if held:
-            held.append(line)
-            continue
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), start=1):
+        if len(line) > MAX_ROW and number > 1:
+            raise CannotRun(f"{place(source, number)} {TOO_LONG}")
         try:
-            yield from list(_objects(line, 0, len(line), source, number))
+            yield from list(_objects(line, source, number))
         except CannotRun:
-            if not line.rstrip().endswith(("{", "[", ",")):
-                raise
-            held, first = [line], number
-    if held:
-        text = _with_plain_line_ends("".join(held))
-        yield from _objects(text, 0, len(text), source, first)
+            text = line + file.read(MAX_DOCUMENT)
+            if len(text) > MAX_DOCUMENT:
+                limit = f"{MAX_DOCUMENT >> 20} MiB, the limit for a JSON document"
+                raise CannotRun(f"{place(source, number)} is no whole row, and the rest is past {limit}") from None
+            yield from _objects(text.replace("\r\n", "\n").replace("\r", "\n"), source, number)
 
 
-def _whole(file: TextIO, source: str) -> Iterator[Row]:
-    file.seek(0)
-    if len(text := file.read(MAX_DOCUMENT + 1)) > MAX_DOCUMENT:
-        limit = f"{MAX_DOCUMENT >> 20} MiB, the limit for a JSON document"
-        raise CannotRun(f"{name_of(source)} is longer than {limit}: save it as JSON Lines")
-    text = _with_plain_line_ends(text)
-    require_decoded(text, source, 1)
-    if not text.lstrip().startswith("["):
-        return _objects(text, 0, len(text), source, 1)
-    with _naming_the_line(source, 1):
-        json.loads(text, object_pairs_hook=lambda _: None)  # only to know that it is valid
-    return _objects(text, text.index("[") + 1, text.rindex("]"), source, 1)
-
-
-def _with_plain_line_ends(text: str) -> str:
-    """Valid JSON has them only between its values."""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _objects(text: str, at: int, end: int, source: str, first_line: int) -> Iterator[Row]:
-    """The objects that follow one another in text[at:end], each with its own text."""
+def _objects(text: str, source: str, first_line: int) -> Iterator[Row]:
+    """Yields the rows that follow one another, bare or in an array, each with its own text."""
+    require_decoded(text, source, first_line)
     line, counted = first_line, 0
-    while (gap := BETWEEN_ROWS.match(text, at)) and (start := gap.end()) < end:
-        line, counted = line + text.count("\n", counted, start), start
-        if text[start] != "{":
-            raise CannotRun(f"{place(source, line)}: found {text[start]!r} where a row, a JSON object, should start")
-        with _naming_the_line(source, first_line, line):
-            fields, at = DECODER.raw_decode(text, start)
-        yield Row(line, fields, text[start:at])
-
-
-@contextmanager
-def _naming_the_line(source: str, first_line: int, row_line: int | None = None) -> Iterator[None]:
+    at, end = 0, len(text)
     try:
-        yield
+        if text.lstrip(BLANK).startswith("["):
+            json.loads(text.lstrip("\ufeff"), object_pairs_hook=lambda _: None)  # only to know that it is valid
+            at, end = text.index("[") + 1, text.rindex("]")
+        while (gap := BETWEEN_ROWS.match(text, at)) and (start := gap.end()) < end:
+            line += text.count("\n", counted, start)
+            counted = start
+            if text[start] not in "{[":
+                raise CannotRun(f"{place(source, line)}: found {text[start]!r} where a row should start")
+            value, at = DECODER.raw_decode(text, start)
+            yield Row(line, place(source, line), _fields(value), text[start:at])
     except json.JSONDecodeError as error:
-        end = len(error.doc.rstrip())
-        line = first_line + error.doc.count("\n", 0, min(error.pos, end))
-        start = f", in the row from line {row_line}" if row_line not in (None, line) else ""
+        end = len(text.rstrip())
+        broken = first_line + text.count("\n", 0, min(error.pos, end))
+        row = f", in the row from line {line}" if line != broken else ""
         cut = ": is it cut short?" if error.pos >= end else ""
-        raise CannotRun(f"{place(source, line)}: not valid JSON ({error.msg}){start}{cut}") from None
+        raise CannotRun(f"{place(source, broken)}: not valid JSON ({error.msg}){row}{cut}") from None
     except (RecursionError, ValueError):
-        where = place(source, row_line or first_line)
-        raise CannotRun(f"{where}: the JSON is nested too deeply, or has a huge number") from None
+        raise CannotRun(f"{place(source, line)}: the JSON is nested too deeply, or has a huge number") from None
 
 
-def _wrapped(outer: Row) -> list[Row]:
-    """The rows of {"data": [...]} or {"train": [...], "test": [...]}. They are numbered in place of lines."""
-    lists = {
-        name: rows
-        for name, rows in outer.fields.items()
-        if name in WRAPPERS + PARTS and isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
-    }
-    items = [(name, index, fields) for name, rows in lists.items() for index, fields in enumerate(rows)]
-    return [
-        Row(number, fields, part=name if name in PARTS else None, item=f"{name}[{index}]")
-        for number, (name, index, fields) in enumerate(items, start=1)
-    ]
+def _fields(row: Json) -> dict[str, Json]:
+    """The items of an array are numbered from 1, as the columns of a CSV are."""
+    if isinstance(row, dict):
+        return row
+    return {str(number): item for number, item in enumerate(row, start=1)}
+
+
+def _wrapped(outer: Row, source: str) -> list[Row]:
+    """Returns the rows of {"data": [...]} or {"train": [...], "test": [...]}."""
+    found: list[Row] = []
+    for name, rows in outer.fields.items():
+        if name in WRAPPERS + PARTS and isinstance(rows, list) and all(isinstance(row, dict | list) for row in rows):
+            part = name if name in PARTS else None
+            for index, row in enumerate(rows):
+                where = f"{name_of(source)}, {name}[{index}]"
+                found.append(Row(len(found) + 1, where, _fields(row), part=part))
+    return found

@@ -1,164 +1,123 @@
-"""Where a file's rows keep their labels: by --label, or by the usual names where only one fits."""
+"""A row's labels are found by --label, or by the usual names if their values fit the questions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from systemone_reference.values import Json
 
-from .answers import Named, Readings, is_whole_number, options_of, readings_of
-from .row import MISSING, Row, fields_found, named, paths_in, pick, plain, quoted, unpacked
+from .answers import Cell, Options, options_of, read_cell
+from .requests import Written
+from .row import MISSING, fields_found, named, pick, plain, quoted, require, unpacked
 
 LABELS = (
     *("labels", "label", "gold", "gold_label", "expected", "answers", "answer", "targets", "target", "ground_truth"),
     *("label_text", "label_name", "class", "category", "intent", "sentiment", "rating", "stars", "probabilities"),
 )
-IN_QUESTION = ("label", "gold", "expected", "answer", "target")
-
-Asked = tuple[Row, dict[str, Json]]  # a row, and its questions
 
 
 @dataclass(frozen=True)
 class LabelFields:
-    whole: str | None = None  # a field with labels by question id, or with the label of a row's only question
-    each: Mapping[str, str] = field(default_factory=dict)  # a field for each question id
-    inside: str | None = None  # a key of each question
+    shared: Sequence[str]  # fields of the row, or of each question, that may label any question
+    own: dict[str, str]  # a field for each question id, which wins over those
+    first_id: int | None
 
-    def labels_in(self, row: Row, questions: dict[str, Json]) -> dict[str, Json]:
+    def labels_in(self, request: Written) -> dict[str, Cell]:
         """Raises ValueError."""
-        found = self._whole(row, questions, self.whole) if self.whole else {}
-        if self.inside:
-            found |= {name: each.get(self.inside) for name, each in questions.items() if isinstance(each, dict)}
-        return found | {name: _field(row, path) for name, path in self.each.items() if name in questions}
+        found: dict[str, list[tuple[str, Cell]]] = defaultdict(list)
+        for name, path, value in self._values(request):
+            if value in (None, "", MISSING) or (self.first_id is not None and plain(str(value)[:9]) == "-1"):
+                continue
+            try:
+                options = options_of(request.value["questions"].get(name))
+                if (classes := request.row.class_names.get(plain(path))) and isinstance(value, int):
+                    value = _class(value, classes, options)
+                if cell := read_cell(value, options, request.where):
+                    found[name].append((path, cell))
+            except ValueError as error:
+                raise ValueError(f"the label of {name!r}: {error}") from None
+        return {name: _agreed(cells) for name, cells in found.items()}
 
-    @staticmethod
-    def _whole(row: Row, questions: dict[str, Json], path: str) -> dict[str, Json]:
-        value = _field(row, path)
-        if isinstance(by_id := unpacked(value), dict) and (len(questions) > 1 or by_id.keys() & questions.keys()):
-            return dict(by_id)
-        if value is None or value == "":
-            return {}
-        if len(questions) > 1:
-            raise ValueError(f"{path!r} is one label, for {len(questions)} questions: add --label QUESTION=FIELD")
-        return dict.fromkeys(questions, value)
-
-    def __str__(self) -> str:
-        parts = [repr(self.whole)] if self.whole else []
-        parts += [f"each question's {self.inside!r}"] if self.inside else []
-        return ", ".join(parts + [f"{path!r} for {name!r}" for name, path in self.each.items()])
-
-    @property
-    def is_native(self) -> bool:
-        own_columns = all(plain(name) == plain(path) for name, path in self.each.items())
-        return self.whole in (None, "labels") and own_columns and not self.inside
-
-
-def _field(row: Row, path: str) -> Json:
-    value = pick(row.fields, path)
-    names = next((names for column, names in row.class_names.items() if plain(column) == plain(path)), None)
-    if names and isinstance(value, int):
-        return Named(value, tuple(names)) if 0 <= value < len(names) else None  # -1 marks a row without a label
-    return None if value is MISSING else value
+    def _values(self, request: Written) -> Iterator[tuple[str, str, Json]]:
+        """Yields a question's id, a field, and what that field holds for it."""
+        questions, fields = request.value["questions"], request.row.fields
+        for name, path in self.own.items():
+            if name in questions:
+                yield name, path, pick(fields, path)
+        for path in self.shared:
+            value = pick(fields, path)
+            by_id = unpacked(value)
+            if not isinstance(by_id, dict) or (len(questions) == 1 and by_id.keys().isdisjoint(questions)):
+                if len(questions) > 1 and value not in (None, "", MISSING):
+                    raise ValueError(f"{path!r} is one label, for several questions: add --label QUESTION=FIELD")
+                by_id = dict.fromkeys(questions, value)
+            inside = [(name, pick(each, path)) for name, each in questions.items()]
+            for name, label in [*by_id.items(), *inside]:
+                if name not in self.own:
+                    yield name, path, label
 
 
-def find_labels(sample: Sequence[Asked], flags: Sequence[str]) -> LabelFields:
+def _class(number: int, classes: Sequence[str], options: Options) -> Json:
+    if not 0 <= number < len(classes):  # -1 marks a row without a label
+        return None
+    if any(plain(name) in options.names for name in classes):
+        return classes[number]
+    if len(classes) != len(options.keys):
+        raise ValueError(f"the file's classes are {quoted(classes)}: give the options these names")
+    return number
+
+
+def _agreed(cells: list[tuple[str, Cell]]) -> Cell:
+    """Takes shares before names, and names before ids."""
+
+    def worth(cell: Cell) -> tuple[bool, bool]:
+        return any(label.shares for label in cell.readings.values()), not cell.is_number
+
+    meanings = [{label.key for label in cell.readings.values()} for _, cell in cells]
+    if not set.intersection(*meanings):
+        paths = " or ".join(repr(path) for path, _ in cells)
+        raise ValueError(f"the labels could be {paths}, which differ: add --label FIELD")
+    return max((cell for _, cell in cells), key=worth)
+
+
+def find_labels(sample: Sequence[Written], flags: Sequence[str], first_id: int | None) -> LabelFields:
     """Raises ValueError, with the fields found and the flag to add."""
-    rows, ids = [row for row, _ in sample], list({name: None for _, asked in sample for name in asked})
-    own_columns = {name: path for name in ids for path in named(rows, [name]) if plain(name) != "state"}
+    rows = [request.row for request in sample]
+    asked = [pair for request in sample for pair in request.value["questions"].items()]
+    ids = dict(asked).keys()
+    inside = {key for _, question in asked if isinstance(question, dict) for key in question}
+    own = {name: path for name, path in named(rows, ids).items() if plain(name) != "state"}
+
+    shared = [flag for flag in flags if "=" not in flag]
+    given = dict(flag.split("=", 1) for flag in flags if "=" in flag)
+    for path in {*shared} - inside | {*given.values()}:
+        require(rows, "--label", path)
+    if unknown := given.keys() - ids:
+        raise ValueError(f"--label: there is no question {quoted(unknown)}, only {quoted(ids)}")
     if flags:
-        return _given(rows, ids, flags, own_columns)
+        return LabelFields(shared, given if shared else own | given, first_id)
     if any(isinstance(row.fields.get("labels"), dict) for row in rows):
-        return LabelFields("labels")
+        return LabelFields(["labels"], {}, first_id)
+    if own:
+        lacking = ids - own.keys()
+        if lacking and all(each.row.in_table and each.value["questions"].keys() == ids for each in sample):
+            raise ValueError(f"no column is named {quoted(lacking)}: add one, or give --label QUESTION=FIELD")
+        return LabelFields([], own, first_id)
 
-    candidates = [LabelFields(each=own_columns)] if own_columns else []
-    candidates += [LabelFields(path) for path in named(rows, LABELS) if path not in own_columns.values()]
-    keys = {key for _, asked in sample for each in asked.values() if isinstance(each, dict) for key in each}
-    candidates += [LabelFields(inside=key) for key in IN_QUESTION if key in keys]
-    tried = [(each, _try(each, sample)) for each in candidates]
-    fitting = [(each, found) for each, found in tried if found]
-
-    if own_columns and (not fitting or fitting[0][0].each):
-        shared = all(list(asked) == ids for _, asked in sample)
-        if shared and rows[0].in_table and (lacking := [name for name in ids if name not in own_columns]):
-            cure = "add one, or give --label QUESTION=FIELD"
-            raise ValueError(f"no column is named {quoted(lacking)}, so {cure}: {fields_found(rows)}")
-        return candidates[0]
-    if len(candidates) == 1:
-        return candidates[0]  # if it does not fit, reading it names the row and the cause
-    if fitting:
-        return _most_telling(fitting)
-    likely = [path for path in paths_in(rows, 2)[:200] if _try(LabelFields(path), sample)]
-    flag = "--label FIELD" if all(len(asked) == 1 for _, asked in sample) else "--label [QUESTION=]FIELD"
-    hint = f" (the values of {quoted(likely)} would fit)" if likely else ""
-    raise ValueError(f"no field with a usual name holds the labels, so add {flag}{hint}: {fields_found(rows)}")
+    spelt = named(rows, LABELS)
+    usual = [spelt.get(name, name) for name in LABELS if name in spelt or name in inside]
+    fitting = [path for path in usual if _fits(LabelFields([path], {}, first_id), sample)]
+    if not fitting and len(usual) != 1:  # if there is one, reading it names the row and the cause
+        raise ValueError(f"no field with a usual name holds the labels, so add --label FIELD: {fields_found(rows)}")
+    return LabelFields(fitting or usual, {}, first_id)
 
 
-def _given(rows: Sequence[Row], ids: list[str], flags: Sequence[str], own_columns: dict[str, str]) -> LabelFields:
-    def exists(path: str) -> bool:
-        return any(pick(row.fields, path) is not MISSING for row in rows)
-
-    wholes: list[str] = []
-    each: dict[str, str] = {}
-    for flag in flags:
-        name, equals, path = flag.partition("=")
-        if exists(flag) or not equals:
-            name, path = "", flag
-        if not exists(path):
-            raise ValueError(f"--label {path!r} is not in it: {fields_found(rows)}")
-        if name and name not in ids:
-            raise ValueError(f"--label {flag!r}: there is no question {name!r}, only {quoted(ids[:30])}")
-        if name in each or (wholes and not name):
-            raise ValueError("give --label FIELD once, or --label QUESTION=FIELD once for each question")
-        if name:
-            each[name] = path
-        elif len(ids) > 1 and (owner := [key for key, own in own_columns.items() if plain(own) == plain(path)]):
-            each[owner[0]] = path
-        else:
-            wholes.append(path)
-    return LabelFields(wholes[0], each) if wholes else LabelFields(each=own_columns | each)
-
-
-Tried = dict[tuple[int, str], tuple[Json, Readings]]  # by row and question, the label and what it could mean
-
-
-def _try(fields: LabelFields, sample: Sequence[Asked]) -> Tried:
-    """The labels of the sample, or nothing unless most rows can be read."""
-    found: Tried = {}
-    failures = 0
-    for index, (row, questions) in enumerate(sample):
+def _fits(fields: LabelFields, sample: Sequence[Written]) -> bool:
+    """Says whether more rows have a label there than something else."""
+    balance = 0
+    for request in sample:
         try:
-            for name, label in fields.labels_in(row, questions).items():
-                if readings := readings_of(label, options_of(questions.get(name))):
-                    found[index, name] = label, readings
+            balance += bool(fields.labels_in(request))
         except ValueError:
-            failures += 1
-    return found if len({index for index, _ in found}) > failures else {}
-
-
-def _most_telling(fitting: list[tuple[LabelFields, Tried]]) -> LabelFields:
-    """Among fields that say the same, as `label` and `label_text` do: shares before names, and names before ids."""
-
-    def worth(entry: tuple[LabelFields, Tried]) -> tuple[int, bool, bool]:
-        labels = entry[1].values()
-        soft = any(each.shares for _, readings in labels for each in readings.values())
-        return len(labels), soft, not any(is_whole_number(label) for label, _ in labels)
-
-    best, its = max(fitting, key=worth)
-    for _, other in fitting:
-        if not _in_step(its, other):
-            choices = " or ".join(str(each) for each, _ in fitting)
-            raise ValueError(f"the labels could be {choices}, which differ: add --label FIELD")
-    return best
-
-
-def _in_step(first: Tried, second: Tried) -> bool:
-    """Whether they name the same options, or the second has one id for each name that the first has."""
-    pairs = [(first[key], second[key]) for key in first.keys() & second.keys()]
-
-    def keys(readings: Readings) -> frozenset[str]:
-        return frozenset(label.key for label in readings.values())
-
-    if all(keys(a) & keys(b) for (_, a), (_, b) in pairs):
-        return True
-    seen = {(keys(a), str(label)) for (_, a), (label, _) in pairs}
-    are_ids = all(is_whole_number(label) for _, label in seen) and all(len(names) == 1 for names, _ in seen)
-    return are_ids and len(seen) == len({names for names, _ in seen}) == len({label for _, label in seen})
+            balance -= 1
+    return balance > 0

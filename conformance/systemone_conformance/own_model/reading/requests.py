@@ -1,18 +1,20 @@
-"""The requests in a user's file, for every command that takes them."""
+"""Every command that takes a user's file reads its requests here."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 
+import msgspec
 from systemone_reference.values import Json
 
 from ...core.errors import CannotRun
 from ...core.options import Fields
 from ...core.terminal import note
-from ...core.text import MAX_ROW, TOO_LONG, name_of
-from .layout import STATES, Layout, find_layout, read_questions
-from .row import Row, as_json
+from ...core.text import MAX_ROW, TOO_LONG, as_text, name_of, open_bytes
+from .json_rows import json_rows
+from .layout import STATES, as_questions, find_layout
+from .row import Number, Row, quoted
 from .rows import read_rows
 
 SAMPLE = 100  # rows that a file's layout is told from
@@ -24,53 +26,76 @@ class Written:
     text: str  # keys are in the user's order, and numbers in the user's spelling
     value: Json
     where: str  # the file and the place in it, for a message
-
-
-@dataclass(frozen=True)
-class Opened:
-    layout: Layout
-    sample: list[Row]
-    rows: Iterator[Row]  # all of them, the sample too
+    row: Row
 
 
 def read_requests(source: str, fields: Fields | None = None) -> Iterator[Written]:
     fields = fields or Fields()
-    opened = open_rows(source, fields, shared_questions(source, fields))
-    tell(source, opened.layout.taken)
-    for row in opened.rows:
-        with blaming(where := row.where(source)):
-            request, text = opened.layout.request_in(row)
-            written = Written(row.line, text or text_of(request), request, where)
-        yield written
+    yield from requests_in(source, fields, shared_questions(source, fields))
 
 
 def shared_questions(source: str, fields: Fields) -> dict[str, Json] | None:
-    if source == fields.questions == "-":
+    if not (path := fields.questions):
+        return None
+    if source == path == "-":
         raise CannotRun("the rows and --questions cannot both come from standard input: save one as a file")
-    return read_questions(fields.questions) if fields.questions else None
+    with open_bytes(path) as file, as_text(file, path) as text:
+        found = [row.fields for row in islice(json_rows(text, path), 2)]
+    questions = as_questions(found[0].get("questions", found[0])) if len(found) == 1 else None
+    if not questions or not all(isinstance(each, dict) for each in questions.values()):
+        raise CannotRun(f'{name_of(path)} must be one object of questions by id, as a request\'s "questions" is')
+    return questions
 
 
-def open_rows(source: str, fields: Fields, questions: dict[str, Json] | None, columns: Collection[str] = ()) -> Opened:
+def requests_in(
+    source: str, fields: Fields, questions: dict[str, Json] | None, columns: Collection[str] = ()
+) -> Iterator[Written]:
     """`columns` are further names that a CSV's header may have."""
-    flagged = [path for flag in (fields.request, fields.state) if flag for path in (flag, *flag.split(","))]
-    usual = ["state", "request", "questions", *STATES, *(questions or ()), *columns]
-    numbered = bool(fields.state) and (fields.state or "").replace(",", "").isdecimal()
-    rows = read_rows(source, [*usual, *flagged, *(path.split(".")[0] for path in flagged)], numbered)
-    if not (sample := list(islice(rows, SAMPLE))):
+    names = ["request", "questions", *STATES, *(questions or ()), *columns]
+    for flag in filter(None, (fields.request, fields.state)):
+        names += [flag, *flag.split(","), *flag.split(".")[:1]]
+    numbered = (fields.state or "").replace(",", "").isdecimal()
+    rows = read_rows(source, fields.encoding, names, numbered)
+    sample = list(islice(rows, SAMPLE))
+    if not sample:
         raise CannotRun(f"{name_of(source)}: there is no request: the file has no rows")
     with blaming(name_of(source)):
-        return Opened(find_layout(sample, fields, questions), sample, chain(sample, rows))
+        layout = find_layout(sample, fields, questions)
+    if layout.states != ("state",):
+        tell(source, f"the state is {quoted(layout.states)}")
+    if layout.unpacks:
+        tell(source, "a state in JSON text is sent as JSON")
+
+    empty = []
+    for count, row in enumerate(chain(sample, rows), start=1):  # noqa: B007
+        with blaming(row.where):
+            request, text = layout.request_in(row)
+            text = text or text_of(request)
+        if len(text) > MAX_ROW:
+            raise CannotRun(f"{row.where} {TOO_LONG}")
+        if row.in_table and not layout.request and _is_empty(request["state"]):
+            empty.append(row.where)
+        else:
+            yield Written(row.line, text, request, row.where, row)
+    tell_left_out(source, "state", empty, count)
+
+
+def _is_empty(state: Json) -> bool:
+    return state is None or (isinstance(state, str) and not state.strip())
 
 
 def text_of(request: Json) -> str:
-    """Raises ValueError."""
+    """Writes JSON again as it was read. Raises ValueError."""
     try:
-        text = as_json(request)
+        return msgspec.json.encode(request, enc_hook=_as_spelt).decode()
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the request cannot be written as JSON ({error})") from None
-    if len(text) > MAX_ROW:
-        raise ValueError(f"the request {TOO_LONG}")
-    return text
+
+
+def _as_spelt(value: object) -> msgspec.Raw:
+    if not isinstance(value, Number):
+        raise ValueError("it holds binary data")
+    return msgspec.Raw(value.spelling.encode())
 
 
 @contextmanager
@@ -81,6 +106,12 @@ def blaming(where: str) -> Iterator[None]:
         raise CannotRun(f"{where}: {error}") from None
 
 
-def tell(source: str, taken: list[str]) -> None:
-    if taken:
-        note(f"{name_of(source)}: {'; '.join(taken)}")
+def tell(source: str, text: str) -> None:
+    note(f"{name_of(source)}: {text}")
+
+
+def tell_left_out(source: str, what: str, places: list[str], rows: int) -> None:
+    if len(places) == rows:
+        raise CannotRun(f"{name_of(source)}: no row has a {what}")
+    if places:
+        tell(source, f"left out for having no {what}: {len(places):,} of its rows, first {places[0]}")

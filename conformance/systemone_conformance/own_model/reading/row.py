@@ -1,47 +1,62 @@
-"""One row of a user's file, whatever its format, and finding a field in it."""
+"""A row of a user's file is the same whatever the format. This module finds its fields."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import lru_cache
+from itertools import islice
 from typing import Self
 
-import msgspec
 from systemone_reference.values import Json
 
-from ...core.text import name_of, place
-
 MOST_LISTED = 30
-
-
-class Gap(Enum):
-    MISSING = "the row has no such field"
-    REPEATED = "several columns have this name"
-
-
-MISSING = Gap.MISSING
+MISSING = object()  # stands for a field that the row lacks
+REPEATED = object()  # stands for the cells of columns that have one name
 
 
 @dataclass(frozen=True)
 class Row:
     line: int  # in Parquet and inside a document's list, the number of the row
+    where: str
     fields: dict[str, Json]
     text: str | None = None  # as it was written, if the file is JSON
     in_table: bool = False
     part: str | None = None  # "train" in a document such as {"train": [...], "test": [...]}
-    item: str = ""  # "train[7]" in such a document
-    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, if the file lists them
-
-    def where(self, source: str) -> str:
-        return f"{name_of(source)}, {self.item}" if self.item else place(source, self.line)
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column
 
 
-@lru_cache(4096)
+class Number(float):
+    """A number remembers how it was spelt, since that reaches the prompt."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+
+DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number)
+
+
+def unpacked(value: Json, starts: tuple[str, ...] = ("{", "[")) -> Json:
+    """Returns the object or array that a field holds as JSON text, or else the field.
+
+    >>> unpacked('{"a": 1}'), unpacked("[urgent] help"), unpacked("12")
+    ({'a': 1}, '[urgent] help', '12')
+    """
+    if isinstance(value, str) and value.lstrip().startswith(starts):
+        with suppress(ValueError, RecursionError):
+            return DECODER.decode(value)
+    return value
+
+
+@lru_cache(2**16)
 def plain(text: str) -> str:
-    """A name or a label, without the differences that typing and spreadsheets make.
+    """Removes the differences that typing and spreadsheets make to a name or a label.
 
     >>> plain(" Yes. "), plain("2.0"), plain("2,00"), plain("2.000e+00"), plain("Card_arrival")
     ('yes', '2', '2', '2', 'card arrival')
@@ -51,7 +66,7 @@ def plain(text: str) -> str:
 
 
 def pick(value: Json, path: str) -> Json:
-    """The field at a dotted path, or MISSING. Raises ValueError if the path could mean two fields.
+    """Returns the field at a dotted path, or MISSING. Raises ValueError if two fields fit.
 
     >>> row = {"Meta": '{"tags": ["a", "b"]}', "v1.2": 3}
     >>> pick(row, "meta.tags.1"), pick(row, "v1.2")
@@ -72,78 +87,42 @@ def _member(value: Json, name: str) -> Json:
         return value[int(name)] if name.isdecimal() and int(name) < len(value) else MISSING
     if not isinstance(value, dict):
         return MISSING
-    found = [value[name]] if name in value else [each for key, each in value.items() if plain(key) == plain(name)]
-    if len(found) > 1 or (found and found[0] is Gap.REPEATED):
+    wanted = plain(name)
+    keys = [name] if name in value else [key for key in value if plain(key) == wanted]
+    if len(keys) > 1 or (keys and value[keys[0]] is REPEATED):
         raise ValueError(f"several fields are named {name!r}: rename all but one")
-    return found[0] if found else MISSING
+    return value[keys[0]] if keys else MISSING
 
 
-def paths_in(rows: Iterable[Row], depth: int) -> list[str]:
-    """The fields of these rows, and those inside them down to `depth`."""
-
-    def walk(value: Json, levels: int) -> Iterator[str]:
-        for key, inner in value.items() if isinstance(value, dict) else ():
-            yield key
-            if levels > 1:
-                yield from (f"{key}.{path}" for path in walk(unpacked(inner), levels - 1))
-
-    return sorted(dict.fromkeys(path for row in rows for path in walk(row.fields, depth)), key=lambda p: p.count("."))
+def has(rows: Iterable[Row], path: str) -> bool:
+    return any(pick(row.fields, path) is not MISSING for row in rows)
 
 
-def named(rows: Iterable[Row], usual: Sequence[str]) -> list[str]:
-    """The rows' own spellings of the usual names that they have."""
-    own = {plain(path): path for path in reversed(paths_in(rows, 1))}
-    return [own[plain(name)] for name in usual if plain(name) in own]
+def require(rows: Sequence[Row], flag: str, path: str) -> str:
+    if not has(rows, path):
+        raise ValueError(f"{flag} {path!r} is not in it: {fields_found(rows)}")
+    return path
 
 
-def fields_found(rows: Iterable[Row]) -> str:
-    paths = paths_in(rows, 2)
-    more = f" and {len(paths) - MOST_LISTED} more" if len(paths) > MOST_LISTED else ""
-    return f"its fields are {quoted(paths[:MOST_LISTED])}{more}" if paths else "it has no fields"
+def named(rows: Iterable[Row], usual: Iterable[str]) -> dict[str, str]:
+    """Returns the usual names that the rows have, each with the rows' own spelling."""
+    own = {plain(key): key for row in rows for key in row.fields}
+    return {name: own[plain(name)] for name in usual if plain(name) in own}
 
 
-def quoted(names: Iterable[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in names)
+def by_path(row: Row) -> dict[str, Json]:
+    """Returns the row's fields, and then those directly inside them."""
+    found = {key: unpacked(value) for key, value in row.fields.items()}
+    for key, value in list(found.items()):
+        if isinstance(value, dict):
+            found |= {f"{key}.{name}": unpacked(inner) for name, inner in value.items()}
+    return found
 
 
-class Number(float):
-    """A number with a point or an exponent, which remembers how it was spelt."""
-
-    spelling: str
-
-    def __new__(cls, spelling: str) -> Self:
-        number = super().__new__(cls, spelling)
-        number.spelling = spelling
-        return number
+def fields_found(rows: Sequence[Row]) -> str:
+    return f"its fields are {quoted(by_path(rows[0]))}"
 
 
-DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number)
-
-
-def _as_spelt(value: object) -> msgspec.Raw:
-    if not isinstance(value, Number):
-        raise ValueError("it holds binary data")
-    return msgspec.Raw(value.spelling.encode())
-
-
-def as_json(value: Json) -> str:
-    """Raises ValueError for what JSON in UTF-8 cannot hold.
-
-    >>> as_json(DECODER.decode('{"z": 20.0, "a": [20, 1.50, 1E2]}'))
-    '{"z":20.0,"a":[20,1.50,1E2]}'
-    """
-    return msgspec.json.encode(value, enc_hook=_as_spelt).decode()
-
-
-def unpacked(value: Json, starts: tuple[str, ...] = ("{", "[")) -> Json:
-    """The object or array that a field holds as JSON text, or else the field as it is.
-
-    >>> unpacked('{"a": 1}'), unpacked("[urgent] help"), unpacked("12")
-    ({'a': 1}, '[urgent] help', '12')
-    """
-    if isinstance(value, str) and value.lstrip().startswith(starts):
-        try:
-            return DECODER.decode(value)
-        except (ValueError, RecursionError):
-            pass
-    return value
+def quoted(names: Collection[str]) -> str:
+    more = " and more" if len(names) > MOST_LISTED else ""
+    return ", ".join(repr(name[:60]) for name in islice(names, MOST_LISTED)) + more

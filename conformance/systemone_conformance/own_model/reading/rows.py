@@ -1,4 +1,4 @@
-"""The one reader of rows. A file's format is told by its content, so a pipe is read as a file is."""
+"""A file's format is told by its content, so a pipe is read as a file is."""
 
 import json
 import math
@@ -13,33 +13,25 @@ from ...core.errors import CannotRun
 from ...core.text import as_text, name_of, open_bytes
 from .csv_rows import csv_rows
 from .json_rows import BLANK, json_rows
-from .row import Row
+from .row import Row, plain
 
 
-def read_rows(source: str, columns: Collection[str] = (), numbered: bool = False) -> Iterator[Row]:
+def read_rows(source: str, encoding: str | None, columns: Collection[str], numbered: bool) -> Iterator[Row]:
     """`columns` are names that a row's fields may have. If `numbered`, a CSV has no header."""
     suffix = PurePath(source.lower().removesuffix(".gz")).suffix
     with open_bytes(source) as file:
-        if file.read(len(MAGIC)) == MAGIC or suffix == ".parquet":
-            yield from parquet_rows(file, source)
+        if file.read(4) == b"PAR1":
+            yield from _parquet_rows(file, source)
             return
-        with as_text(file, source) as text:
+        with as_text(file, source, encoding) as text:
             looks_like_json = text.read(4096).lstrip(BLANK).startswith(("{", "["))
-            if suffix in (".json", ".jsonl", ".ndjson") or (looks_like_json and suffix not in (".csv", ".tsv")):
+            if suffix in (".json", ".jsonl") or (looks_like_json and suffix not in (".csv", ".tsv")):
                 yield from json_rows(text, source, columns)
             else:
                 yield from csv_rows(text, source, columns, numbered)
 
 
-MAGIC = b"PAR1"
-BATCH = 256
-
-
-class Binary:
-    """Stands for bytes, such as an image, which a request cannot hold."""
-
-
-def parquet_rows(file: BinaryIO, source: str) -> Iterator[Row]:
+def _parquet_rows(file: BinaryIO, source: str) -> Iterator[Row]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -49,19 +41,18 @@ def parquet_rows(file: BinaryIO, source: str) -> Iterator[Row]:
     try:
         table = pyarrow.parquet.ParquetFile(file)
         class_names, number = _class_names(table.schema_arrow.metadata), 0
-        for batch in table.iter_batches(BATCH):
+        for batch in table.iter_batches(batch_size=256):
             for cells in batch.to_pylist(maps_as_pydicts="strict"):
                 number += 1
                 fields = {column.name: _as_json(cells[column.name], column.type) for column in batch.schema}
-                yield Row(number, fields, in_table=True, class_names=class_names)
+                yield Row(number, f"{name_of(source)}, row {number}", fields, in_table=True, class_names=class_names)
     except (pyarrow.ArrowException, OSError, KeyError, UnicodeError) as error:
-        problem = " ".join(str(error).split())
-        raise CannotRun(f"{name_of(source)} is not valid Parquet ({problem}): is the file whole?") from None
+        raise CannotRun(f"{name_of(source)} is not valid Parquet ({error}): is the file whole?") from None
 
 
 def _as_json(value: Any, kind: Any) -> Json:
     if isinstance(value, bytes):
-        return Binary()
+        return object()  # msgspec would send bytes as base64 text
     if isinstance(value, float) and math.isnan(value):  # how pandas marks a blank
         return None
     if isinstance(value, list):
@@ -77,11 +68,8 @@ def _as_json(value: Any, kind: Any) -> Json:
 
 
 def _class_names(metadata: Json) -> dict[str, list[str]]:
+    """Hugging Face's `datasets` stores the names of class ids."""
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {
-            column: list(map(str, feature["names"]))
-            for column, feature in features.items()
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-        }
+        return {plain(column): list(map(str, each["names"])) for column, each in features.items() if "names" in each}
     return {}
