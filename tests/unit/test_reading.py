@@ -13,7 +13,7 @@ from systemone_conformance.core import text
 from systemone_conformance.core.errors import CannotRun
 from systemone_conformance.core.options import Fields
 from systemone_conformance.core.spool import Spool
-from systemone_conformance.own_model.reading import json_rows
+from systemone_conformance.own_model.reading import rows as formats
 from systemone_conformance.own_model.reading.labelled import Labelling, read_labelled
 from systemone_conformance.own_model.reading.requests import read_requests
 from systemone_fixtures.cases.case import choice, noul, score
@@ -380,7 +380,7 @@ def test_input_past_a_limit_is_refused(save, rows, monkeypatch):
         rows(CLEAN + "x" * (text.MAX_ROW + 9), QUESTIONS)
     with pytest.raises(CannotRun, match="line 51: the byte 0xe9 is not valid text: save the file as UTF-8"):
         list(read_requests(save(b"{}\n" * 50 + b'{"state": "\xe9"}')))
-    monkeypatch.setattr(json_rows, "MAX_DOCUMENT", 100)
+    monkeypatch.setattr(formats, "MAX_DOCUMENT", 100)
     with pytest.raises(CannotRun, match="the limit for a JSON document"):
         list(read_requests(save(json.dumps(REQUESTS, indent=1))))
 

@@ -17,8 +17,18 @@ from ...core.spool import Spool
 from ...core.text import name_of
 from .answers import Cell, Label, Way, soft_label, way_of
 from .labels import LABELS, find_labels
-from .layout import MEDIA, QUESTION_PARTS
-from .requests import SAMPLE, Written, blaming, requests_in, shared_questions, tell, tell_left_out, text_of
+from .requests import (
+    MEDIA,
+    QUESTION_PARTS,
+    SAMPLE,
+    Written,
+    blaming,
+    requests_in,
+    shared_questions,
+    tell,
+    tell_left_out,
+    text_of,
+)
 from .row import MISSING, pick, plain, quoted, require
 
 TESTS = ("test", "testing", "held out", "heldout", "held-out", "holdout")
