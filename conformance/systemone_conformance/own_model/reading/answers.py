@@ -162,21 +162,22 @@ def _shares(value: Json, options: Options, way: Way) -> Label:
         pairs = list(zip(options.keys, value, strict=True))
     else:
         raise ValueError(f"it needs a share for each of {len(options.keys)} options")
-    shares: dict[str, float] = defaultdict(float)
-    for key, share in pairs:
-        if not 0 <= _number(share) < math.inf:
-            raise ValueError(f"the share of {key!r} is not a number from 0")
-        shares[key] += _number(share)
-    total = sum(shares.values())
-    are_votes = all(share.is_integer() for share in shares.values())
+    weights = [(key, _number(share)) for key, share in pairs]
+    if not all(0 <= weight < math.inf for _, weight in weights):
+        raise ValueError("one of its shares is not a number from 0")
+    total = sum(weight for _, weight in weights)
+    are_votes = all(weight.is_integer() for _, weight in weights)
     if not total or not (are_votes or abs(total - 1) < 0.05 or abs(total - 100) < 5):
         raise ValueError(f"its shares add up to {total:g}: they must be votes, or add up to 1 or 100")
-    return soft_label(shares)
+    return soft_label(weights)
 
 
-def soft_label(weights: dict[str, float]) -> Label:
-    total = sum(weights.values())
-    shares = {key: weight / total for key, weight in weights.items() if weight}
+def soft_label(weights: list[tuple[str, float]]) -> Label:
+    total = sum(weight for _, weight in weights)
+    shares: dict[str, float] = {}
+    for key, weight in weights:
+        if weight:
+            shares[key] = shares.get(key, 0) + weight / total
     return Label(max(sorted(shares), key=shares.__getitem__), shares if len(shares) > 1 else None)
 
 

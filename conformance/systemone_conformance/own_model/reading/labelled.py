@@ -86,11 +86,11 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling, spool: Spoo
         texts.seek(0)
         spool.fill(text[:-1].decode() for text, copies in zip(texts, found.values(), strict=True) if copies)
 
-    examples = [_example(copies, checksum, ways, held_out) for (checksum, _), copies in found.items() if copies]
-    rows = sum(map(len, found.values()))
-    if rows > len(examples):
-        tell(source, f"{rows:,} rows hold {len(examples):,} distinct requests, which count once")
-    return Labelled(rows, examples, bool(held_out))
+    examples = []
+    for (checksum, _), copies in found.items():
+        if copies:
+            examples.append(_example(copies, checksum, ways, held_out))
+    return Labelled(sum(map(len, found.values())), examples, bool(held_out))
 
 
 def _labelled_rows(
@@ -171,7 +171,7 @@ def _choose_splits(source: str, requests: Collection[Copies], flag: str | None) 
         problem = f"--split {flag!r} has the values {quoted(splits)}"
         raise CannotRun(f"{name_of(source)}: {problem}: it needs test or validation, and another to fit on")
     if any(splits):
-        tell(source, f"{quoted(splits)} gives no train and test rows, so 30% are held out by content")
+        tell(source, f"{quoted(splits)} has no train and test rows, so 30% are held out")
     return []
 
 
@@ -192,8 +192,4 @@ def _voted(labels: list[Label]) -> Label:
     """Copies that disagree are votes, and so make a soft label."""
     if all(label == labels[0] for label in labels):
         return labels[0]
-    votes: dict[str, float] = defaultdict(float)
-    for label in labels:
-        for key, share in label.spread.items():
-            votes[key] += share
-    return soft_label(votes)
+    return soft_label([pair for label in labels for pair in label.spread.items()])

@@ -26,7 +26,8 @@ class LabelFields:
         """Raises ValueError."""
         found: dict[str, list[tuple[str, Cell]]] = defaultdict(list)
         for name, path, value in self._values(request):
-            if value in (None, "", MISSING) or (self.first_id is not None and plain(str(value)[:9]) == "-1"):
+            is_blank_id = self.first_id is not None and plain(str(value)[:9]) == "-1"
+            if is_blank_id or value in (None, "", MISSING):
                 continue
             try:
                 options = options_of(request.value["questions"].get(name))
@@ -81,7 +82,7 @@ def _agreed(cells: list[tuple[str, Cell]]) -> Cell:
 
 
 def find_labels(sample: Sequence[Written], flags: Sequence[str], first_id: int | None) -> LabelFields:
-    """Raises ValueError, with the fields found and the flag to add."""
+    """Raises ValueError, with the flag to add."""
     rows = [request.row for request in sample]
     asked = [pair for request in sample for pair in request.value["questions"].items()]
     ids = dict(asked).keys()
@@ -90,7 +91,7 @@ def find_labels(sample: Sequence[Written], flags: Sequence[str], first_id: int |
 
     shared = [flag for flag in flags if "=" not in flag]
     given = dict(flag.split("=", 1) for flag in flags if "=" in flag)
-    for path in {*shared} - inside | {*given.values()}:
+    for path in [*(set(shared) - inside), *given.values()]:
         require(rows, "--label", path)
     if unknown := given.keys() - ids:
         raise ValueError(f"--label: there is no question {quoted(unknown)}, only {quoted(ids)}")
@@ -108,7 +109,7 @@ def find_labels(sample: Sequence[Written], flags: Sequence[str], first_id: int |
     usual = [spelt.get(name, name) for name in LABELS if name in spelt or name in inside]
     fitting = [path for path in usual if _fits(LabelFields([path], {}, first_id), sample)]
     if not fitting and len(usual) != 1:  # if there is one, reading it names the row and the cause
-        raise ValueError(f"no field with a usual name holds the labels, so add --label FIELD: {fields_found(rows)}")
+        raise ValueError(f"no usual field holds the labels: add --label FIELD: {fields_found(rows)}")
     return LabelFields(fitting or usual, {}, first_id)
 
 

@@ -23,7 +23,6 @@ STATES = (
 MEDIA = ("images", "files", "videos")
 QUESTION_PARTS = ("type", "instructions", "criteria")
 ONLY = "q"  # the id of a question that comes without one
-NO_QUESTIONS = 'there is no "questions" object: add one, or give --questions FILE'
 
 
 @dataclass(frozen=True)
@@ -79,15 +78,12 @@ def requests_in(
             text = text or text_of(request)
         if len(text) > MAX_ROW:
             raise CannotRun(f"{row.where} {TOO_LONG}")
-        if row.in_table and not layout.request and _is_empty(request["state"]):
+        state = request.get("state")
+        if row.in_table and not layout.request and (state is None or not str(state).strip()):
             empty.append(row.where)
         else:
             yield Written(row.line, text, request, row.where, row)
     tell_left_out(source, "state", empty, count)
-
-
-def _is_empty(state: Json) -> bool:
-    return state is None or (isinstance(state, str) and not state.strip())
 
 
 def text_of(request: Json) -> str:
@@ -142,7 +138,7 @@ class Layout:
         if is_request and (questions is None or questions is holder.get("questions")):
             return holder, written if isinstance(written, str) else None
         if questions is None:
-            raise ValueError(NO_QUESTIONS)
+            raise ValueError('there is no "questions" object: add one, or give --questions FILE')
         request = {"state": self._state(row), "questions": questions}
         for name in MEDIA:
             if files := unpacked(holder.get(name)):
@@ -188,7 +184,7 @@ def _questions_in(fields: Json) -> dict[str, Json] | None:
 
 
 def find_layout(sample: Sequence[Row], given: Fields, questions: dict[str, Json] | None) -> Layout:
-    """Raises ValueError, with the fields found and the flag to add."""
+    """Raises ValueError, with the flag to add."""
     request = require(sample, "--request", given.request) if given.request else None
     if given.state:
         paths = [given.state] if has(sample, given.state) else given.state.split(",")

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from typing import Self
 
 from systemone_reference.values import Json
 
@@ -31,12 +30,8 @@ class Row:
 class Number(float):
     """A number remembers how it was spelt, since that reaches the prompt."""
 
-    spelling: str
-
-    def __new__(cls, spelling: str) -> Self:
-        number = super().__new__(cls, spelling)
-        number.spelling = spelling
-        return number
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
 
 
 DECODER = json.JSONDecoder(parse_float=Number, parse_constant=Number)

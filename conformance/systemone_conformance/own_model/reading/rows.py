@@ -28,7 +28,7 @@ PARTS = ("train", "calibration", "dev", "val", "valid", "validation", "test")
 
 
 def read_rows(source: str, encoding: str | None, columns: Collection[str], numbered: bool) -> Iterator[Row]:
-    """`columns` are names that a row's fields may have. If `numbered`, a CSV has no header."""
+    """`columns` are names that tell a header from a title. If `numbered`, a CSV has no header."""
     suffix = PurePath(source.lower().removesuffix(".gz")).suffix
     with open_bytes(source) as file:
         if file.read(4) == b"PAR1":
@@ -39,7 +39,7 @@ def read_rows(source: str, encoding: str | None, columns: Collection[str], numbe
             if suffix in (".json", ".jsonl") or (looks_like_json and suffix not in (".csv", ".tsv")):
                 yield from json_rows(text, source, columns)
             else:
-                yield from csv_rows(text, source, columns, numbered)
+                yield from _csv_rows(text, source, columns, numbered)
 
 
 def _parquet_rows(file: BinaryIO, source: str) -> Iterator[Row]:
@@ -71,8 +71,8 @@ def _as_json(value: Any, kind: Any) -> Json:
     if isinstance(value, dict) and hasattr(kind, "item_type"):  # a map
         return {str(key): _as_json(each, kind.item_type) for key, each in value.items()}
     if isinstance(value, dict):
-        # A struct has the keys of all rows, and null where this row had none. Only a key that is null in every row,
-        # as an option without a description is, was written as null.
+        # A struct has the keys of all rows, with null where this row had none.
+        # Only a key that is null in every row was written as null.
         kept = [member for member in kind if value[member.name] is not None or str(member.type) == "null"]
         return {member.name: _as_json(value[member.name], member.type) for member in kept}
     return value
@@ -95,8 +95,7 @@ class Header:
     starts_table: bool  # a row below one as wide is data, whatever words it has
 
 
-def csv_rows(file: TextIO, source: str, expected: Collection[str], numbered: bool) -> Iterator[Row]:
-    """`expected` are names that tell the header from a title. If `numbered`, it has none: columns are "1", "2", ..."""
+def _csv_rows(file: TextIO, source: str, expected: Collection[str], numbered: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW)
     header = _find_header(file, source, set() if numbered else set(map(plain, expected)))
     if header is None:
@@ -157,13 +156,11 @@ def _has_bare_quotes(file: TextIO, source: str, header: Header) -> bool:
     """
     if header.delimiter not in "\t|":
         return False
-    count = 0
-    for _, cells in _records(file, source, header, quoting=False):
-        if _width(cells) and len(cells) != len(header.titles):
-            return False
-        count += 1
+    lines = _records(file, source, header, quoting=False)
+    if any(_width(cells) and len(cells) != len(header.titles) for _, cells in lines):
+        return False
     try:
-        return sum(1 for _ in _records(file, source, header, quoting=True)) != count
+        return any(re.search("[\r\n]", "".join(cells)) for _, cells in _records(file, source, header, quoting=True))
     except CannotRun:
         return True
 
@@ -188,14 +185,14 @@ def _records(file: TextIO, source: str, header: Header, quoting: bool) -> Iterat
 
 def json_rows(file: TextIO, source: str, row_keys: Collection[str] = ()) -> Iterator[Row]:
     """An object that has one of `row_keys` is a row, whatever lists it holds."""
-    rows = _rows(file, source)
+    rows = _all_objects(file, source)
     first = list(islice(rows, 2))
     if len(first) == 1 and first[0].fields.keys().isdisjoint(row_keys):
         first = _wrapped(first[0], source) or first
     return chain(first, rows)
 
 
-def _rows(file: TextIO, source: str) -> Iterator[Row]:
+def _all_objects(file: TextIO, source: str) -> Iterator[Row]:
     """Streams the lines that are whole rows. From the first that is not, the file is one document."""
     file.seek(0)
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), start=1):
@@ -230,7 +227,7 @@ def _objects(text: str, source: str, first_line: int) -> Iterator[Row]:
     except json.JSONDecodeError as error:
         end = len(text.rstrip())
         broken = first_line + text.count("\n", 0, min(error.pos, end))
-        row = f", in the row from line {line}" if line != broken else ""
+        row = f", in what starts on line {line}" if line != broken else ""
         cut = ": is it cut short?" if error.pos >= end else ""
         raise CannotRun(f"{place(source, broken)}: not valid JSON ({error.msg}){row}{cut}") from None
     except (RecursionError, ValueError):
