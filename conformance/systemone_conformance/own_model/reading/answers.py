@@ -74,7 +74,7 @@ def options_of(question: Json) -> Options:
     elif kind == "score" and isinstance(criteria, list):
         criteria = {str(level): str(description) for level, description in enumerate(criteria)}
     elif kind != "choice" or not isinstance(criteria, dict):
-        raise ValueError("the question is no noul, choice with an object of criteria, or score with an array of them")
+        raise ValueError("the question is not a noul, or a choice or score with its criteria")
     keys = tuple(criteria)
     described, own = defaultdict(list), defaultdict(list)
     for key, description in criteria.items():
@@ -117,10 +117,12 @@ def _read(value: Json, options: Options, way: Way) -> Label | None:
         return _shares(value, options, way)
     if value is None or plain(str(value)) in BLANKS:
         return None
+
     number = _number(value)
     if options.type == "noul" and 0 < number < 1:
         return _shares([1 - number, number], options, way)
-    if options.type == "score" and number % 1 > 0 and plain(str(value)) not in options.names:  # a mean of ratings
+    is_mean = options.type == "score" and number % 1 > 0
+    if is_mean and plain(str(value)) not in options.names:
         low = math.floor(number)
         return _shares({str(low): low + 1 - number, str(low + 1): number - low}, options, way)
     return Label(_key(value, options, way))
@@ -162,6 +164,7 @@ def _shares(value: Json, options: Options, way: Way) -> Label:
         pairs = list(zip(options.keys, value, strict=True))
     else:
         raise ValueError(f"it needs a share for each of {len(options.keys)} options")
+
     weights = [(key, _number(share)) for key, share in pairs]
     if not all(0 <= weight < math.inf for _, weight in weights):
         raise ValueError("one of its shares is not a number from 0")
@@ -201,6 +204,7 @@ def way_of(column: Sequence[Cell], first_id: int | None) -> Way:
         for way in WAYS - cell.readings.keys():
             misfits.setdefault(way, f"{cell.value!r:.60} ({cell.where}) cannot be from {way}")
     left = [way for way in WAYS if way not in misfits]
+
     if first_id is not None:
         if first_id in misfits:
             raise ValueError(misfits[first_id])

@@ -48,7 +48,7 @@ def shared_questions(source: str, fields: Fields) -> dict[str, Json] | None:
         found = [row.fields for row in islice(json_rows(text, path), 2)]
     questions = as_questions(found[0].get("questions", found[0])) if len(found) == 1 else None
     if not questions or not all(isinstance(each, dict) for each in questions.values()):
-        raise CannotRun(f'{name_of(path)} must be one object of questions by id, as a request\'s "questions" is')
+        raise CannotRun(f"{name_of(path)} must be one question, or one object of questions by id")
     return questions
 
 
@@ -139,6 +139,7 @@ class Layout:
             return holder, written if isinstance(written, str) else None
         if questions is None:
             raise ValueError('there is no "questions" object: add one, or give --questions FILE')
+
         request = {"state": self._state(row), "questions": questions}
         for name in MEDIA:
             if files := unpacked(holder.get(name)):

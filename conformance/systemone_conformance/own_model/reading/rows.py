@@ -156,11 +156,12 @@ def _has_bare_quotes(file: TextIO, source: str, header: Header) -> bool:
     """
     if header.delimiter not in "\t|":
         return False
-    lines = _records(file, source, header, quoting=False)
-    if any(_width(cells) and len(cells) != len(header.titles) for _, cells in lines):
-        return False
+    for _, cells in _records(file, source, header, quoting=False):
+        if _width(cells) and len(cells) != len(header.titles):
+            return False
+    rows = _records(file, source, header, quoting=True)
     try:
-        return any(re.search("[\r\n]", "".join(cells)) for _, cells in _records(file, source, header, quoting=True))
+        return any(re.search("[\r\n]", "".join(cells)) for _, cells in rows)
     except CannotRun:
         return True
 
