@@ -97,7 +97,9 @@ class Planted:
         return self
 
 
-def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, most_requests=asking.MOST_REQUESTS, **options):
+def report_on(
+    folder, fault, *cases, description=ON_CPU, reads_back=False, most_requests=asking.MOST_REQUESTS, **options
+):
     """The report on the checks that match. There is no survey, so the fault meets only those checks.
 
     Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.

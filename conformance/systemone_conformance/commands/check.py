@@ -68,7 +68,7 @@ def options_from(values: dict[str, Any]) -> Options:
     if (values["mmproj"] or values["requests"]) and not values["model"]:
         raise CannotRun("--mmproj and --requests need --model FILE")
     if values["fields"] != Fields() and not values["requests"]:
-        raise CannotRun("--request, --state and --questions describe the rows of --requests FILE, so they need it")
+        raise CannotRun("--request, --state, --questions and --encoding describe --requests FILE, so they need it")
     if values["folder_as"] and not (values["folder"] and values["launch"]):
         raise CannotRun("--folder-as needs --folder and --launch")
     if values["format"] == "hf" and (not values["launch"] or values["model"]):

@@ -39,7 +39,7 @@ def explain(request: str, fields: Fields, revision: str | None, rules: str, as_j
             raise CannotRun("a check's id names its own model: leave out --model, --mmproj and --family")
         return _explain_check(request, revision, rules, as_json)
     if is_inline and fields != Fields():
-        raise CannotRun("--request, --state and --questions describe the rows of a file: give its path, or -")
+        raise CannotRun("--request, --state, --questions and --encoding describe a file: give its path, or -")
     requests = [request] if is_inline else (written.text for written in read_requests(request, fields))
     with model_or_probe(flags["model"], flags["family"], flags["mmproj"], revision, rules) as usual:
         _explain_all(usual, rules, requests, as_json)

@@ -99,6 +99,7 @@ field_options = together(
     _field("request", "FIELD", "The column, or dotted path, that holds each row's whole request."),
     _field("state", "FIELD", "The column, or dotted path, that holds each row's state."),
     _field("questions", "FILE", "The questions, for rows that have none."),
+    _field("encoding", "NAME", "The rows' text encoding, such as cp1250, if it is not to be detected."),
 )
 model_options = together(
     file_option("--model", "A decision model's GGUF."),

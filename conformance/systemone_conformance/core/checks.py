@@ -1,6 +1,7 @@
 """What names a check, and what a server is started with for it."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from systemone_fixtures.models.readback.reader import Reader
 from systemone_fixtures.models.replicas.replica import Replica
@@ -21,7 +22,7 @@ class CheckId:
         return f"{self.requirement}.{self.name}"
 
     @property
-    def level(self) -> str:
+    def level(self) -> Literal["MUST", "ADVISORY"]:
         return REQUIREMENTS[self.requirement].level
 
     @property
