@@ -18,8 +18,7 @@ from systemone_conformance.run.plan import chosen_checks
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
 from systemone_conformance.targets.survey import PROBES, Survey
-from systemone_conformance.targets.target import Build, Description, NotStarted
-from systemone_conformance.targets.url import Running
+from systemone_conformance.targets.target import Build, Description, NotStarted, Server
 from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_reference import BadModel
 from systemone_reference.families import FAMILIES, LATEST
@@ -29,7 +28,7 @@ ON_CPU = Description(build=Build(backend="cpu"))
 LIKE_LLAMA = replace(ON_CPU, implementation="llama.cpp")  # it takes the replicas' settings, and says so
 
 
-class Served(Running):
+class Served(Server):
     def __init__(self, answer, description=ON_CPU):
         self.http = make_server(answer, 0)
         self.http.RequestHandlerClass.log_message = lambda *_: None
@@ -97,9 +96,7 @@ class Planted:
         return self
 
 
-def report_on(
-    folder, fault, *cases, description=ON_CPU, reads_back=False, most_requests=asking.MOST_REQUESTS, **options
-):
+def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, requests=asking.MOST_REQUESTS, **options):
     """The report on the checks that match. There is no survey, so the fault meets only those checks.
 
     Without `reads_back`, a prompt is read back only where nothing else can tell what is wrong, which saves time.
@@ -108,5 +105,5 @@ def report_on(
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
     checks = chosen_checks(chosen, survey, Spool(folder))
     spare = probes.SPARE_TOKENS if reads_back else 0
-    with patch.object(probes, "SPARE_TOKENS", spare), patch.object(asking, "MOST_REQUESTS", most_requests):
+    with patch.object(probes, "SPARE_TOKENS", spare), patch.object(asking, "MOST_REQUESTS", requests):
         return Gate(chosen, survey, checks, [], Spool(folder), Inspection(), folder).run(checks)

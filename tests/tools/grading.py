@@ -14,7 +14,8 @@ from systemone_conformance.diagnosis import steps
 from systemone_conformance.diagnosis.mistakes import MISTAKES
 from systemone_conformance.diagnosis.naming import MATCHES
 from systemone_conformance.diagnosis.temperatures import SCALED
-from systemone_conformance.oracle.answers import Oracle, prompts_of
+from systemone_conformance.oracle.answers import Oracle
+from systemone_conformance.oracle.parsing import prompts_of
 from systemone_conformance.targets.servers import Servers
 from systemone_fixtures.records import encode
 from systemone_reference import Reply

@@ -14,7 +14,8 @@ from ..core.causes import WITH_CACHE, Conditions
 from ..core.checks import Setup
 from ..core.findings import CheckEnded, Failed, Finding
 from ..core.options import Options
-from ..oracle.answers import Oracle, temperatures_of
+from ..oracle.answers import Oracle
+from ..oracle.parsing import temperatures_of
 from ..targets.servers import Servers
 from ..targets.survey import Survey
 from .trials.runner import TrialRunner

@@ -19,7 +19,7 @@ from ..core import causes
 from ..core.checks import OWN, Setup
 from ..core.findings import Fault, Finding, Passed, failed, not_applicable
 from ..core.options import TYPESAFE
-from ..oracle.answers import is_too_long, refusal_of
+from ..oracle.parsing import is_too_long, refusal_of
 from ..targets.llama.server import IMPLEMENTATION
 from .check import Check
 from .context import CheckContext

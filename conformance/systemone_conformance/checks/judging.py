@@ -16,7 +16,7 @@ from ..core.findings import Failed, Finding, Known, NotJudged, Passed, worst
 from ..divergences.catalogue import recognise
 from ..divergences.observations import Observation, WrongReply
 from ..divergences.variations import attempt, remembering, values
-from ..oracle.answers import is_too_long, prompts_of
+from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import error_in
 from . import dialects
 from .context import CheckContext

@@ -17,8 +17,8 @@ from ..core import causes
 from ..core.checks import OWN, Setup
 from ..core.findings import Failed, Finding, Known, NotJudged, Passed, not_applicable, worst
 from ..core.spool import Spool
-from ..oracle.answers import refusal_of
 from ..oracle.noise import floor_for, plain_requests
+from ..oracle.parsing import refusal_of
 from .check import Check
 from .context import CheckContext
 from .judging import judge

@@ -11,7 +11,7 @@ from systemone_reference.families import FAMILIES
 
 from ..core.checks import Setup
 from ..core.findings import Finding, Passed, not_applicable
-from ..oracle.answers import is_too_long
+from ..oracle.parsing import is_too_long
 from ..targets.llama.output import error_in
 from ..targets.probe_formats import OURS
 from ..targets.survey import RevisionFound

@@ -17,7 +17,7 @@ from systemone_reference.values import Json, Logits
 
 from ..core.options import Fields
 from ..core.terminal import CannotRun, note, say, shorten, visible
-from ..oracle.opening import model_or_probe, under_rules
+from ..oracle.answers import model_or_probe, under_rules
 from ..own_model.inspecting.coverage import Coverage, CoverageMeter
 from ..own_model.reading.requests import read_requests
 from ..run.rehearsal import rehearsed

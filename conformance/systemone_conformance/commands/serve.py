@@ -8,7 +8,7 @@ from systemone_reference import respond
 from systemone_reference.runtime.server import make_server
 
 from ..core.terminal import CannotRun, note
-from ..oracle.opening import model_or_probe, under_rules
+from ..oracle.answers import model_or_probe, under_rules
 from .flags import model_options
 
 

@@ -15,7 +15,7 @@ from ..comparison.compare import Comparison
 from ..comparison.replies import shares_of
 from ..core.checks import Setup
 from ..divergences.variations import Variation, attempt, remembering
-from ..oracle.answers import prompts_of
+from ..oracle.parsing import prompts_of
 from ..targets.survey import PROBES
 from .spots import Spot, spots_in
 

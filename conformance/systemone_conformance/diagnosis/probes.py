@@ -17,7 +17,7 @@ from ..core.findings import Failed
 from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
 from ..divergences.variations import remembering
-from ..oracle.answers import prompts_of
+from ..oracle.parsing import prompts_of
 from ..targets.survey import OWN_MODEL
 from . import prompt_diffs, steps
 from .diagnosis import Diagnosis

@@ -9,7 +9,7 @@ from systemone_fixtures.models.readback.reader import BLANK
 from systemone_reference import Model, Prompt
 from systemone_reference.values import Tokens
 
-from ..oracle.answers import prompts_of
+from ..oracle.parsing import prompts_of
 from .readback.asking import Reading
 
 BEFORE, AFTER = 240, 360  # bytes to print around the first difference

@@ -23,7 +23,7 @@ from ..comparison.replies import tokens_in
 from ..core import causes
 from ..core.causes import Cause, WrongStatus
 from ..divergences.variations import prompts
-from ..oracle.answers import is_too_long, prompts_of
+from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import error_in, gist_of
 from . import prompt_diffs
 from .diagnosis import Diagnosis

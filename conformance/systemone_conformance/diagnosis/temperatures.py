@@ -15,7 +15,7 @@ from systemone_reference.values import Reading
 
 from ..core.causes import TEMPERATURE
 from ..divergences.variations import Variation
-from ..oracle.answers import temperatures_of
+from ..oracle.parsing import temperatures_of
 from .diagnosis import Diagnosis
 from .failed_request import Exchange, FailedRequest
 

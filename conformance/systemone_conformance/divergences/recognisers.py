@@ -17,7 +17,7 @@ from systemone_reference.request import parse_json
 from systemone_reference.text import map_text
 from systemone_reference.values import MEDIA_MARKER, Ask, Json, Pointer, Scores, Spans, Tokens
 
-from ..oracle.answers import is_too_long, prompts_of
+from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import Said, error_in
 from . import imitations
 from .observations import Hang, WrongReply, WrongToken

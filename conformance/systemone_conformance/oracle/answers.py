@@ -1,23 +1,25 @@
 """The reference's answers for one run: on the probes, or on the user's file. Golden files hold the recorded ones."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.records import Record, encode
 from systemone_fixtures.references import reference
-from systemone_reference import Model, Prompt, Refusal, Reply, respond
-from systemone_reference.calibration import temperature_of
-from systemone_reference.families import families_in
+from systemone_reference import BadModel, Model, Reply, respond
+from systemone_reference.families import FAMILIES, LATEST, families_in, find_revision
 from systemone_reference.loading import model_from
 from systemone_reference.makers import MAKERS as MAKERS_ROWS
+from systemone_reference.makers import under_makers_rules
 from systemone_reference.model import Family, Revision
-from systemone_reference.request import parse_request
 
 from ..core.checks import Setup
-from ..core.options import MAKERS, Options
-from ..targets.probe_formats import OURS, ProbeFormat
+from ..core.options import LLAMA_CPP, MAKERS, Options
+from ..core.terminal import CannotRun, note
+from ..targets.probe_formats import OURS, RELEASED, ProbeFormat
 from .opening import open_model
 
 
@@ -60,30 +62,27 @@ def _generated(probe_format: ProbeFormat, setup: Setup) -> Model:
     )
 
 
-def prompts_of(model: Model, request: str) -> list[Prompt]:
-    """This does not run the model. There are no prompts if the request is refused before that."""
-    with suppress(Refusal):
-        return model.family.layout(model, parse_request(model, encode(request)))
-    return []
+@contextmanager
+def model_or_probe(
+    path: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str = LLAMA_CPP
+) -> Iterator[Model]:
+    """The model is under llama.cpp's rules, but fit for `under_rules`: the makers' need the released template."""
+    if path and not family:
+        with open_model(path, mmproj, revision or LATEST.id) as model:
+            yield model
+        return
+    if path or not family:
+        raise CannotRun("give either --model FILE or --family NAME")
+    setup = Setup(family, projector="both" if FAMILIES[family].takes_media else None)
+    judged_by = find_revision(revision or LATEST.id)
+    under_rules(Oracle(Options(), judged_by).model(setup), rules)  # which refuses before anything is downloaded
+    if rules == MAKERS:
+        note(f"The makers' rules need {family}'s released template, so the probe has that one, from the pinned source.")
+    yield Oracle(Options(), judged_by, RELEASED if rules == MAKERS else OURS).model(setup)
 
 
-def refusal_of(model: Model, request: str) -> Refusal | None:
-    """This only parses the request."""
+def under_rules(model: Model, rules: str) -> Model:
     try:
-        parse_request(model, encode(request))
-    except Refusal as refusal:
-        return refusal
-    return None
-
-
-def temperatures_of(model: Model, request: str) -> dict[str, float]:
-    """These are by question."""
-    with suppress(Refusal):
-        parsed = parse_request(model, encode(request))
-        return {question.id: temperature_of(model, question, bool(parsed.media)) for question in parsed.questions}
-    return {}
-
-
-def is_too_long(reply: Reply) -> bool:
-    """The reference refused because a prompt does not fit the context."""
-    return reply.status == 400 and reply.body["error"]["type"] == "exceed_context_size_error"
+        return under_makers_rules(model) if rules == MAKERS else model
+    except BadModel as error:
+        raise CannotRun(f"{error}: leave out --rules") from None

@@ -14,7 +14,7 @@ from systemone_reference.values import Scores
 from ..comparison.compare import spread_between
 from ..comparison.noise import LEAST, Floor
 from ..targets.survey import Survey
-from .answers import prompts_of
+from .parsing import prompts_of
 from .weights import FINE_TYPES, weight_types
 
 if TYPE_CHECKING:

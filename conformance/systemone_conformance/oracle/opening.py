@@ -1,4 +1,4 @@
-"""Opening a model for a command: the user's file, or a family's probe."""
+"""Opening the user's model file in the reference."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,17 +7,13 @@ from pathlib import Path
 from systemone_fixtures.cases import case
 from systemone_fixtures.models.header import is_gguf
 from systemone_reference import BadModel, Model, load
-from systemone_reference.families import FAMILIES, LATEST, find_revision
-from systemone_reference.makers import under_makers_rules
+from systemone_reference.families import LATEST
 from systemone_reference.runtime.limits import TOO_LARGE
 
-from ..core.checks import Setup
-from ..core.options import LLAMA_CPP, MAKERS, Options
-from ..core.terminal import CannotRun, note
+from ..core.terminal import CannotRun
 from ..targets.llama.build import use_libraries
-from ..targets.probe_formats import OURS, RELEASED
-from .answers import Oracle, prompts_of, refusal_of
 from .crashes import catching_crashes
+from .parsing import prompts_of, refusal_of
 
 
 def require_gguf(path: Path, alternatives: str = "") -> Path:
@@ -54,29 +50,3 @@ def require_within_limits(model: Model, requests: Iterable[str]) -> None:
     for number, request in enumerate(requests, start=1):
         if (refusal := refusal_of(model, request)) and refusal.status == TOO_LARGE:
             raise CannotRun(f"request {number} is too large ({refusal}): split it, or leave it out")
-
-
-@contextmanager
-def model_or_probe(
-    path: Path | None, family: str | None, mmproj: Path | None, revision: str | None, rules: str = LLAMA_CPP
-) -> Iterator[Model]:
-    """The model is under llama.cpp's rules, but fit for `under_rules`: the makers' need the released template."""
-    if path and not family:
-        with open_model(path, mmproj, revision or LATEST.id) as model:
-            yield model
-        return
-    if path or not family:
-        raise CannotRun("give either --model FILE or --family NAME")
-    setup = Setup(family, projector="both" if FAMILIES[family].takes_media else None)
-    judged_by = find_revision(revision or LATEST.id)
-    under_rules(Oracle(Options(), judged_by).model(setup), rules)  # which refuses before anything is downloaded
-    if rules == MAKERS:
-        note(f"The makers' rules need {family}'s released template, so the probe has that one, from the pinned source.")
-    yield Oracle(Options(), judged_by, RELEASED if rules == MAKERS else OURS).model(setup)
-
-
-def under_rules(model: Model, rules: str) -> Model:
-    try:
-        return under_makers_rules(model) if rules == MAKERS else model
-    except BadModel as error:
-        raise CannotRun(f"{error}: leave out --rules") from None

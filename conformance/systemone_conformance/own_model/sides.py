@@ -19,9 +19,9 @@ from ..comparison.form import wrong_shape
 from ..comparison.noise import Floor
 from ..comparison.replies import error_message
 from ..core.terminal import CannotRun, note, shorten
-from ..oracle.answers import temperatures_of
 from ..oracle.noise import measure
 from ..oracle.opening import open_model, require_gguf
+from ..oracle.parsing import temperatures_of
 from ..oracle.weights import sha256_of, weight_types
 from ..reports.wording import words_for
 from ..targets.client import Client, NoReply

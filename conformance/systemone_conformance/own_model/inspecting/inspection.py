@@ -21,8 +21,8 @@ from ...core.spool import Spool
 from ...core.terminal import progress
 from ...divergences.catalogue import DIVERGENCES
 from ...divergences.imitations import template_with
-from ...oracle.answers import prompts_of
 from ...oracle.noise import plain_floor
+from ...oracle.parsing import prompts_of
 from ...oracle.weights import weight_types
 from .coverage import CoverageMeter
 from .option_order import order_flips

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from systemone_reference import Model, Refusal, decide
 from systemone_reference.values import Json, Option
 
-from ...oracle.answers import prompts_of
+from ...oracle.parsing import prompts_of
 
 MOST = 12  # requests; each costs two passes through the model
 

@@ -11,7 +11,7 @@ from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.model import Inputs
 from systemone_reference.template import environment
 
-from ...oracle.answers import prompts_of
+from ...oracle.parsing import prompts_of
 from .coverage import WholeVocabulary
 
 # Tags such as <state> are ordinary text in many templates, so only these shapes count.

@@ -11,7 +11,7 @@ from systemone_reference.values import Scores
 
 from ...comparison.compare import spread_between
 from ...core.spool import Spool
-from ...oracle.answers import prompts_of
+from ...oracle.parsing import prompts_of
 from ...oracle.weights import FLOAT_TYPES, weight_types
 from ..sides import Side
 from . import tokens

@@ -8,7 +8,7 @@ from systemone_reference import Model
 from systemone_reference.model import Engine
 from systemone_reference.values import Logits, Tokens
 
-from ...oracle.answers import prompts_of, refusal_of
+from ...oracle.parsing import prompts_of, refusal_of
 
 AROUND = 4  # tokens that are shown on either side
 ROLES = {"mask": "mask_token_id", "separator": "seperator_token_id"}  # sic
