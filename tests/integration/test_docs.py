@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.core.checks import SMALL_BATCHES
 from systemone_conformance.divergences.catalogue import DIVERGENCES

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.options import Options

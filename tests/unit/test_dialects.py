@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 from serving import serving
-from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.divergences.variations import row
 from systemone_conformance.reports.stored import as_json, from_json

@@ -8,7 +8,7 @@ import sys
 import pyarrow
 import pyarrow.parquet
 import pytest
-from systemone_conformance.commands.flags import parse_check_flags
+from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.core import text
 from systemone_conformance.core.options import Fields
 from systemone_conformance.core.spool import Spool
