@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 from faults import answering, reading, replying, varied
-from systemone_conformance.diagnosis import steps
+from systemone_conformance.core import causes as c
+from systemone_conformance.diagnosis.readback import asking
 from systemone_conformance.divergences.variations import both, floats, prompts, rendered, row, with_engine
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.probes.catalogue import probe_file
@@ -23,7 +24,7 @@ def only(findings, fault, check, **options):
 
 
 def causes(found):
-    return {fault.cause for finding in found.values() for fault in finding.faults}
+    return {fault.cause_ids[0] for finding in found.values() for fault in finding.faults()}
 
 
 def hotter(model):
@@ -52,7 +53,7 @@ def test_a_prompt_is_read_back_from_replies_of_two_decimals(case, findings):
     finding = only(findings, rounded(2, ANOTHER_PROMPT), case)
     _, right, got = finding.diff.split("\n")
     assert (
-        finding.cause == steps.PROMPT.cause and got.split()[1] == right.split()[1].replace("?", "!") != right.split()[1]
+        finding.cause_ids == (c.PROMPT.id,) and got.split()[1] == right.split()[1].replace("?", "!") != right.split()[1]
     )
 
 
@@ -65,19 +66,31 @@ def test_a_prompt_is_read_back_through_noise(findings):
 
 def test_a_wrong_prompt_does_not_hide_a_wrong_temperature(findings):
     finding = only(findings, varied(both(ANOTHER_PROMPT, hotter)), f"openjev/{NOUL}")
-    assert [fault.stage for fault in finding.faults] == ["rendering", "calibration"]
+    assert [fault.stage for fault in finding.faults()] == ["rendering", "calibration"]
+
+
+def test_a_longer_prompt_that_only_scales_the_scores_is_not_taken_for_a_temperature(findings):
+    found = findings(varied(rendered(lambda text: "x" + text)), "laya/answer.noul.true-first", reads_back=True)
+    assert causes(found) == {c.PROMPT.id}
+
+
+def test_a_wrong_count_does_not_hide_a_wrong_temperature(findings):
+    def fault(load, setup):
+        return replying(lambda body: body["usage"].update(input_tokens=1))(lambda: hotter(load()), setup)
+
+    assert causes(findings(fault, f"openjev/{CHOICE}", reads_back=True)) == {c.TEMPERATURE.id, c.COUNT.id}
 
 
 def test_rounding_and_a_wrong_temperature_are_two_causes(findings):
     found = findings(rounded(4, hotter), "openjev/calibration.temperature.choice-[25]", f"openjev/{SCORE}")
-    assert causes(found) == {"the numbers are rounded to 4 decimals", "scores are right, but the temperature is wrong"}
+    assert causes(found) == {c.ROUNDED.of(4).id, c.TEMPERATURE.id}
 
 
 def test_a_missing_field_does_not_hide_wrong_numbers(findings):
     def fault(load, setup):
         return replying(lambda body: body.pop("model") and None)(lambda: hotter(load()), setup)
 
-    assert [each.blames for each in only(findings, fault, f"openjev/{CHOICE}").faults] == [
+    assert [each.blames for each in only(findings, fault, f"openjev/{CHOICE}").faults()] == [
         "calibration.temperature",
         "response.shape",
     ]
@@ -104,25 +117,25 @@ def shifted_biases(model):
 @pytest.mark.parametrize(
     ("fault", "check", "step"),
     [
-        (without_rope_scaling, f"openjev/{NOUL}", steps.FORWARD),
-        (varied(prompts(other_labels)), f"openjev/{NOUL}", steps.READOUT),
-        (varied(shifted_biases), f"openjev/{SCORE}", steps.CALIBRATION),
-        (answering("noul", lambda answer: answer["noul"] ** 2), f"openjev/{NOUL}", steps.ANSWER),
+        (without_rope_scaling, f"openjev/{NOUL}", c.FORWARD),
+        (varied(prompts(other_labels)), f"openjev/{NOUL}", c.READOUT),
+        (varied(shifted_biases), f"openjev/{SCORE}", c.CALIBRATION),
+        (answering("noul", lambda answer: answer["noul"] ** 2), f"openjev/{NOUL}", c.NOUL),
         (
             reading(lambda text: text.replace('"type":"noul"', '"type":"noul","criteria":{"true":"x"}')),
             f"openjev/{NOUL}",
-            steps.PROMPT,
+            c.PROMPT,
         ),
     ],
     ids=["forward pass", "readout", "calibration", "answer", "prompt"],
 )
 def test_one_free_number_is_placed_at_its_step_and_not_taken_for_a_temperature(fault, check, step, findings):
     finding = only(findings, fault, check, reads_back=True)
-    assert [(each.stage, each.cause) for each in finding.faults] == [(step.stage, step.cause)]
+    assert [each.cause_ids for each in finding.faults()] == [(step.id,)]
 
 
-@pytest.mark.parametrize("seconds", [60, 0], ids=["read whole", "read in part"])
-def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, findings):
+@pytest.mark.parametrize("requests", [asking.MOST_REQUESTS, 0], ids=["read whole", "read in part"])
+def test_the_same_text_in_other_tokens_is_told_from_another_text(requests, findings):
     def unmerged(model):
         def tokenize(text, special=True):
             pieces = [(token, model.engine.spell([token])) for token in model.engine.tokenize(text, special)]
@@ -130,15 +143,15 @@ def test_the_same_text_in_other_tokens_is_told_from_another_text(seconds, findin
 
         return with_engine(model, tokenize=tokenize)
 
-    finding = only(findings, varied(unmerged), "openjev/render.integers.past-float", reads_back=True, seconds=seconds)
+    finding = only(findings, varied(unmerged), "openjev/render.integers.past-float", reads_back=True, requests=requests)
     _, right, got = finding.diff.split("\n")
-    assert finding.cause == steps.TOKENS.cause and "'9' '00' '7'" in right and "'9' '0' '0' '7'" in got
+    assert finding.cause_ids == (c.TOKENS.id,) and "'9' '00' '7'" in right and "'9' '0' '0' '7'" in got
 
 
 def test_numbers_that_no_softmax_gives_are_not_taken_for_a_wrong_readout(findings):
     fault = answering("probabilities", lambda answer: {key: p + 0.2 for key, p in answer["probabilities"].items()})
     found = findings(fault, f"openjev/{CHOICE}", reads_back=True)
-    assert causes(found) == {"probabilities do not sum to 1"}
+    assert causes(found) == {c.SUM.id}
 
 
 def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves_out(findings):
@@ -149,21 +162,21 @@ def test_a_fault_that_a_restart_mends_is_not_blamed_on_what_an_experiment_leaves
         is_worn = not setup.reader and not any(each.reader for each in starts)
         return partial(respond, scores(lambda row: [each**2 for each in row])(load()) if is_worn else load())
 
-    assert only(findings, fault, f"openjev/{CHOICE}", reads_back=True).cause == steps.AFTER_OTHERS.cause
+    assert only(findings, fault, f"openjev/{CHOICE}", reads_back=True).cause_ids == (c.ONLY_WHEN.of("after-others").id,)
 
 
 def test_consequences_are_counted_under_their_mistake_and_another_mistake_is_not(findings):
     fault = varied(both(floats("{:g}".format), rendered(lambda text: text.replace("noul?", "noul!"))))
     cases = ("render.floats.[pw]*", "invariant.json-text.*", NOUL)
     found = findings(fault, *(f"openjev/{case}" for case in cases))
-    assert causes(found) == {"matches if floats keep 6 digits", steps.PROMPT.cause}
+    assert causes(found) == {"rendering/six-digits", c.PROMPT.id}
     assert found["openjev/invariant.json-text.generated"].follows
 
 
 def test_a_mistake_that_fits_only_where_a_wider_one_does_is_not_named_beside_it(findings):
     cases = ("clef/request.criteria.choice-yes-no", "clef/render.option-order.*", "clef/answer.choice.*")
     found = findings(varied(row(order=rules.true_first)), *cases)
-    assert found[cases[0]].follows and causes(found) == {"matches if options are not sorted by key"}
+    assert found[cases[0]].follows and causes(found) == {"rendering/options-unsorted"}
 
 
 def test_refusals_that_differ_only_in_a_number_have_one_cause(findings):
@@ -179,7 +192,7 @@ def test_a_formula_that_one_answer_contradicts_is_not_named(findings):
         return max(answer["probabilities"].values()) if answer["type"] == "score" else 0.5
 
     found = findings(answering("confidence", confidence), f"openjev/{SCORE}", f"openjev/{CHOICE}")
-    assert causes(found) == {"confidence is not the family's formula"}
+    assert causes(found) == {"answer/confidence"}
 
 
 def test_where_the_prompt_cannot_be_read_the_right_one_is_printed(findings):

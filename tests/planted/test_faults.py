@@ -7,8 +7,9 @@ from faults import FAULTS, answering, right, varied
 from hypothesis import strategies as st
 from systemone_conformance.checks.context import CheckContext
 from systemone_conformance.checks.search import search
-from systemone_conformance.core.findings import Finding
-from systemone_conformance.diagnosis.probes import Doctor
+from systemone_conformance.core.causes import PROMPT
+from systemone_conformance.core.findings import Known, NotJudged, Passed, failed
+from systemone_conformance.diagnosis.probes import ProbeDiagnoser
 from systemone_conformance.divergences.variations import floats, rendered, with_engine
 from systemone_conformance.targets.target import Build, Description
 from systemone_fixtures.references import reference
@@ -95,7 +96,7 @@ def test_derived_values_are_exact_on_any_backend(findings):
 
 
 def test_a_diagnosis_that_breaks_changes_no_outcome(findings, monkeypatch):
-    monkeypatch.setattr(Doctor, "explain", lambda *_: 1 / 0)
+    monkeypatch.setattr(ProbeDiagnoser, "diagnose", lambda *_: 1 / 0)
     (finding,) = findings(noisy(0.5), "openjev/render.text.sentence").values()
     assert finding.outcome == "fail" and "ZeroDivisionError" in finding.log
 
@@ -109,9 +110,9 @@ def test_an_error_in_the_suite_is_never_a_pass(findings, monkeypatch):
 def test_a_property_of_known_divergences_only_is_not_judged():
     def outcome(is_known):
         def trial(number):
-            return Finding("known" if is_known(number) else "pass")
+            return Known(("float-digits",), failed(PROMPT)) if is_known(number) else Passed()
 
-        return search("seed", 6, st.integers(), trial).outcome
+        return type(search("seed", 6, st.integers(), trial))
 
-    assert outcome(lambda number: True) == outcome(lambda number: number != 0) == "not-judged"
-    assert outcome(lambda number: number % 2 == 1) == "pass"
+    assert outcome(lambda number: True) == outcome(lambda number: number != 0) == NotJudged
+    assert outcome(lambda number: number % 2 == 1) == Passed

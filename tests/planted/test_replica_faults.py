@@ -11,9 +11,10 @@ from systemone_conformance.checks.replicas import replica_checks
 from systemone_conformance.core.checks import Settings
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.terminal import CannotRun
-from systemone_conformance.diagnosis.words import of_attention
+from systemone_conformance.diagnosis.places import in_common
 from systemone_conformance.divergences.variations import rendered, with_engine
 from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.reports.wording import words_for
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.target import Build, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
@@ -62,18 +63,18 @@ def test_a_kernel_is_named_by_its_type_size_and_device(findings):
     )
     finding = only_finding(findings, fault, "lfm2-d1/replica.weights.q4_k", ON_CUDA)
     assert (finding.outcome, finding.stage) == ("fail", "numerics")
-    assert finding.cause.startswith("right in F32, F16, BF16, Q8_0, ")
+    assert finding.cause.startswith("the answers are right with weights in F32, F16, BF16, Q8_0, ")
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
 def test_a_server_that_dies_on_loading_a_type_is_given_no_length(findings):
     def fault(load, setup):
         if setup.replica and setup.replica.weights == "Q8_0":
-            return NotStarted("crashed", "it was killed by signal 4", "", "")
+            return NotStarted(-4)
         return right(load, setup)
 
     finding = only_finding(findings, fault, "lfm2-d1/replica.weights.q8_0")
-    assert finding.cause.endswith("wrong in Q8_0: a valid model is not loaded: it was killed by signal 4")
+    assert finding.cause.endswith("wrong in Q8_0: the server crashes, killed by signal 4, on loading a valid model")
 
 
 def test_a_wrong_epsilon_is_named(findings):
@@ -104,7 +105,7 @@ def test_a_fault_of_one_cache_type_is_named(findings):
     finding = only_finding(findings, fault, "lfm2-d1/replica.attention.bf16-flash")
     assert (finding.stage, finding.cause) == (
         "numerics",
-        "wrong in attention with flash attention and a KV cache of bf16",
+        "attention is wrong with flash attention and with a KV cache of bf16",
     )
 
 
@@ -113,14 +114,14 @@ def test_a_fault_of_one_cache_type_is_named(findings):
     [
         (["f16 on", "q8_0 on"], ["f16 off", "q8_0 off"], "with flash attention"),
         (["q8_0 on", "q8_0 off"], ["f16 on", "f16 off"], "with a KV cache of q8_0"),
-        (["f16 off"], ["f16 on", "bf16 off"], "without flash attention and a KV cache of f16"),
+        (["f16 off"], ["f16 on", "bf16 off"], "without flash attention and with a KV cache of f16"),
     ],
 )
 def test_attention_settings_in_words(wrong, right_ones, words):
     def settings(names):
         return [Settings(flash_attention=b == "on", cache_types=(a, a)) for a, b in map(str.split, names)]
 
-    assert of_attention(settings(wrong), settings(right_ones)) == words
+    assert words_for(in_common(settings(wrong), settings(right_ones))) == f"attention is wrong {words}"
 
 
 def test_state_that_a_slot_keeps_is_the_servers_fault(findings):
@@ -135,7 +136,7 @@ def test_state_that_a_slot_keeps_is_the_servers_fault(findings):
         return answer
 
     finding = only_finding(findings, fault, "lfm2-d1/replica.scheduling.reused-slots")
-    assert (finding.stage, finding.cause) == ("server", "right alone on a fresh server, but wrong after other requests")
+    assert finding.cause_ids == ("server/only-when-after-others",)
     assert "a request that is repeated" in finding.detail
 
 
@@ -144,7 +145,7 @@ def test_a_fault_of_the_logic_is_not_blamed_on_a_kernel(findings):
         return with_engine(model, score=lambda prompts: [row[::-1] for row in model.engine.score(prompts)])
 
     finding = only_finding(findings, varied(reversed_scores), "lfm2-d1/replica.weights.q8_0")
-    assert (finding.stage, finding.cause) == ("labels", "matches if the scores are in reverse order")
+    assert finding.stage == "labels" and finding.cause.endswith("if the scores are in reverse order")
 
 
 def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(findings):
@@ -168,19 +169,20 @@ def test_a_fault_of_the_tokenizer_or_of_jinja_is_named(findings):
 
 
 def test_families_of_one_architecture_share_a_result_and_one_that_is_lacking_does_not():
-    started = []
+    asked = []
 
     def fault(load, setup):
-        started.append(setup)
         if setup.family == "nimble":
-            return NotStarted("unknown-model", "it exited with status 1", "no such family", "")
-        return right(load, setup)
+            return NotStarted(1, "no such family", reason="unknown-model")
+        answer = right(load, setup)
+        return lambda body: asked.append(setup) or answer(body)
 
     families = [f"--family={name}" for name in ("openjev", "lev", "nimble")]
     report = check_here(*families, "--case=replica.graph.faint", "--case=model.loads.main", target=Planted(fault))
-    found = {r.id.family: (r.finding.outcome, r.finding.shared_from) for r in report.results if r.id.on_replica}
+    found = {r.family: (r.outcome, r.shared_from) for r in report.results if r.requirement == "replica.graph"}
     assert found == {"openjev": ("pass", ""), "lev": ("pass", "openjev"), "nimble": ("unsupported", "")}
-    assert {setup.family for setup in started if setup.replica} == {"openjev"}
+    on_replicas = [setup.family for setup in asked if setup.replica]
+    assert on_replicas.count("lev") <= 1 < on_replicas.count("openjev")
 
 
 @pytest.mark.parametrize(("backend", "alike"), [("cpu", True), ("cuda", False), ("unknown", False)])
@@ -197,11 +199,7 @@ def test_only_a_cpu_is_taken_to_have_one_kernel_for_a_weight_type(backend, alike
 @pytest.mark.parametrize(("declared", "verdict"), [(None, "incomplete"), (("kev",), "fail")])
 def test_a_server_that_loads_only_probes_does_not_pass(declared, verdict):
     def fault(load, setup):
-        return (
-            NotStarted("exited", "it exited with status 1", "what is qwen35?", "")
-            if setup.replica
-            else right(load, setup)
-        )
+        return NotStarted(1, "what is qwen35?") if setup.replica else right(load, setup)
 
     target = Planted(fault, Capabilities(families=declared, restarts=True))
     cases = ("--family=kev", "--case=replica.graph.faint", "--case=model.loads.main")
@@ -216,7 +214,7 @@ def test_a_server_that_loads_only_probes_does_not_pass(declared, verdict):
 )
 def test_require_gpu_needs_the_arithmetic_to_run_there(on_probes, on_replicas, verdict, monkeypatch):
     def operations(server):
-        device = on_replicas if server.description.cache_type else on_probes
+        device = on_replicas if server.describe().cache_type else on_probes
         return ("CPU", "GET_ROWS"), ("CUDA0", "ADD"), ("CUDA0", "FLASH_ATTN_EXT"), (device, "MUL_MAT")
 
     monkeypatch.setattr(Served, "operations", operations)

@@ -109,7 +109,7 @@ def cutting(limit):
     return varied(row(state=lambda engine, state: state[:limit] if isinstance(state, str | list) else state))
 
 
-def one_twin(model):
+def refusing_equal_prompts(model):
     def layout(m, request):
         found = model.family.layout(m, request)
         if len({prompt.tokens for prompt in found}) < len(found):
@@ -137,7 +137,7 @@ def temperatures(change):
     return varied(lambda model: replace(model, temperatures=change(model.temperatures)))
 
 
-NOT_REFUSED = "answers a request that must get 400"
+NOT_REFUSED = "a request that must get 400 gets 200"
 # check, fault, stage, words of the cause
 FAULTS = [
     ("openjev/request.json.trailing-comma", reading(lambda text: text.replace(",]", "]")), "parsing", NOT_REFUSED),
@@ -332,7 +332,7 @@ FAULTS = [
         "parsing",
         "a valid request gets 400",
     ),
-    ("openjev/model.loads.main", never_loads, "server", "a valid model is not loaded"),
+    ("openjev/model.loads.main", never_loads, "server", "on loading a valid model"),
     ("openjev/model.invalid.zero-temperature", lenient_loader, "server", "is served"),
     (
         "kev/model.faults.layout-no-marker",
@@ -351,9 +351,9 @@ FAULTS = [
         "openjev/state.repeat.same-request",
         stateful(lambda body, earlier: spoiled(body) if earlier and earlier[-1][0] == body else body),
         "server",
-        "when a request is repeated",
+        "when it is repeated",
     ),
-    ("kev/state.shared-prefix.twins", varied(one_twin), "server", "a valid request gets 500"),
+    ("kev/state.shared-prefix.twins", varied(refusing_equal_prompts), "server", "a valid request gets 500"),
     ("openjev/state.concurrency.unequal", crowded, "server", "beside other requests"),
     (
         "openjev/state.batching.small-batches",

@@ -81,7 +81,7 @@ class Planted:
         try:
             answer = self.fault(partial(right_model, setup), setup)
         except BadModel as error:
-            return NotStarted(1, str(error))
+            return NotStarted(1, str(error), reason="rejected")
         if isinstance(answer, NotStarted):
             return answer
         if self.description.implementation != LIKE_LLAMA.implementation or not setup.replica:

@@ -6,23 +6,24 @@ from dataclasses import dataclass
 from unittest.mock import patch
 
 import numpy as np
-from systemone_conformance.comparison.gaps import widest_gap
-from systemone_conformance.comparison.replies import has_numbers
+from systemone_conformance.comparison.compare import Comparison
+from systemone_conformance.comparison.tolerance import Tolerance
+from systemone_conformance.core import causes
 from systemone_conformance.core.checks import USUAL
+from systemone_conformance.core.findings import Failed
 from systemone_conformance.core.processes import USER_ENVIRONMENT
-from systemone_conformance.diagnosis import steps
-from systemone_conformance.diagnosis.mistakes import MISTAKES
-from systemone_conformance.diagnosis.naming import MATCHES
-from systemone_conformance.diagnosis.temperatures import SCALED
+from systemone_conformance.diagnosis.mistakes import BY_CAUSE
 from systemone_conformance.oracle.answers import Oracle
 from systemone_conformance.oracle.parsing import prompts_of
+from systemone_conformance.reports.wording import words_for
 from systemone_conformance.targets.servers import Servers
-from systemone_fixtures.records import encode
-from systemone_reference import Reply
 
 GRADES = NAMED, PLACED, UNPLACED, MISNAMED = "named rightly", "placed rightly", "not placed", "misnamed"
-ONLY_A_STEP = {each.cause for each in [*vars(steps).values(), SCALED] if isinstance(each, steps.Diagnosis)}
-ONLY_A_STEP -= {steps.COUNT.cause}
+ONLY_A_STEP = {
+    *(causes.PROMPT, causes.TOKENS, causes.BUDGET, causes.OTHER_LENGTH, causes.MEDIA, causes.FORWARD),
+    *(causes.READOUT, causes.SCALED, causes.CALIBRATION, causes.SUM, causes.NOUL),
+    *(causes.ONLY_WHEN.of("after-others"), causes.SEVERAL_QUESTIONS),
+}
 # The steps that each stage stands for. No mutant here is in the forward pass, so `numerics` is never true.
 STEPS_OF = {
     "parsing": {"status"},
@@ -53,7 +54,7 @@ class Inside:
             patch.dict(USER_ENVIRONMENT, variables),
             closing(Servers(self.survey.target, self.options, self.folder)) as servers,
         ):
-            reply = servers.send(setup, request)
+            reply = servers.try_send(setup, request)
         rows = sorted(map(json.loads, file.read_text().splitlines()))
         return (
             reply,
@@ -63,10 +64,10 @@ class Inside:
 
     def first_wrong_step(self, setup, request):
         (right, tokens, scores), (got, own_tokens, own_scores) = (self.look(setup, request, on) for on in (False, True))
-        if not (isinstance(got, Reply) and isinstance(right, Reply)):
+        if not (got.status and right.status):
             return "status"
         if got.status != right.status:  # where the pinned server's refusal is a divergence, the reference decides
-            prompts = prompts_of(self.model(setup), encode(request)) if got.status == 200 else []
+            prompts = prompts_of(self.model(setup), request) if got.status == 200 else []
             return "prompt" if prompts and tokens_of(prompts) != sorted(own_tokens) else "status"
         if got.status != 200:
             return "status" if got != right else "none"
@@ -76,15 +77,15 @@ class Inside:
             a.shape == b.shape and np.allclose(a, b, atol=NOISE) for a, b in zip(scores, own_scores, strict=True)
         ):
             return "readout"
-        if not has_numbers(got, right) or widest_gap(right, got) <= 1e-5:
+        seen = Comparison(right, got, Tolerance())
+        if not seen.samples or seen.gap <= 1e-5:
             return "answer" if got != right else "none"
         is_noul = any(answer["type"] == "noul" for answer in right.body["answers"].values())
         return "calibration or answer" if is_noul else "calibration"
 
     def has_the_prompts_of(self, cause, setup, request):
         """A named mistake must give the very tokens that the server had."""
-        (mistake,) = (each for each in MISTAKES if MATCHES + each.text == cause)
-        predicted = prompts_of(mistake.variation(self.model(setup)), encode(request))
+        predicted = prompts_of(BY_CAUSE[cause].variation(self.model(setup)), request)
         return tokens_of(predicted) == sorted(self.look(setup, request, True)[1])
 
     def model(self, setup):
@@ -98,32 +99,32 @@ def tokens_of(prompts):
 
 def graded(results, inside):
     """The worst grade among the report's causes, and a line for each. A cause is tried on its shortest request."""
-    witnesses = {}
-    for check, finding in results:
-        for fault in finding.faults if check.id.binding else ():
-            witnesses.setdefault((fault.stage, fault.cause), []).append((check, fault))
+    by_cause = {}
+    for judged in results:
+        for fault in judged.finding.faults if isinstance(judged.finding, Failed) and judged.check.id.binding else ():
+            by_cause.setdefault(fault.root or fault.cause, []).append((judged.check, fault, judged.finding.request))
     grades, lines = [], []
-    for (stage, cause), own in witnesses.items():
-        check, fault = min(
-            own, key=lambda each: (each[1].follows, each[0].setup.settings != USUAL, len(each[1].request))
+    for cause, own in by_cause.items():
+        check, _, request = min(
+            own, key=lambda each: (bool(each[1].root), each[0].setup.settings != USUAL, len(each[2]))
         )
-        grade, truth = _grade(check.setup, fault, inside)
+        grade, truth = _grade(check.setup, cause, request, inside)
         grades.append(grade)
-        lines.append(f"{grade} ({truth}): {stage}: {cause[:110]} [{len(own)}, as {check.id}]")
+        lines.append(f"{grade} ({truth}): {cause.stage}: {words_for(cause)[:110]} [{len(own)}, as {check.id}]")
     worst = next((grade for grade in (MISNAMED, NAMED, PLACED) if grade in grades), UNPLACED)
     return worst, lines
 
 
-def _grade(setup, fault, inside):
-    if fault.stage == "unexplained":
+def _grade(setup, cause, request, inside):
+    if cause.stage == "unexplained":
         return UNPLACED, "not tried"
-    if not fault.request:  # the model did not load
+    if not request:  # the model did not load
         return NAMED, "status"
-    truth = inside.first_wrong_step(setup, fault.request)
-    if fault.cause.startswith(MATCHES) and truth != "status":
-        return NAMED if inside.has_the_prompts_of(fault.cause, setup, fault.request) else MISNAMED, truth
+    truth = inside.first_wrong_step(setup, request)
+    if isinstance(cause, causes.NamedMistake) and truth != "status":
+        return NAMED if inside.has_the_prompts_of(cause, setup, request) else MISNAMED, truth
     # A refusal that states another length shows a prompt, and a fault of form is there to see whatever caused it.
-    is_true = truth in STEPS_OF.get(fault.stage, ()) or (truth == "status" and fault.cause == steps.OTHER_LENGTH.cause)
-    if not (is_true or fault.blames == "response.shape"):
+    is_true = truth in STEPS_OF.get(cause.stage, ()) or (truth == "status" and cause == causes.OTHER_LENGTH)
+    if not (is_true or cause.blames == "response.shape"):
         return MISNAMED, truth
-    return PLACED if fault.cause in ONLY_A_STEP else NAMED, truth
+    return PLACED if cause in ONLY_A_STEP else NAMED, truth

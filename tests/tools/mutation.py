@@ -26,7 +26,7 @@ from unittest.mock import patch
 from grading import GRADES, Inside, graded
 from planting import Mutant, function_lines, plant
 from relink import relink, server_source
-from systemone_conformance.core.findings import Finding
+from systemone_conformance.core.findings import Failed, NotJudged, Passed, Unsupported
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
 from systemone_conformance.core.spool import Spool
@@ -72,7 +72,7 @@ def working(**variables):
         patch.dict(USER_ENVIRONMENT, variables),
         closing(Worker(OPTIONS, planned()[0], Path(folder))) as worker,
     ):
-        yield worker, lambda check: worker.run([check], diagnose=False)[0]
+        yield worker, lambda check: next(worker.run([check])).finding
 
 
 def trace(family: str) -> dict[int, list[str]]:
@@ -88,12 +88,12 @@ def trace(family: str) -> dict[int, list[str]]:
 
         for check in [check for check in planned()[1].values() if check.setup.family == family]:
             if check.setup not in at_start:  # what a mutant does to loading can show in any later check
-                worker.stop_servers()
+                worker.servers.close()
                 taken()
-                run(replace(check, run=lambda context: Finding("pass")))
+                run(replace(check, run=lambda context: Passed()))
                 at_start[check.setup] = taken()
             finding = run(check)
-            assert finding.outcome != "fail", (check.id, finding)
+            assert not isinstance(finding, Failed), (check.id, finding)
             for n in taken() | at_start[check.setup]:
                 affected[n].append(str(check.id))
     return affected
@@ -105,8 +105,9 @@ def hunt(task: tuple[int, list[str]]) -> str | None:
     with working(MUTANT=str(number)) as (_, run):
         for check in (planned()[1][name] for name in names):
             finding = run(check)
-            if check.id.binding and not finding.fine and not finding.optional:
-                return f"{finding.outcome} {check.id}"
+            is_lacking = isinstance(finding, Unsupported) and not finding.optional
+            if check.id.binding and (is_lacking or isinstance(finding, Failed | NotJudged)):
+                return f"{'fail' if isinstance(finding, Failed) else 'unjudged'} {check.id}"
     return None
 
 
@@ -116,8 +117,8 @@ def diagnose(task: tuple[int, list[str]]) -> tuple[str, list[str]]:
     found, checks = planned()[0], [planned()[1][name] for name in names]
     with TemporaryDirectory(dir=FOLDER) as folder:
         with patch.dict(USER_ENVIRONMENT, MUTANT=str(number)):
-            findings = execute(checks, OPTIONS, found, Path(folder), lambda done: None)
-        return graded(list(zip(checks, findings, strict=True)), Inside(OPTIONS, found, Path(folder), number))
+            judged = execute(checks, OPTIONS, found, Path(folder), lambda done: None)
+        return graded(judged, Inside(OPTIONS, found, Path(folder), number))
 
 
 def in_its_family(number: int, caught_by: str, names: list[str]) -> list[str]:

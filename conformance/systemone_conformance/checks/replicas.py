@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from ..comparison.replies import tokens_in
 from ..core import causes
 from ..core.findings import Failed, Finding, NotJudged, Passed, failed, not_applicable
@@ -43,10 +45,11 @@ def _run(trial: Trial, context: CheckContext) -> Finding:
 
 
 def _failure(seen: Measurement) -> Failed:
-    query = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda query: seen.distance_of([query]))
+    """Distances are rounded, so that the last bit does not choose among equal ones."""
+    query = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda query: round(seen.distance_of([query]), 4))
     worst = seen.answers[query]
     sample = worst.samples[worst.question or ""]
-    start = max(0, list(map(abs, sample.errors())).index(sample.gap) + 1 - SHOWN)
+    start = max(0, int(np.abs(sample.errors()).round(4).argmax()) + 1 - SHOWN)
     expected, got = (
         f"{tokens_in(reply)} tokens, centred log-probabilities {[round(each, 4) for each in values[start:][:SHOWN]]}"
         for reply, values in ((worst.right, sample.right), (worst.got, sample.got))

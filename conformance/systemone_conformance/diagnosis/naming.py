@@ -30,7 +30,9 @@ class MistakeFinder:
     def find(self, wrong: FailedRequest) -> Diagnosis | None:
         if found := self._first_of(self._found, wrong):
             return found
-        if not shown_diff(wrong.model, wrong.request, wrong.shown) and (scaled := wrong_temperature(wrong)):
+        # One token more can scale a probe's scores just as a temperature does.
+        may_be_right = wrong.seen.same_count and not shown_diff(wrong.model, wrong.request, wrong.shown)
+        if may_be_right and (scaled := wrong_temperature(wrong)):
             if self._explains(AS_THE_MAKERS, both(), wrong):
                 return replace(scaled, note=f"{scaled.note}, as in the makers' own Python", flag=AS_THE_MAKERS.flag)
             if self._is_scaled is None:

@@ -76,8 +76,9 @@ def first_wrong_step(wrong: FailedRequest, readings: Sequence[Reading], is_shown
     is_read_right = bool(readings) and all(each.is_whole and each.aim.is_exact for each in readings)
     if wrong.seen.gap <= wrong.allowed or not (is_read_right or (is_shown_right and wrong.seen.same_count)):
         return None
-    also = () if wrong.seen.same_count else (ONLY_THE_COUNT,)
-    return Diagnosis(_after_the_prompt(wrong, readings[0] if readings else None), also=also, right_parts=("prompt",))
+    scaled = None if wrong.seen.same_count else wrong_temperature(wrong)
+    found = scaled or Diagnosis(_after_the_prompt(wrong, readings[0] if readings else None))
+    return replace(found, also=() if wrong.seen.same_count else (ONLY_THE_COUNT,), right_parts=("prompt",))
 
 
 def _in_the_prompt(wrong: FailedRequest, reading: Reading) -> Diagnosis:

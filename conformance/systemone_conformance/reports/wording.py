@@ -160,7 +160,7 @@ def _what_differs(cause: c.Cause) -> str:
             return f"attention is wrong {' and '.join(filter(None, settings[: 1 + bool(caches)]))}"
         case c.WrongInParts(architecture, ()):
             where = "its embeddings, its norms, its head or the readout"
-            return f"{architecture} is wrong in {where}, whichever other parts are silenced"
+            return f"whichever other parts are silenced, {architecture} is wrong in {where}"
         case c.WrongInParts(architecture, parts):
             return f"{architecture} is wrong in {' or '.join([listed(parts), *cause.rivals])}"
     raise AssertionError(cause)

@@ -1,0 +1,49 @@
+"""One mistake is one cause, in the right part of the verdict, however busy the machine is."""
+
+import itertools
+import time
+
+import pytest
+from faults import answering, varied
+from serving import report_on
+from systemone_conformance.diagnosis import root_causes
+from systemone_conformance.diagnosis.probes import ProbeDiagnoser
+from systemone_conformance.divergences.variations import rendered
+
+ANOTHER_PROMPT = varied(rendered(lambda text: text.replace("?", "!")))
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SYSTEMONE_CACHE", str(tmp_path))
+
+
+def faults_in(report):
+    return [fault for result in report.results for fault in result.faults()]
+
+
+@pytest.mark.parametrize("family", ["kev", "openjev"])
+def test_a_swapped_legend_is_one_cause_and_leaves_the_numbers_right(family, tmp_path):
+    fault = answering(
+        "legend", lambda answer: dict(zip(answer["legend"], [*answer["legend"].values()][::-1], strict=True))
+    )
+    cases = ("answer.*", "render.floats.*", "invariant.*", "state.repeat.*")
+    report = report_on(tmp_path, fault, *(f"{family}/{case}" for case in cases))
+    assert {each.cause_ids[0] for each in faults_in(report)} == {"answer/legend"}
+    assert report.parts == {"prompt": "pass", "numbers": "pass", "wire": "fail"}
+
+
+def test_the_report_does_not_depend_on_the_clock(tmp_path, monkeypatch):
+    def stated():
+        report = report_on(tmp_path, ANOTHER_PROMPT, "openjev/answer.*", reads_back=True)
+        return [(each.id, each.cause, each.diff) for each in faults_in(report)]
+
+    idle, clock, lost = stated(), time.monotonic, itertools.count(step=0.5)
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + next(lost))
+    assert stated() == idle and any(diff for *_, diff in idle)
+
+
+def test_no_error_in_a_diagnosis_loses_the_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(ProbeDiagnoser, "diagnose", lambda *_: 1 / 0)
+    monkeypatch.setattr(root_causes, "RULES", [lambda *_: 1 / 0])
+    assert report_on(tmp_path, ANOTHER_PROMPT, "openjev/answer.noul.*").verdict == "fail"

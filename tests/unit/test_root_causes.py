@@ -1,0 +1,71 @@
+"""Each rule that gives a fault its root cause, where it applies and where it must not."""
+
+from dataclasses import replace
+
+import pytest
+from systemone_conformance.core import causes as c
+from systemone_conformance.core.findings import Fault
+from systemone_conformance.diagnosis import root_causes as rules
+from systemone_conformance.reports.wording import SYMPTOMS
+
+CRASH, HANG = c.Outage("crash", 11), c.Outage("lateness", 60)
+KERNEL = c.WrongInTypes(("Q4_K",), right=("F32",), blames="replica.weights")
+CRASHING_KERNEL = replace(KERNEL, conditions=c.Conditions(seen_as=CRASH))
+TOKENIZER = c.TOKENIZER.of("qwen2")
+FLOATS = c.NamedMistake("six-digits", stage="rendering", blames="render.floats")
+ORDER = c.NamedMistake("options-sorted", stage="rendering", blames="render.option-order")
+TOP = c.WrongFormula("confidence", "max", wanted="margin", blames="answer.confidence")
+NO_FORMULA = replace(TOP, used="")
+
+# The rule, the fault's own cause, the causes of the family's other faults, and the root.
+CASES = [
+    (rules.outage, CRASH, [CRASHING_KERNEL], CRASHING_KERNEL),
+    (rules.outage, HANG, [CRASHING_KERNEL], HANG),
+    (rules.outage, CRASH, [FLOATS, KERNEL], CRASH),
+    (rules.derived_value, TOP, [NO_FORMULA], NO_FORMULA),
+    (rules.derived_value, TOP, [FLOATS], TOP),
+    (rules.derived_value, c.TIE, [c.CHOICE], c.CHOICE),
+    (rules.derived_value, c.TIE, [ORDER], ORDER),
+    (rules.derived_value, c.TIE, [FLOATS], c.TIE),
+    (rules.named_mistake, c.NOT_ITS_TEXT, [FLOATS], FLOATS),
+    (rules.named_mistake, c.PROMPT, [FLOATS], FLOATS),
+    (rules.named_mistake, c.OUTPUT_TOKENS, [FLOATS], None),
+    (rules.named_mistake, KERNEL, [FLOATS], None),
+    (rules.located_fault, c.FORWARD, [KERNEL], KERNEL),
+    (rules.located_fault, c.TEMPERATURE, [KERNEL, c.FORWARD], KERNEL),
+    (rules.located_fault, c.TEMPERATURE, [KERNEL], None),
+    (rules.located_fault, c.TOKENS, [TOKENIZER], TOKENIZER),
+    (rules.located_fault, c.TOKENS, [KERNEL], None),
+    (rules.located_fault, c.PROMPT, [KERNEL, c.FORWARD], None),
+    (rules.jinja, c.JINJA, [c.PROMPT], c.PROMPT),
+    (rules.jinja, c.JINJA, [c.TEMPERATURE], c.JINJA),
+    (rules.vague_cause, c.RIGHT_LENGTH, [c.TEMPERATURE, c.PROMPT, c.PROMPT], c.PROMPT),
+    (rules.vague_cause, c.RIGHT_LENGTH, [c.FORWARD], c.FORWARD),
+    (rules.vague_cause, c.OTHER_LENGTH, [c.COUNT], c.COUNT),
+    (rules.vague_cause, c.OTHER_LENGTH, [c.TEMPERATURE], None),
+    (rules.vague_cause, c.TEMPERATURE, [c.PROMPT], None),
+]
+
+
+def root_by(rule, cause, others, differs=lambda check, cause, other: True):
+    failures = rules.Failures([(None, Fault(each)) for each in (cause, *others)], differs)
+    found = rule(failures, None, Fault(cause))
+    return found and found.cause
+
+
+@pytest.mark.parametrize(("rule", "cause", "others", "root"), CASES)
+def test_a_rule_gives_the_root(rule, cause, others, root):
+    assert root_by(rule, cause, others) == root
+
+
+def test_every_rule_is_tried():
+    assert {rule for rule, *_ in CASES} == set(rules.RULES)
+
+
+def test_a_named_mistake_does_not_account_for_a_request_that_it_leaves_alone():
+    assert root_by(rules.named_mistake, c.PROMPT, [FLOATS], lambda *_: False) is None
+
+
+def test_every_symptom_has_words_and_a_name_of_its_own():
+    symptoms = [each for each in vars(c).values() if isinstance(each, c.Symptom)]
+    assert set(symptoms) == set(SYMPTOMS) and len({each.name for each in symptoms}) == len(symptoms)
