@@ -38,4 +38,4 @@ def test_a_planted_fault_is_caught(check, fault, cause, monkeypatch):
 
     monkeypatch.setattr(Servers, "send", faulty)
     (result,) = check_here("--family", "json", "--case", check, "--revision", "pinned").results
-    assert (result.finding.outcome, result.finding.cause) == ("fail", cause)
+    assert (result.outcome, result.cause) == ("fail", cause)

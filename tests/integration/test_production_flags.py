@@ -73,7 +73,7 @@ def test_a_router_is_reached_by_the_models_name(llama_server, tmp_path):
     command = [llama_server, "--models-dir", tmp_path, "--port", str(port), "-t", "1"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as router:
         try:
-            while Client(url, 5).get("/health").status != 200:
+            while Client(url, 5).status("/health") != 200:
                 time.sleep(0.05)
             with pytest.raises(CannotRun, match="model name is missing"):
                 check_here("--url", url)

@@ -47,5 +47,5 @@ def test_a_server_that_gets_no_variable_and_other_paths_is_checked_in_full(tmp_p
     cases = ("media.order.one", "state.batching.small-batches", "replica.attention.q8_0-flash", "replica.graph.threads")
     flags = ("--folder", shared, "--folder-as", "/models", "--family", "openjev", *(f"--case={case}" for case in cases))
     report = check_here(*launch, *flags)
-    assert [result.finding.outcome for result in report.results] == ["pass"] * len(cases)
+    assert [result.outcome for result in report.results] == ["pass"] * len(cases)
     assert report.build.backend == "cpu" and not any(shared.iterdir())

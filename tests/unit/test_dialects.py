@@ -8,7 +8,7 @@ from serving import serving
 from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
 from systemone_conformance.divergences.variations import row
-from systemone_conformance.reports.stored import as_json, from_json
+from systemone_conformance.reports.report import as_json, from_document
 from systemone_conformance.reports.text import terminal
 from systemone_fixtures.references import reference
 from systemone_fixtures.schemas import violation
@@ -46,9 +46,8 @@ def test_under_the_default_dialect_only_its_wire_format_fails_and_the_flag_is_na
     report = check(typesafe_server)
     assert report.parts == {"prompt": "pass", "numbers": "pass", "wire": "fail"}
     assert "check it with --dialect typesafe" in terminal(report)
-    assert not violation("report", json.loads(as_json(report))) and terminal(from_json(as_json(report))) == terminal(
-        report
-    )
+    document = json.loads(as_json(report))
+    assert not violation("report", document) and terminal(from_document(document)) == terminal(report)
 
 
 @pytest.mark.parametrize("flags", [(), ("--dialect", "typesafe")])
@@ -67,7 +66,7 @@ def test_no_convention_excuses_a_wrong_number(flags):
 )
 def test_what_breaks_the_contract_fails_once(server, requirement):
     report = check(server, "--dialect", "typesafe", cases=["typesafe.*", "request.type.*"])
-    assert {result.id.requirement for result in report.results if result.finding.faults} == {requirement}
+    assert {result.requirement for result in report.results if any(result.faults())} == {requirement}
 
 
 def unknown_model(change):
@@ -113,4 +112,4 @@ def without_arrays(request, reply):
 )
 def test_a_model_that_the_suite_does_not_know_is_held_to_the_contract(change, failing):
     report = check(unknown_model(change), "--dialect", "typesafe", cases=["answer.*", "re[qs]*"])
-    assert [each.id.case for each in report.results if each.finding.outcome != "pass"] == failing
+    assert [each.id.partition("/")[2] for each in report.results if each.outcome != "pass"] == failing

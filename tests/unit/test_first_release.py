@@ -12,15 +12,15 @@ from real_server import check_here
 from serving import Planted, serving
 from systemone_conformance.checks.model_free import model_free_checks
 from systemone_conformance.cli import cli as commands
-from systemone_conformance.commands.export import export
 from systemone_conformance.core.checks import Setup
 from systemone_conformance.core.options import Options
 from systemone_conformance.divergences.catalogue import DIVERGENCES
 from systemone_conformance.divergences.recognisers import ascii_strip, library_floats
 from systemone_conformance.divergences.variations import both
+from systemone_conformance.oracle.export import export_to
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
-from systemone_conformance.reports.stored import as_json, from_json
+from systemone_conformance.reports.report import as_json, from_document
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.run.plan import all_checks
 from systemone_conformance.targets.survey import PROBES, RevisionFound, Survey
@@ -50,7 +50,7 @@ def holds(new, old):
 def test_names_flags_and_ids_are_kept():
     surface = released("surface")
     for name, flags in surface["flags"].items():
-        assert set(flags) <= {flag for option in commands.commands[name].params for flag in option.opts}
+        assert set(flags) <= {flag for option in commands.get_command(None, name).params for flag in option.opts}
     for name in ("systemone_reference", "systemone_reference.constrained"):
         module = importlib.import_module(name)
         assert all(each in module.__all__ and hasattr(module, each) for each in surface[name])
@@ -66,7 +66,7 @@ def test_names_flags_and_ids_are_kept():
 
 
 def test_its_report_opens_whole_in_every_form():
-    report = from_json((FOLDER / "report.json").read_text())
+    report = from_document(released("report"))
     assert violation("report", released("report")) is None
     assert holds(json.loads(as_json(report)), released("report"))
     for form in (terminal, markdown, html, junit):
@@ -84,7 +84,7 @@ def test_its_known_failures_are_accepted_and_todays_report_fits_its_schema():
 def test_an_export_is_renewed_in_place_with_the_same_probes(tmp_path):
     old = released("manifest")
     (tmp_path / "manifest.json").write_text(json.dumps(old))
-    export(tmp_path)
+    export_to(tmp_path)
     new = json.loads((tmp_path / "manifest.json").read_text())
     assert holds(new, {key: old[key] for key in ("format", "families", "projectors", "json", "tolerance")})
     assert holds(new["sha256"], {name: digest for name, digest in old["sha256"].items() if name.startswith("models/")})

@@ -16,16 +16,17 @@ from urllib.parse import quote
 
 import pytest
 from systemone_conformance import cli
-from systemone_conformance.commands import export
 from systemone_conformance.core.checks import CheckId
 from systemone_conformance.core.options import KEY_VARIABLE, Options, without_key
 from systemone_conformance.core.processes import Child
 from systemone_conformance.core.storage import replacing, require_writable, write_text
 from systemone_conformance.core.terminal import CannotRun, note, say, shorten
-from systemone_conformance.reports.repeating import _command
+from systemone_conformance.oracle import export
+from systemone_conformance.reports.repeating import command_for
 from systemone_conformance.targets.client import Client
-from systemone_conformance.targets.llama.server import MaybeLlamaServer
-from systemone_conformance.targets.process import Process, Running, last_words
+from systemone_conformance.targets.llama.output import last_words
+from systemone_conformance.targets.llama.server import LlamaServer
+from systemone_conformance.targets.process import Process
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 KEY = "Zq81Xw/Jk37Vb\"Hn55Tr\\Pd20Ls+Gm64Yc&Fu93'Wa07Ke"
@@ -97,16 +98,16 @@ def test_an_export_that_was_cut_off_runs_again(tmp_path, monkeypatch):
         (root / "models/m").write_text("model")
         return {}
 
-    monkeypatch.setitem(export.FORMATS, "gguf", (write_models, []))
+    monkeypatch.setattr(export, "_write_ggufs", write_models)
     if not (child := os.fork()):
         try:  # killed after the files were moved, and before the manifest
             move = Path.replace
             Path.replace = lambda old, new: os._exit(9) if new.name == export.MANIFEST else move(old, new)
-            export.export(tmp_path)
+            export.export_to(tmp_path)
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
-    assert export.export(tmp_path) == 0
+    assert export.export_to(tmp_path) == len(json.loads((tmp_path / export.MANIFEST).read_text())["sha256"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["manifest.json", "models", "schemas"]
 
 
@@ -137,13 +138,13 @@ def test_no_cut_leaves_a_part_of_the_key(spell, key):
 
 def described(build_info):
     client = SimpleNamespace(look=lambda route: {"build_info": build_info})
-    return MaybeLlamaServer(Running(client), None, []).description
+    return LlamaServer(client).describe()
 
 
 def test_the_end_of_a_log_does_not_start_within_the_key(key):
-    server = Process(["printf", "%s", "." * 999 + key + "."], os.environ, Client("", 1))
+    server = Process(Client("", 1), ["printf", "%s", "." * 999 + key + "."], os.environ)
     try:
-        server.child.process.wait()
+        server._child.process.wait()
         for _ in range(700):
             os.write(server._log.fileno(), b".")  # the line grows, so the cut moves through it
             assert server.log(1) and not leaks(without_key(server.log(1)))
@@ -158,7 +159,7 @@ def test_a_short_key_is_replaced_only_once(monkeypatch):
 
 def test_a_repeat_command_runs_as_printed_without_showing_the_key(key):
     options = Options(launch=f"server --api-key {key} {{model}} {{port}}", flags=("--api-key", key))
-    command = without_key(_command(options, CheckId("kev", "render.text", "sentence")))
+    command = without_key(command_for(options, CheckId("kev", "render.text", "sentence")))
     script = command.replace("systemone-conformance", "printf '%s\\n'", 1)
     words = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.splitlines()
     assert not leaks(command) and options.launch in words and words[-1] == key
@@ -245,7 +246,7 @@ def test_any_error_is_one_line_and_no_verdict(error, words, key, monkeypatch, ca
             cli.main()
         return capsys.readouterr().err
 
-    monkeypatch.setattr(export, "export", fail)
+    monkeypatch.setattr("systemone_conformance.commands.export.export_to", fail)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(sys, "argv", ["systemone-conformance", "export", "folder"])
     said = run()

@@ -1,23 +1,27 @@
 """Verdicts, the known-failure list, and that text from a server stays text in every form of the report."""
 
+import fnmatch
 import json
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 from serving import Planted
-from systemone_conformance.core.checks import CheckId
-from systemone_conformance.core.findings import Finding, Result, not_applicable
+from systemone_conformance.checks.check import Check, Judged
+from systemone_conformance.core.causes import PROMPT, Outage, WrongStatus
+from systemone_conformance.core.checks import Setup
+from systemone_conformance.core.findings import Known, NotJudged, Passed, Unsupported, failed, not_applicable
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.terminal import CannotRun
-from systemone_conformance.reports import known
-from systemone_conformance.reports import report as reporting
+from systemone_conformance.reports import building
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
-from systemone_conformance.reports.known import read_known
-from systemone_conformance.reports.stored import as_json, from_json
+from systemone_conformance.reports.known import read_known, updated_list
+from systemone_conformance.reports.report import Entry, as_json, from_document
 from systemone_conformance.reports.text import markdown, terminal
-from systemone_conformance.targets.llama.log import build_in
+from systemone_conformance.targets.llama.output import build_in
 from systemone_conformance.targets.survey import PROBES, Survey
 from systemone_conformance.targets.target import Description
 from systemone_fixtures.schemas import violation
@@ -28,10 +32,11 @@ WRITERS = {
     "junit": junit,
     "markdown": markdown,
     "html": html,
-    "known": lambda report: known.first_list(report.results),
+    "known": lambda report: updated_list(Path("absent"), report),
     "terminal": lambda report: terminal(report, details=True),
 }
 HOSTILE = "\x1b[2J\x07\u202e</dd><script>x</script>]]>\n::error::x\n```\n![](x) \ud800 s3cret"
+WRONG = failed(PROMPT)
 
 
 @pytest.fixture(autouse=True)
@@ -39,29 +44,32 @@ def own_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("SYSTEMONE_CACHE", str(tmp_path / "cache"))
 
 
-def report_from(results, implementation="llama.cpp"):
+def judged(family, requirement, name, finding):
+    return Judged(Check(requirement, str(name), Setup(family), None), finding, Setup(family))
+
+
+def report_from(checks, implementation="llama.cpp", entries=()):
     survey = Survey(Planted(None), PROBES, Description(implementation), ("kev",))
-    return reporting.report_of(Options(), survey, results, reporting.Remarks(), 1)
+    return building.report_of(Options(), survey, checks, 1, entries)
 
 
 def report_of(*findings, requirement="render.text"):
-    ids = [CheckId("kev", requirement if i else "render.text", str(i)) for i in range(len(findings))]
-    return report_from(list(map(Result, ids, findings)))
+    return report_from([judged("kev", requirement if i else "render.text", i, x) for i, x in enumerate(findings)])
 
 
 @pytest.mark.parametrize(
     ("second", "requirement", "verdict"),
     [
-        (Finding("known", divergences=("any-type",)), "render.text", "pass"),
-        (Finding("fail"), "render.text", "fail"),
-        (Finding("fail"), "advisory.sdk", "pass"),
-        (Finding("not-judged"), "render.text", "incomplete"),
-        (Finding("unsupported"), "render.text", "incomplete"),
-        (Finding("unsupported", optional=True), "json.valid", "pass"),
+        (Known(("any-type",), WRONG), "render.text", "pass"),
+        (WRONG, "render.text", "fail"),
+        (WRONG, "advisory.sdk", "pass"),
+        (NotJudged("why"), "render.text", "incomplete"),
+        (Unsupported("why"), "render.text", "incomplete"),
+        (Unsupported("why", optional=True), "json.valid", "pass"),
     ],
 )
 def test_verdict(second, requirement, verdict):
-    report = report_of(Finding("pass"), second, requirement=requirement)
+    report = report_of(Passed(), second, requirement=requirement)
     suites = ElementTree.fromstring(WRITERS["junit"](report))
     assert report.verdict == verdict
     assert (suites.get("failures"), suites.get("errors")) == {
@@ -72,15 +80,13 @@ def test_verdict(second, requirement, verdict):
 
 
 def test_no_check_is_never_a_pass():
-    assert report_of().verdict == report_of(Finding("unsupported", optional=True)).verdict == "incomplete"
+    assert report_of().verdict == report_of(Unsupported("why", optional=True)).verdict == "incomplete"
 
 
 def every_family():
-    findings = [Finding("pass", gap=0.001, tolerance=0.006), Finding("known", divergences=("any-type", "jinja-del"))]
-    results = [
-        Result(CheckId(f, "render.text", str(i)), x) for f in (*FAMILIES, "json") for i, x in enumerate(findings)
-    ]
-    return [*results, Result(CheckId("kev", "media.order", "one"), not_applicable("media", "it takes none"))]
+    findings = [Passed(gap=0.001, tolerance=0.006), Known(("any-type", "jinja-del"), WRONG)]
+    results = [judged(f, "render.text", i, x) for f in (*FAMILIES, "json") for i, x in enumerate(findings)]
+    return [*results, judged("kev", "media.order", "one", not_applicable("media", "it takes none"))]
 
 
 def test_a_passing_run_takes_one_screen_and_ends_with_what_went_unchecked():
@@ -96,16 +102,17 @@ def test_a_port_is_told_that_it_only_copies_a_divergence():
 
 
 def test_a_report_is_read_back_as_it_was_written():
-    report = report_from([*every_family(), Result(CheckId("kev", "render.text", "x"), Finding("known", listed="a, b"))])
-    assert from_json(as_json(report)) == report
+    entry = Entry("kev/render.text.x", "a, b", "line 1", causes=(PROMPT.id,))
+    report = report_from([*every_family(), judged("kev", "render.text", "x", WRONG)], entries=[entry])
+    assert report.results[-1].listed == "a, b" and from_document(json.loads(as_json(report))) == report
 
 
 def test_hostile_text_stays_text(monkeypatch):
     monkeypatch.setenv("SYSTEMONE_API_KEY", "s3cret")
-    fields = dict.fromkeys(("cause", "detail", "expected", "got", "diff", "log"), HOSTILE)
-    report = report_of(
-        *(Finding(outcome, request=HOSTILE.replace("\ud800", ""), **fields) for outcome in ("fail", "not-judged"))
-    )
+    texts = dict.fromkeys(("detail", "expected", "got", "diff", "log"), HOSTILE)
+    cause, request = WrongStatus(200, 500, stage="server", message=HOSTILE), HOSTILE.replace("\ud800", "")
+    report = report_of(failed(cause, request, **texts), NotJudged(HOSTILE, HOSTILE, HOSTILE, request=request))
+    assert all("<script>" in result.cause for result in report.results)
     assert violation("report", json.loads(as_json(report))) is None
     forms = {name: write(report) for name, write in WRITERS.items()}
     for name, text in forms.items():
@@ -123,10 +130,10 @@ def test_hostile_text_stays_text(monkeypatch):
 
 
 FINDINGS = {
-    "kev/render.text.a1": Finding("fail"),
-    "kev/render.text.a2": Finding("pass"),
-    "kev/render.text.b": Finding("fail", fatal=True),
-    "kev/render.text.c": Finding("pass"),
+    "kev/render.text.a1": WRONG,
+    "kev/render.text.a2": Passed(),
+    "kev/render.text.b": failed(Outage("crash", 11)),
+    "kev/render.text.c": Passed(),
 }
 
 
@@ -142,16 +149,15 @@ FINDINGS = {
 )
 def test_known_list(line, accepted, problem, tmp_path):
     (tmp_path / "known").write_text(f"\r\n# note\r\n{line}\r\n", encoding="utf-16")
-    results, entries = (
-        [Result(CheckId.parse(name), each) for name, each in FINDINGS.items()],
-        read_known(tmp_path / "known"),
-    )
-    assert [str(r.id) for r in known.accepting(results, entries) if r.finding.outcome == "known"] == accepted
-    problems = known.stale(results, entries, [*FINDINGS, "lev/render.text.a"])
-    assert [problem in text and "line 3" in text for text in problems] == [True] * bool(problem)
+    (entry,) = read_known(tmp_path / "known").values()
+    entry = msgspec.structs.replace(entry, checks=len(fnmatch.filter([*FINDINGS, "lev/render.text.a"], entry.glob)))
+    checks = [judged("kev", "render.text", name.rpartition(".")[2], each) for name, each in FINDINGS.items()]
+    report = report_from(checks, entries=[entry])
+    assert [result.id for result in report.results if result.outcome == "known"] == accepted
+    assert [problem in text and "line 3" in text for text in report.reasons] == [True] * bool(problem)
 
 
-@pytest.mark.parametrize(("text", "words"), [("kev/*\n", "has no reason"), ("# x known failures, format 2\n", "newer")])
+@pytest.mark.parametrize(("text", "words"), [("kev/*\n", "has no reason"), ("# x known failures, format 3\n", "newer")])
 def test_a_bad_known_list_is_refused(text, words, tmp_path):
     (tmp_path / "known").write_text(text)
     with pytest.raises(CannotRun, match=words):

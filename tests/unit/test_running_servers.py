@@ -58,7 +58,7 @@ def only_the_state(load, setup):
 )
 def test_a_server_with_no_model_behind_it_fails(fault, case, verdict, monkeypatch):
     if fault is not right:  # some of these would be found to have the probe's weights
-        monkeypatch.setattr("systemone_conformance.run.surveying.probes_served", lambda server: [])
+        monkeypatch.setattr("systemone_conformance.run.surveying.probes_served", lambda *_: [])
     report = check(fault, "--case", case, variant="sparse")
     assert (report.scope, report.verdict) == ("model-free", verdict)
 

@@ -1,5 +1,6 @@
 """For each path that ends in pass, known, unsupported or not-judged: the wrong server that could take it."""
 
+import signal
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,8 @@ import pytest
 from faults import patched, replying, right, varied
 from real_server import check_here
 from serving import ON_CPU, Planted
-from systemone_conformance.core.findings import Finding, worst
+from systemone_conformance.core.causes import UNDIAGNOSED, Outage
+from systemone_conformance.core.findings import failed, worst
 from systemone_conformance.divergences import recognisers
 from systemone_conformance.divergences.variations import row, with_engine
 from systemone_conformance.reports.outline import verdict_line
@@ -25,11 +27,19 @@ def check(fault, *cases, flags=(), description=ON_CPU, **declared):
 
 
 def outcomes(report):
-    return [result.finding.outcome for result in report.results]
+    return [result.outcome for result in report.results]
+
+
+ENDINGS = {
+    "exited": NotStarted(1, "no"),
+    "crashed": NotStarted(-signal.SIGSEGV, "no"),
+    "unknown-model": NotStarted(1, "no", reason="unknown-model"),
+    "rejected": NotStarted(1, "no", reason="rejected"),
+}
 
 
 def not_starting(kind, when):
-    return lambda load, setup: NotStarted(kind, "it ended", "no", "") if when(setup) else right(load, setup)
+    return lambda load, setup: ENDINGS[kind] if when(setup) else right(load, setup)
 
 
 def blind(load, setup):
@@ -191,7 +201,7 @@ class Twinned(Planted):
 def test_a_coarse_cache_is_held_against_a_twin_with_a_fine_one(noise, verdict):
     report = check_here("--family=kev", "--case=render.text.sentence", target=Twinned(with_a_cache(noise)))
     assert report.verdict == verdict and "q8_0 KV cache" in report.settings_note
-    assert verdict == "pass" or "wrong with q8_0" in report.results[0].finding.cause
+    assert verdict == "pass" or "wrong with q8_0" in report.results[0].cause
 
 
 def test_a_coarse_cache_hides_no_small_fault():
@@ -203,11 +213,11 @@ def test_without_a_twin_a_coarse_cache_leaves_the_numbers_unjudged():
     report = check(
         lambda load, s: with_a_cache(0.2)(load, replace(s, fine_cache=False)), "kev/render.text.s*", cache_type="q8_0"
     )
-    assert report.verdict == "incomplete" and "q8_0" in report.results[0].finding.cause
+    assert report.verdict == "incomplete" and "q8_0" in report.results[0].cause
 
 
 def test_a_crash_is_not_hidden_by_another_failure_of_its_check():
-    assert worst([Finding("fail", gap=3.0), Finding("fail", fatal=True)]).fatal
+    assert worst([replace(failed(UNDIAGNOSED), gap=3.0), failed(Outage("crash", signal.SIGSEGV))]).fatal
 
 
 def test_a_limit_on_the_body_leaves_huge_states_unchecked():
