@@ -2,6 +2,8 @@
 
 import json
 from functools import partial
+from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from faults import right
@@ -9,10 +11,12 @@ from real_server import check_here
 from serving import Planted
 from systemone_conformance.cli import cli as commands
 from systemone_conformance.reports.known import read_known
+from systemone_conformance.reports.report import as_json, from_document
 from systemone_fixtures.schemas import violation
 from systemone_reference import respond
 
 NOUL, CHOICE, LEGEND = "kev/answer.noul.plain-0", "kev/layout.readout.plain-0", "kev/response.shape.each-type"
+RELEASED = Path(__file__).parents[1] / "second_release"  # written by it, for the mistake output_tokens
 RELEASED_HEADER = "# systemone-conformance known failures, format 1\n"
 
 
@@ -132,3 +136,27 @@ def test_a_mended_entry_keeps_its_reason_as_a_comment(known):
     check(right, "--write-known", known)
     assert [entry.glob for entry in read_known(known).values()] == ["lev/*", "kev/render.floats.*"]
     assert "we number the levels" in known.read_text()
+
+
+def test_a_released_list_accepts_its_fault_and_no_further_one(known):
+    known.write_text((RELEASED / "known-failures.txt").read_text())
+    assert check(making(output_tokens), "--known", known).families[0].counts["known"] == 3
+    report = check(making(output_tokens, inverted_noul), "--known", known)
+    assert report.verdict == "fail" and "--write-known" in report.reasons[-1]
+
+
+@pytest.mark.parametrize("flags", [(), ("--known", str(RELEASED / "known-failures.txt"))])
+def test_released_shards_open_whole_and_compare_with_todays_run(flags, known, capsys):
+    paths = sorted(RELEASED.glob("shard-*.json"))
+    shards = [json.loads(path.read_text()) for path in paths]
+    for shard in shards:
+        again = json.loads(as_json(from_document(shard)))
+        assert violation("report", shard) is None and {key: again[key] for key in shard} == shard
+    assert commands.main(["report", *map(str, paths), *flags, "--json", "old.json"], standalone_mode=False) == 0
+    merged = json.loads(known.with_name("old.json").read_text())
+    assert merged["results"] == [{**result, "server": ANY} for shard in shards for result in shard["results"]]
+
+    for mistakes, words in [((), "nothing has changed"), ((inverted_noul,), "Failing in another way")]:
+        check(making(output_tokens, *mistakes), "--json", "new.json")
+        commands.main(["report", "new.json", "--against", "old.json"], standalone_mode=False)
+        assert words in capsys.readouterr().out

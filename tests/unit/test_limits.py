@@ -111,7 +111,7 @@ def asking(count, state="s"):
 @pytest.mark.parametrize(
     ("family", "write", "words"),
     [
-        ("kev", lambda: b" " * (limits.MAX_BODY + 1), "bytes"),
+        ("kev", lambda: " " * (limits.MAX_BODY + 1), "bytes"),
         ("clef", lambda: asking(limits.MAX_QUESTIONS + 1), "questions"),
         ("h2o-lightning", lambda: body("s" * limits.MAX_TEXT), "state and questions"),
         ("kev", lambda: body(json.loads("[" * 100 + "0," * 20_000 + "0" + "]" * 100)), "state and questions"),

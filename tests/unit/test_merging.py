@@ -1,29 +1,47 @@
 """A result stands only for what was run: shards are of one run, and families share only what they can load."""
 
+import json
+from functools import partial
+
 import pytest
 from faults import right
 from real_server import check_here
-from serving import LIKE_LLAMA, Planted
+from serving import LIKE_LLAMA, Planted, serving
 from systemone_conformance.targets.target import NotStarted
+from systemone_fixtures.references import reference
+from systemone_reference import respond
 
 CHOSEN = ("--revision=pinned", "--family=kev", "--case=answer.noul.*")
 
 
 @pytest.mark.parametrize(
-    ("flags", "name", "words"),
+    ("flags", "words"),
     [
-        ((), "another server", ["target", "the reference", "another server"]),
-        (("--declare=media=false",), "the reference", ["--declare", "media=false"]),
-        (("--case=render.floats.whole",), "the reference", ["--case", "render.floats.whole"]),
-        (("--family=lev",), "the reference", ["--family", "lev"]),
-        (("--golden-only",), "the reference", ["--golden-only"]),
+        (("--server=another",), ["--server", "another"]),
+        (("--declare=media=false",), ["--declare", "media=false"]),
+        (("--case=render.floats.whole",), ["--case", "render.floats.whole"]),
+        (("--family=lev",), ["--family", "lev"]),
+        (("--golden-only",), ["--golden-only"]),
     ],
 )
-def test_shards_of_different_runs_are_refused(flags, name, words, cli, tmp_path):
+def test_shards_of_different_runs_are_refused(flags, words, cli, tmp_path):
     check_here(*CHOSEN, "--shard=1/2", "--json", tmp_path / "1.json", target=Planted(right))
-    check_here(*CHOSEN, *flags, "--shard=2/2", "--json", tmp_path / "2.json", target=Planted(right, name=name))
+    check_here(*CHOSEN, *flags, "--shard=2/2", "--json", tmp_path / "2.json", target=Planted(right))
     done = cli("report", "1.json", "2.json")
     assert (done.returncode, done.stdout) == (2, "") and all(word in done.stderr for word in words), done.stderr
+
+
+@pytest.mark.parametrize("has_flags", [True, False], ids=["today's reports", "those of a release without flags"])
+def test_shards_of_two_running_servers_are_refused(has_flags, cli, tmp_path):
+    answer = partial(respond, reference("kev"))
+    with serving(answer) as first, serving(answer) as second:
+        for index, url in enumerate([first, second], start=1):
+            check_here(*CHOSEN, "--url", url, f"--shard={index}/2", "--json", path := tmp_path / f"{index}.json")
+            path.write_text(
+                json.dumps({k: v for k, v in json.loads(path.read_text()).items() if has_flags or k != "flags"})
+            )
+    done = cli("report", "1.json", "2.json")
+    assert done.returncode == 2 and first in done.stderr and second in done.stderr
 
 
 def test_shards_may_differ_in_what_depends_on_the_machine(cli, tmp_path):

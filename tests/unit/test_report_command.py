@@ -78,9 +78,15 @@ def test_a_list_is_applied_to_a_saved_report_and_taken_off_again(report, tmp_pat
 
 def test_against_lists_what_newly_fails_and_what_is_mended(report):
     status, text = report("wrong.json", "--against", "shard-1.json", "--against", "shard-2.json")
-    assert status == 1 and "Newly failing\n- matches if floats keep 6 digits: kev/render" in text
+    assert (
+        status == 1 and "Newly failing\n- the replies match the reference's if floats keep 6 digits: kev/render" in text
+    )
     status, text = report("whole.json", "--against", "wrong.json")
-    assert status == 0 and "Mended\n- matches if floats keep 6 digits" in text and "Newly" not in text
+    assert (
+        status == 0
+        and "Mended\n- the replies match the reference's if floats keep 6 digits" in text
+        and "Newly" not in text
+    )
     assert "No longer judged" in report("shard-1.json", "--against", "whole.json")[1]
 
 
@@ -115,6 +121,6 @@ def test_what_cannot_be_merged_is_refused(report, arguments, words):
         ("lev/request.json.trailing-comma", "Refused with 400"),
     ],
 )
-def test_explain_shows_the_very_check(check, words, capsys):
-    assert commands.main(["explain", check], standalone_mode=False) == 0
-    assert words in capsys.readouterr().out
+def test_explain_shows_the_very_check(check, words, cli):
+    done = cli("explain", check)
+    assert done.returncode == 0 and words in done.stdout
