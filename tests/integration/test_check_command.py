@@ -82,7 +82,7 @@ def test_serve_passes_through_launch_even_when_strict(check):
     )
     cases = ("--case", "render.floats.[nh]*", "--case", "media.order.one")
     done, report = check("--launch", command, "--family", "vllm-d3", *cases, "--strict")
-    assert (done.returncode, set(outcomes(report).values())) == (0, {"pass"})
+    assert (done.returncode, set(outcomes(report).values())) == (0, {"pass"}), done.stdout
 
 
 def test_a_written_list_accepts_its_run(cli):
