@@ -19,7 +19,7 @@ from pathlib import Path
 
 from deep_planting import Mistake, build, mistakes
 from systemone_conformance.core.processes import cores
-from systemone_conformance.reports.report import FAIL, from_document
+from systemone_conformance.reports.report import from_document
 from systemone_conformance.reports.verdict import counts
 
 EXACT, INCLUDED, MISSED = "right stage", "among others", "wrong stage"
@@ -53,7 +53,7 @@ def try_mistake(folder: Path, server: Path, mistake: Mistake) -> Trial:
     with kept(folder, mistake, "log").open("w") as log:
         status = subprocess.run(command, env=environment, stdout=log, stderr=subprocess.STDOUT).returncode
     results = from_document(json.loads(report.read_text())).results if report.exists() else []
-    failures = [result for result in results if counts(result) and result.outcome == FAIL]
+    failures = [result for result in results if counts(result) and result.outcome == "fail"]
     stages = sorted({failure.stage for failure in failures})
     causes = list(dict.fromkeys(failure.cause for failure in failures))
     trial = Trial(repr(mistake), status, mark.exists(), stages, causes)

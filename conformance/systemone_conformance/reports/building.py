@@ -19,7 +19,7 @@ from ..targets.llama.server import IMPLEMENTATION
 from ..targets.probe_formats import OURS
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
 from .repeating import flags_of, invocation_of
-from .report import NOT_JUDGED, PASS, Entry, Report
+from .report import Entry, Report
 from .results import clean, result_of
 from .verdict import concluded
 
@@ -63,7 +63,7 @@ def report_of(
         dialect=options.dialect,
         rules=options.rules,
         model_format=options.format,
-        parts={part: PASS if part in shown_right else NOT_JUDGED for part in get_args(Part)},
+        parts={part: "pass" if part in shown_right else "not-judged" for part in get_args(Part)},
         conventions=_conventions(checks) if names_conventions else [],
         date=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         flags={flag: list(map(clean, words)) for flag, words in flags_of(options).items()},

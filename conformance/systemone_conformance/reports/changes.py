@@ -2,7 +2,7 @@
 
 from .known import is_same_fault
 from .outline import figure
-from .report import FAIL, Report, Result
+from .report import Report, Result
 
 MOST_IDS = 3  # to name for one cause
 NOTABLE = 1.5  # times more or less noise
@@ -26,7 +26,7 @@ def changes(old: Report, new: Report) -> dict[str, list[str]]:
 
 def _judged(report: Report) -> dict[str, list[Result]]:
     """These are each check's faults. Listed ones count, so that a change to the list is no change to the server."""
-    return {r.id: list(r.faults()) for r in report.results if r.binding and (r.fine or r.outcome == FAIL)}
+    return {r.id: list(r.faults()) for r in report.results if r.binding and (r.fine or r.outcome == "fail")}
 
 
 def _new(before: list[Result], after: list[Result]) -> list[Result]:

@@ -9,9 +9,9 @@ from systemone_fixtures.requirements import REQUIREMENTS
 
 from ..core.terminal import visible
 from . import outline
-from .report import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Report
+from .report import Report
 
-MARKS = {FAIL: "✗", NOT_JUDGED: "?", UNSUPPORTED: "\u2013", KNOWN: "k", PASS: "✓"}  # worst first
+MARKS = {"fail": "✗", "not-judged": "?", "unsupported": "\u2013", "known": "k", "pass": "✓"}  # worst first
 FIRST_FACTS = ("example", "detail", "expected", "got", "diff", "log")  # of a failure; the others are folded away
 NAME_WIDTH = len("reference ")
 DECADES = range(-6, 1)

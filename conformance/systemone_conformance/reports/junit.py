@@ -4,7 +4,7 @@ from xml.etree import ElementTree as xml
 
 from ..core.terminal import visible
 from .outline import Group, about, closing, verdict_line
-from .report import FAIL, INCOMPLETE, PASS, Report
+from .report import Report
 
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -20,18 +20,18 @@ def junit(report: Report) -> str:
     for result in report.results:
         case = xml.SubElement(suites[result.family], "testcase", classname=result.family, name=result.id)
         message = visible(result.listed or result.divergence or result.cause)
-        if result.outcome == FAIL and result.binding:
+        if result.outcome == "fail" and result.binding:
             failure = xml.SubElement(case, "failure", message=message, type=result.requirement)
             facts = [pair for each in result.faults() for pair in [("cause", each.cause), *Group("", [each]).facts()]]
             failure.text = visible("\n".join(f"{name}: {text}" for name, text in facts))
-        elif result.outcome != PASS:
+        elif result.outcome != "pass":
             xml.SubElement(case, "skipped", message=f"{result.level} {result.outcome}: {message}")
     # A reader that only counts failures must not take an incomplete run, or a stale list, for a pass.
-    if report.reasons or report.verdict == INCOMPLETE:
+    if report.reasons or report.verdict == "incomplete":
         suite = xml.SubElement(root, "testsuite", name="run")
         case = xml.SubElement(suite, "testcase", classname="run", name="verdict")
         message = visible("; ".join(report.reasons) or "a MUST went unjudged")
-        xml.SubElement(case, "failure" if report.verdict == FAIL else "error", message=message)
+        xml.SubElement(case, "failure" if report.verdict == "fail" else "error", message=message)
     for element in [root, *root]:
         for attribute, tag in COUNTS.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))

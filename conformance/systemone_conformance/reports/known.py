@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..core.terminal import CannotRun, visible
 from ..core.text import numbered_lines
 from ..run.plan import OTHER_FAMILIES
-from .report import FAIL, KNOWN, LISTED, Entry, Report, Result
+from .report import LISTED, Entry, Report, Result
 
 FORMAT = 2  # which added cause= and reply=
 HEADER = f"# systemone-conformance known failures, format {FORMAT}"
@@ -82,7 +82,7 @@ class Listing:
     def is_whole(self, entry: Entry) -> bool:
         """All the checks that the entry matches were judged."""
         own = [self._results[name] for name in self._ids[entry]]
-        return entry.checks == len(own) and all(result.fine or result.outcome == FAIL for result in own)
+        return entry.checks == len(own) and all(result.fine or result.outcome == "fail" for result in own)
 
     def is_overfull(self, entry: Entry) -> bool:
         """An entry that names no cause absorbs one at most."""
@@ -92,7 +92,7 @@ class Listing:
     def accepted(self, result: Result) -> Result:
         reasons = [self.reasons.get(fault) for fault in result.faults()]
         return (
-            replace(result, outcome=KNOWN, divergence=f"{LISTED}{reasons[0]}") if reasons and all(reasons) else result
+            replace(result, outcome="known", divergence=f"{LISTED}{reasons[0]}") if reasons and all(reasons) else result
         )
 
     def problems(self) -> list[str]:
@@ -111,7 +111,7 @@ class Listing:
 
 def unlisted(results: Sequence[Result]) -> list[Result]:
     """These are the results as they were before any list accepted them."""
-    return [replace(each, outcome=FAIL, divergence="") if each.listed else each for each in results]
+    return [replace(each, outcome="fail", divergence="") if each.listed else each for each in results]
 
 
 def updated_list(path: Path, report: Report) -> str:

@@ -10,7 +10,7 @@ from ..core.terminal import CannotRun
 from ..run.plan import OTHER_SHARDS
 from .known import counted
 from .repeating import CHOOSING_CHECKS
-from .report import NOT_JUDGED, PASS, Entry, Report
+from .report import Entry, Report
 from .verdict import concluded, unchecked_in
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def merged(named: dict[str, Report], entries: Sequence[Entry] | None = None) -> 
 
     # A report that has no entries can have a stale list all the same, which only its reasons then show.
     keeps_reasons = entries is None and not first.known_entries
-    passed = {part for report in reports for part, outcome in report.parts.items() if outcome == PASS}
+    passed = {part for report in reports for part, outcome in report.parts.items() if outcome == "pass"}
     devices = _distinct(report.operations for report in reports)
     whole = replace(
         first,
@@ -49,7 +49,7 @@ def merged(named: dict[str, Report], entries: Sequence[Entry] | None = None) -> 
         unchecked=None if first.unchecked is None else _distinct(map(beside_its_results, reports)),
         left_out=[each for each in _distinct(r.left_out for r in reports) if missing or each != OTHER_SHARDS],
         operations={d: sorted(_distinct(report.operations.get(d, ()) for report in reports)) for d in devices},
-        parts={part: PASS if part in passed else NOT_JUDGED for part in first.parts},
+        parts={part: "pass" if part in passed else "not-judged" for part in first.parts},
         results=[result for report in reports for result in report.results],
     )
     whole = whole if entries is None else replace(whole, known_entries=counted(entries, whole))

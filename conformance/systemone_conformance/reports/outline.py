@@ -10,19 +10,7 @@ from ..core.terminal import shorten
 from ..divergences.catalogue import DIVERGENCES
 from ..targets.llama.output import FLASH_ATTENTION
 from ..targets.llama.server import IMPLEMENTATION
-from .report import (
-    FAIL,
-    INCOMPLETE,
-    KNOWN,
-    NOT_JUDGED,
-    OUTCOMES,
-    PASS,
-    UNSUPPORTED,
-    FamilySummary,
-    Outcome,
-    Report,
-    Result,
-)
+from .report import OUTCOMES, FamilySummary, Outcome, Report, Result
 
 HEADLINES = {
     "pass": "the server conforms",
@@ -45,7 +33,7 @@ class Group:
     @property
     def example(self) -> Result:
         def rank(result: Result) -> tuple[bool, bool, bool, bool, int]:
-            uncited = result.outcome == KNOWN and result.id not in EXAMPLES
+            uncited = result.outcome == "known" and result.id not in EXAMPLES
             indirect = result.blames not in ("", result.requirement) or bool(result.shared_from)
             return uncited, result.follows, result.diff.count("\n") < 2, indirect, len(result.request)
 
@@ -89,7 +77,7 @@ def _grouped(results: Iterable[Result], titles: Callable[[Result], list[str]]) -
 
 
 def _by_cause(result: Result) -> list[str]:
-    has_a_stage = result.outcome == FAIL and result.stage not in (None, "unexplained")
+    has_a_stage = result.outcome == "fail" and result.stage not in (None, "unexplained")
     return [f"{result.stage}: {result.cause}" if has_a_stage else result.cause]
 
 
@@ -109,12 +97,12 @@ def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
 
     found = {}
     if details:
-        found["Known divergences"] = _grouped(having(KNOWN), _by_account)
-        advisory = having(FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED, binding=False)
+        found["Known divergences"] = _grouped(having("known"), _by_account)
+        advisory = having("fail", "known", "unsupported", "not-judged", binding=False)
         found["Advisory, apart from the verdict"] = _grouped(advisory, _by_account)
-    found["Unsupported"] = _grouped(having(UNSUPPORTED), _by_cause)
-    found["Not judged"] = _grouped(having(NOT_JUDGED), _by_cause)
-    found[FAILURES] = _grouped((each for result in having(FAIL) for each in result.faults()), _by_cause)
+    found["Unsupported"] = _grouped(having("unsupported"), _by_cause)
+    found["Not judged"] = _grouped(having("not-judged"), _by_cause)
+    found[FAILURES] = _grouped((each for result in having("fail") for each in result.faults()), _by_cause)
     return {name: groups for name, groups in found.items() if groups}
 
 
@@ -156,7 +144,7 @@ def _computed(operations: dict[str, list[str]]) -> str:
 
 def known_line(report: Report) -> str:
     """This says all that is known and advisory in one line, or is empty."""
-    known = [result for result in report.results if result.binding and result.outcome == KNOWN]
+    known = [result for result in report.results if result.binding and result.outcome == "known"]
     parts = []
     if names := list(dict.fromkeys(name for result in known for name in result.divergences)):
         some = f"of {IMPLEMENTATION} ({', '.join(names if len(names) <= 3 else [*names[:2], '...'])})"
@@ -166,7 +154,7 @@ def known_line(report: Report) -> str:
             parts.append(f"this server copies {counted(len(names), 'divergence')} {some}, against the spec")
     if listed := [result for result in known if result.listed]:
         parts.append(counted(len(listed), "listed failure"))
-    if advised := [r for r in report.results if not r.binding and r.outcome in (FAIL, KNOWN)]:
+    if advised := [r for r in report.results if not r.binding and r.outcome in ("fail", "known")]:
         parts.append(counted(len(advised), "advisory note"))
     return "; ".join(parts)
 
@@ -175,11 +163,11 @@ def verdict_line(report: Report) -> str:
     total = {outcome: sum(family.counts[outcome] for family in report.families) for outcome in OUTCOMES}
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in total.items() if count) or "no checks"
     headline = HEADLINES[report.verdict]
-    if report.verdict == FAIL and not total[FAIL]:
+    if report.verdict == "fail" and not total["fail"]:
         headline = "the list of known failures is out of date"
-    if report.verdict == INCOMPLETE and report.missing_shards:
+    if report.verdict == "incomplete" and report.missing_shards:
         headline = "nothing failed, but a shard is missing"
-    if report.verdict == PASS and report.scope == "model-free":
+    if report.verdict == "pass" and report.scope == "model-free":
         headline += ", as far as the model-free checks can see"
     line = f"{report.verdict.upper()}: {headline} ({counts}; {report.seconds:.0f} s)"
     unchecked = f"Unchecked: {'; '.join(report.unchecked)}." if report.unchecked else "No check was left out."
@@ -192,6 +180,6 @@ def figure(value: float | None) -> str:
 
 def family_row(family: FamilySummary) -> list[str]:
     counts = family.counts
-    numbers = [counts[PASS], counts[FAIL], counts[KNOWN], counts[UNSUPPORTED] + counts[NOT_JUDGED]]
+    numbers = [counts["pass"], counts["fail"], counts["known"], counts["unsupported"] + counts["not-judged"]]
     share = "-" if family.replicas is None else f"{family.replicas:.0%}"
     return [family.name, family.verdict, *map(str, numbers), figure(family.noise), figure(family.tolerance), share]

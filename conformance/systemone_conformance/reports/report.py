@@ -5,7 +5,7 @@ Fields are only ever added, so every release's reports are format 1.
 
 import json
 from collections.abc import Iterator
-from typing import Annotated, Final, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -21,13 +21,7 @@ from ..targets.target import Build
 FORMAT = 1
 Outcome: TypeAlias = Literal["pass", "fail", "known", "unsupported", "not-judged"]
 Verdict: TypeAlias = Literal["pass", "fail", "incomplete"]
-PASS: Final = "pass"
-FAIL: Final = "fail"
-KNOWN: Final = "known"
-UNSUPPORTED: Final = "unsupported"
-NOT_JUDGED: Final = "not-judged"
-INCOMPLETE: Final = "incomplete"
-OUTCOMES: tuple[Outcome, ...] = (PASS, FAIL, KNOWN, UNSUPPORTED, NOT_JUDGED)
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 LISTED = "listed: "  # format 1 has one field for the divergences and for the reason in the user's list
 Shards = Annotated[str, Meta(pattern=r"^[1-9]\d{0,5}/[1-9]\d{0,5}(, [1-9]\d{0,5}/[1-9]\d{0,5})*$")]
 
@@ -90,7 +84,7 @@ class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def fine(self) -> bool:
-        return self.outcome in (PASS, KNOWN)
+        return self.outcome in ("pass", "known")
 
     @property
     def listed(self) -> str:
@@ -103,7 +97,7 @@ class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
 
     def faults(self) -> Iterator["Result"]:
         """This gives a result for each fault of a failure, whether it is listed or not."""
-        if self.outcome == FAIL or self.listed:
+        if self.outcome == "fail" or self.listed:
             yield from (self, *(replace(self, **msgspec.structs.asdict(each)) for each in self.also))
 
 
@@ -131,7 +125,7 @@ class FamilySummary(Struct, frozen=True):
 class Report(Struct, frozen=True, kw_only=True):
     format: Literal[1] = 1
     tool: str
-    verdict: Verdict = INCOMPLETE
+    verdict: Verdict = "incomplete"
     reasons: list[str] = []  # for the verdict, other than the results
     target: str
     scope: Scope

@@ -15,7 +15,7 @@ from ..core.options import Options, without_key
 from ..core.storage import cache_folder, replacing
 from ..core.terminal import CannotRun, shorten
 from .repeating import command_for
-from .report import FAIL, KNOWN, NOT_JUDGED, PASS, UNSUPPORTED, Invocation, Result, Stated
+from .report import Invocation, Result, Stated
 from .wording import words_for
 
 
@@ -35,14 +35,14 @@ def result_of(judged: Judged, options: Options, server: Invocation | None) -> Re
         server=server,
     )
     if isinstance(finding, Passed):
-        return result(outcome=PASS)
+        return result(outcome="pass")
     if isinstance(finding, Unsupported):
-        return result(outcome=UNSUPPORTED, cause=clean(finding.why), optional=finding.optional)
+        return result(outcome="unsupported", cause=clean(finding.why), optional=finding.optional)
     request = shorten(encode(finding.request).decode(errors="backslashreplace"), 4000)
     result = partial(result, request=request, repeat=clean(command_for(options, check.id)))
     if isinstance(finding, NotJudged):
         return result(
-            outcome=NOT_JUDGED, cause=clean(finding.why), detail=clean(finding.detail), log=clean(finding.log)
+            outcome="not-judged", cause=clean(finding.why), detail=clean(finding.detail), log=clean(finding.log)
         )
     failure = finding.failure if isinstance(finding, Known) else finding
     assert isinstance(failure, Failed)
@@ -52,7 +52,7 @@ def result_of(judged: Judged, options: Options, server: Invocation | None) -> Re
     if isinstance(finding, Known):
         found = replace(found, divergence=", ".join(finding.divergences), tolerance=failure.tolerance)
         if not (options.strict and check.id.binding):
-            return replace(found, outcome=KNOWN, cause="", cause_ids=(), reply="", part=None)
+            return replace(found, outcome="known", cause="", cause_ids=(), reply="", part=None)
     return replace(found, request_file=_saved(encode(failure.request)))
 
 
@@ -60,7 +60,7 @@ def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
     """With `varies`, another run may meet the same fault in another reply."""
     cause = fault.root or fault.cause
     return {
-        "outcome": FAIL,
+        "outcome": "fail",
         "stage": cause.stage,
         "part": cause.part,
         "cause": clean(words_for(cause)),

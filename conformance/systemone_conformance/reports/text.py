@@ -4,7 +4,7 @@ import re
 
 from ..core.terminal import one_line, shorten, table, visible
 from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
-from .report import KNOWN, PASS, Report
+from .report import Report
 
 MOST_CAUSES = 12
 
@@ -23,7 +23,7 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
 def _brief(group: Group) -> list[str]:
     example = group.example
     lines = [f"- {one_line(group.title)} ({group.extent})"]
-    if example.outcome == KNOWN and example.request:
+    if example.outcome == "known" and example.request:
         lines.append(f"    {example.family}: {one_line(shorten(example.request, 160))}")
     return lines + [f"    | {one_line(line)}" for line in example.log.splitlines()]
 
@@ -40,7 +40,7 @@ def _rest(groups: list[Group]) -> list[str]:
 
 def terminal(report: Report, details: bool = False) -> str:
     """Without `details`, a passing run takes one screen."""
-    is_brief = not details and {report.verdict, *report.parts.values()} == {PASS}
+    is_brief = not details and {report.verdict, *report.parts.values()} == {"pass"}
     lines = _facts([fact for fact in about(report) if not is_brief or fact[0] != "date"])
     lines.append(table(FAMILY_COLUMNS, map(family_row, report.families), left=(0, 1)))
     shown = sections(report, details)

@@ -10,21 +10,9 @@ from ..checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
 from ..core.causes import Part
 from ..targets.survey import MODEL_FREE
 from .known import Listing, unlisted
-from .report import (
-    FAIL,
-    INCOMPLETE,
-    NOT_JUDGED,
-    OUTCOMES,
-    PASS,
-    UNSUPPORTED,
-    FamilySummary,
-    Outcome,
-    Report,
-    Result,
-    Verdict,
-)
+from .report import OUTCOMES, FamilySummary, Outcome, Report, Result, Verdict
 
-EXIT_STATUS: dict[Verdict, int] = {PASS: 0, FAIL: 1, INCOMPLETE: 3}
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
 def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
@@ -32,13 +20,13 @@ def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
     results = unlisted(report.results)
     listing = Listing(results, report.known_entries)
     results, problems = list(map(listing.accepted, results)), [*report.reasons, *listing.problems()]
-    verdict = FAIL if problems else verdict_of(results)
+    verdict = "fail" if problems else verdict_of(results)
     missing = [f"shard {name} is missing" for name in report.missing_shards]
     flags = {fault.flag for fault in _failing(results)}
     unchecked = [*unchecked_in(results), *(report.unchecked or ()), *report.left_out]
     return replace(
         report,
-        verdict=INCOMPLETE if missing and verdict == PASS else verdict,
+        verdict="incomplete" if missing and verdict == "pass" else verdict,
         reasons=[*problems, *missing, *([] if results else ["no check was run"])],
         unchecked=None if report.unchecked is None else list(dict.fromkeys(unchecked)),
         parts={part: _verdict_on(part, report, results) for part in report.parts},
@@ -56,32 +44,32 @@ def counts(result: Result) -> bool:
 
 def verdict_of(results: Iterable[Result]) -> Verdict:
     outcomes = {result.outcome for result in results if counts(result)}
-    if FAIL in outcomes:
-        return FAIL
-    return INCOMPLETE if not outcomes or outcomes & {NOT_JUDGED, UNSUPPORTED} else PASS
+    if "fail" in outcomes:
+        return "fail"
+    return "incomplete" if not outcomes or outcomes & {"not-judged", "unsupported"} else "pass"
 
 
 def _failing(results: Iterable[Result]) -> list[Result]:
-    return [fault for result in results if result.binding and result.outcome == FAIL for fault in result.faults()]
+    return [fault for result in results if result.binding and result.outcome == "fail" for fault in result.faults()]
 
 
 def _verdict_on(part: Part, report: Report, results: Sequence[Result]) -> Outcome:
     """A part passes only if something of it was compared. Listed failures do not count."""
     if any(fault.part == part for fault in _failing(results)):
-        return FAIL
-    passed = [result for result in results if result.binding and result.outcome == PASS]
+        return "fail"
+    passed = [result for result in results if result.binding and result.outcome == "pass"]
     if part == "wire":
         is_compared = bool(passed) or any(fault.part for fault in _failing(results))
     else:
         is_compared = report.scope != MODEL_FREE and any(result.gap is not None for result in passed)
-    return PASS if is_compared or report.parts[part] == PASS else NOT_JUDGED
+    return "pass" if is_compared or report.parts[part] == "pass" else "not-judged"
 
 
 def unchecked_in(results: Sequence[Result]) -> list[str]:
     """This is what the results leave unchecked, each with the families that it holds for."""
     families: dict[str, dict[str, None]] = {}
     for result in results:
-        unjudged = counts(result) and result.outcome in (UNSUPPORTED, NOT_JUDGED)
+        unjudged = counts(result) and result.outcome in ("unsupported", "not-judged")
         if result.binding and (what := result.unchecked or ("some checks" if unjudged else "")):
             families.setdefault(what, {})[result.family] = None
 
@@ -96,12 +84,12 @@ def unchecked_in(results: Sequence[Result]) -> list[str]:
 def _summary(family: str, results: Sequence[Result], signal: float | None) -> FamilySummary:
     own = [result for result in results if result.family == family]
     outcomes = Counter(result.outcome for result in own if result.binding)
-    measured = [result for result in own if result.outcome == PASS and result.gap is not None]
+    measured = [result for result in own if result.outcome == "pass" and result.gap is not None]
     trials = [result for result in measured if result.requirement in REQUIREMENTS_OF_TRIALS]
     on_probes = [result for result in measured if result.requirement not in REQUIREMENTS_OF_TRIALS]
     return FamilySummary(
         name=family,
-        verdict=UNSUPPORTED if set(outcomes) == {UNSUPPORTED} else verdict_of(own),
+        verdict="unsupported" if set(outcomes) == {"unsupported"} else verdict_of(own),
         counts={outcome: outcomes[outcome] for outcome in OUTCOMES},
         signal=signal,
         noise=max((result.gap or 0 for result in on_probes), default=None),

@@ -20,7 +20,7 @@ from ..commands.gate import Gate, open_gate
 from ..core.options import without_key
 from ..core.terminal import CannotRun, visible
 from ..reports.outline import Group, verdict_line
-from ..reports.report import FAIL, KNOWN, PASS, Report, Result, as_json, from_document
+from ..reports.report import Report, Result, as_json, from_document
 from ..reports.verdict import counts
 
 GATE = pytest.StashKey[Gate]()
@@ -58,7 +58,7 @@ def results(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFac
 
     yield {result.id: result for result in report.results}
     # A stale list, or a run in which nothing counted, fails no single test.
-    if report.verdict != PASS and not any(counts(r) and not r.fine for r in report.results):
+    if report.verdict != "pass" and not any(counts(r) and not r.fine for r in report.results):
         pytest.fail(visible("\n".join([*report.reasons, verdict_line(report)])), pytrace=False)
 
 
@@ -67,7 +67,7 @@ def test_conformance(check: str, results: dict[str, Result]) -> None:
     if counts(result) and not result.fine:
         facts = [f"{name}: {text}" for name, text in Group("", [result]).facts()]
         pytest.fail(visible("\n".join([f"{result.outcome}: {result.cause}", *facts])), pytrace=False)
-    if result.outcome in (FAIL, KNOWN):
+    if result.outcome in ("fail", "known"):
         pytest.xfail(visible(result.listed or result.divergence or result.cause))
-    if result.outcome != PASS:
+    if result.outcome != "pass":
         pytest.skip(visible(result.cause))
