@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from real_server import started
 from serving import serving
-from systemone_conformance.comparison.gaps import widest_gap
+from systemone_conformance.comparison.compare import Comparison
 from systemone_fixtures.cases.case import body, choice, filler, noul
 from systemone_fixtures.models.probes.catalogue import write_probe
 from systemone_fixtures.references import reference
@@ -64,7 +64,7 @@ def test_a_known_temperature_is_recovered_and_served(cli, data, tmp_path):
     request, model = body("new", choice("cdef")), reference("openjev")
     fitted = respond(replace(model, temperatures=report["temperatures"]), request)
     with started(tmp_path / "new.gguf") as server:
-        assert widest_gap(fitted, server.client.ask(request.encode())) < 0.002
+        assert Comparison(fitted, server.client.ask(request.encode())).gap < 0.002
 
 
 def test_an_interrupted_run_resumes(cli, data):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from systemone_conformance.comparison.gaps import widest_gap
+from systemone_conformance.comparison.compare import Comparison
 from systemone_fixtures.cases.case import body, filler
 from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
 from systemone_reference import load, respond
@@ -29,8 +29,8 @@ def test_a_deadly_file_gets_one_line(command, family, keys, template, words, cli
 
 
 def test_a_crash_while_loading_gets_one_line():
-    script = "import ctypes\nfrom systemone_conformance.oracle.crashes import loading\n"
-    script += "with loading('model.gguf'): ctypes.CDLL(None).strlen(None)"
+    script = "import ctypes\nfrom systemone_conformance.oracle.crashes import catching_crashes\n"
+    script += "with catching_crashes('model.gguf'): ctypes.CDLL(None).strlen(None)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "SIGSEGV" in done.stderr
 
@@ -40,4 +40,4 @@ def test_threads_share_a_model(tmp_path):
     with load(write_probe(tmp_path, "openjev")) as model, ThreadPoolExecutor(4) as threads:
         together = list(threads.map(partial(respond, model), requests))
         for request, reply in zip(requests, together, strict=True):
-            assert widest_gap(respond(model, request), reply) < 0.005
+            assert Comparison(respond(model, request), reply).gap < 0.005

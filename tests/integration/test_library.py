@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from real_server import started
-from systemone_conformance.comparison.gaps import widest_gap
+from systemone_conformance.comparison.compare import Comparison
 from systemone_fixtures.cases.case import body, choice, filler, score
 from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.references import reference
@@ -19,7 +19,7 @@ def test_a_shared_start_is_evaluated_once_and_changes_nothing(family, tmp_path):
         together = respond(model, body(state, *questions))
         assert model.engine.evaluated < together.body["usage"]["input_tokens"] - 2 * 200 + 1
     alone = respond(reference(family), body(state, questions[0]))
-    assert widest_gap(alone, together) < 0.005
+    assert Comparison(alone, together).gap < 0.005
 
 
 def test_a_closed_model_and_a_bad_file_raise(tmp_path):
@@ -36,4 +36,4 @@ def test_transformers_additions_to_jinja_render_as_on_the_real_server(tmp_path):
     path = assemble(replace(variants("openjev")["main"], template=template)).write(tmp_path / "model.gguf")
     with load(path) as model, started(path) as server:
         assert decide(model, body()).prompts[0].text == "a\ns\n5>"
-        assert widest_gap(respond(model, body()), server.client.ask(body().encode())) < 0.002
+        assert Comparison(respond(model, body()), server.client.ask(body().encode())).gap < 0.002

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from faults import answering
+from faults import answering, reading
 from real_server import check_here, started
 from serving import serving
 from systemone_conformance.cli import cli as commands
@@ -66,6 +66,24 @@ def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path)
     assert done.returncode == 1 and "floats keep 6 digits" in done.stdout
 
 
+def test_a_file_with_two_labels_shows_a_gateway_that_deletes_non_ascii_text(tmp_path):
+    path = assemble(variants("h2o-lightning")["main"].changed(labels=["b", "7"])).write(tmp_path / "two.gguf")
+
+    def outcomes(change):
+        with load(path) as model, serving(reading(change)(lambda: model, None)) as url:
+            report = check_here("--url", url, "--model", path, "--case", "render.*")
+        return report.verdict, {result.id.split("/")[-1]: result.outcome for result in report.results}
+
+    def only_ascii(text):
+        return json.dumps(json.loads(text), ensure_ascii=False).encode("ascii", "ignore")
+
+    verdict, found = outcomes(str)
+    assert verdict == "pass" and set(found.values()) == {"pass"}
+    verdict, found = outcomes(only_ascii)
+    assert verdict == found["render.unicode.latin"] == found["render.unicode.four-bytes"] == "fail"
+    assert found["render.text.sentence"] == "pass"
+
+
 def test_one_low_temperature_widens_no_other_questions_tolerance(write):
     path = write("mine.gguf", temperatures={"choice.11": 0.1})
     flipped = answering("noul", lambda answer: 1 - answer["noul"])
@@ -93,7 +111,7 @@ def test_a_server_with_other_calibration_fails_though_each_answer_is_within_tole
     path = write("calibrated.gguf", **{"temperature.choice": 1.04, "score_bias.4.1": 0.12})
     cases = ("*temperature.choice-3", "*factor-choice-5", "*offset-score-[34]")
     report = check_here("--url", url, "--model", path, *(f"--case={case}" for case in cases))
-    found = {result.id.case.split(".")[-1]: result.finding for result in report.results}
+    found = {result.id.split(".")[-1]: result for result in report.results}
     assert found["choice-3"].outcome == found["common-offset-score-3"].outcome == "pass"
     assert "the temperatures differ" in found["common-factor-choice-5"].cause
     assert "the score biases differ" in found["common-offset-score-4"].cause

@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from systemone_conformance.comparison.noise import FLOORS, biases, sample_of, scatter
+from systemone_conformance.comparison.compare import Comparison, samples_in
+from systemone_conformance.comparison.noise import FLOORS, biases, scatter
 from systemone_conformance.core.options import Options
-from systemone_conformance.core.tables import table
+from systemone_conformance.core.terminal import table
 from systemone_conformance.oracle.noise import plain_floor, plain_requests
 from systemone_conformance.oracle.opening import open_model
 from systemone_conformance.targets.choosing import choose_target
@@ -30,7 +31,7 @@ def served(path, flags, requests):
 
 
 def samples(expected, got):
-    return [sample_of(a.body["answers"]["q"], b.body["answers"]["q"], 1) for a, b in zip(expected, got, strict=True)]
+    return samples_in(Comparison(*pair) for pair in zip(expected, got, strict=True))
 
 
 def least_found(right, floor, change):

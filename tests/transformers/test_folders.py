@@ -15,9 +15,9 @@ from clef_finetune._vendor import joint_schema_model
 from converting import convert_folder, run_converter
 from folder_models import LEAST_SIGNAL, file_of, oracle, read_back, served, signal_and_noise
 from safetensors.torch import load_file
-from systemone_conformance.comparison.gaps import widest_gap
-from systemone_conformance.comparison.replies import first_difference
-from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
+from systemone_conformance.comparison.compare import Comparison
+from systemone_conformance.comparison.form import faults_of_form
+from systemone_conformance.comparison.tolerance import ON_A_CPU, Tolerance
 from systemone_conformance.divergences.catalogue import recognise
 from systemone_conformance.divergences.observations import WrongReply
 from systemone_fixtures.cases import case, classifier, logic_cases
@@ -30,7 +30,7 @@ from systemone_reference.families import LATEST
 from systemone_reference.values import MEDIA_MARKER
 
 CLASSIFIER = "openbmb-minicpm-ocr-jev"
-TOLERANCE = Tolerance(BY_BACKEND["cpu"])
+TOLERANCE = Tolerance(ON_A_CPU)
 BOUND = 5e-4  # in scores, for torch's float32
 STATE = "It's a naïve café's 1,234 «quotes»,  東京 and 🙂\n\n\tover several lines. The parcel came late."
 # For h2o-lightning, the converter demands Qwen3.5's own tokenizer, which the pinned tree does not have: its
@@ -55,6 +55,12 @@ def converted(family, folder, path):
     return convert_folder(folder, path)
 
 
+def first_difference(right, got, family):
+    seen = Comparison(right, got, TOLERANCE)
+    legend = "the legend differs" if seen.wrong_legend is not None else ""
+    return seen.difference or legend or "; ".join(fault.detail for fault in faults_of_form(seen, family))
+
+
 def answered_alike(model, path, expected):
     """How many of `expected`, each a request and its right reply, are answered so. The others must be refused alike,
     or be wrong in a way that one of llama.cpp's known divergences predicts.
@@ -65,14 +71,14 @@ def answered_alike(model, path, expected):
             got = server.client.ask(encode(request))
 
             def matches(reply, got=got):
-                return first_difference(reply, got, model.family, TOLERANCE) is None
+                return not first_difference(reply, got, model.family)
 
             if matches(right):
-                gaps += [widest_gap(right, got)] if got.status == 200 else []
-            elif divergences := recognise(WrongReply(model, encode(request), right, got, matches), LATEST):
+                gaps += [Comparison(right, got).gap] if got.status == 200 else []
+            elif divergences := recognise(WrongReply(model, request, right, got, matches), LATEST):
                 known.update(each.id for each in divergences)
             else:
-                wrong[request[:200]] = first_difference(right, got, model.family, TOLERANCE).text
+                wrong[request[:200]] = first_difference(right, got, model.family)
     assert not wrong, json.dumps(wrong, indent=1)
     print(f"{len(gaps)} answers, widest gap {max(gaps):.4f}, known {dict(known)}")  # shown by -rP
     return len(gaps)
@@ -123,7 +129,7 @@ def test_a_read_back_folder_answers_alike(family, tmp_path):
     selectors = [reader.showing(0), reader.showing(reader.levels - 1), *(reader.asking(n, 0) for n in range(3, 9))]
     requests = [case.body(STATE + selector, case.choice("ab")) for selector in selectors]
     expected = [(request, respond(model, request)) for request in requests]
-    assert widest_gap(expected[0][1], expected[1][1]) > 0.1  # the selectors have an effect
+    assert 0.1 < Comparison(expected[0][1], expected[1][1]).gap < np.inf  # the selectors have an effect
     path = converted(family, folder, tmp_path / "model.gguf")
     assert_same_tokens(file, path)
     assert answered_alike(model, path, expected) == len(requests)

@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from systemone_conformance.own_model.calibrating.calibrate import _sparing_images
+from systemone_conformance.own_model.calibrating.calibrate import _sparing_images, levels_covered
 from systemone_conformance.own_model.calibrating.fitting import COLDEST, HOTTEST, Calibration, fit
-from systemone_conformance.own_model.calibrating.media import levels_covered
 from systemone_conformance.own_model.calibrating.metrics import Outcomes, assess, outcomes
-from systemone_conformance.own_model.calibrating.samples import Group, Kind, Samples
+from systemone_conformance.own_model.calibrating.samples import Group, Kind, add_rows, grouped
 from systemone_conformance.own_model.reading.answers import Label
 from systemone_conformance.own_model.reading.labelled import Example
 from systemone_fixtures.cases.case import body, choice, noul, score
 from systemone_fixtures.references import reference
-from systemone_reference import decide
+from systemone_reference import Reply, decide
 from systemone_reference.families import FAMILIES, USUAL
 
 LEVELS = Kind("score.3_5", False, "score", 3, 1, 3)
@@ -50,12 +49,12 @@ def test_the_whole_range_of_temperatures_is_reached(truth, fitted):
 @pytest.mark.parametrize("truth", [1.0, 1.5])
 def test_a_server_that_rounds_gets_the_factor_of_one_that_does_not(truth):
     group = labelled(Kind("choice.6_10", False, "choice", 8, 1, 8), scores(400, 8), truth, soft=True)
-    samples = Samples(USUAL, from_server=True)
+    rows = {}
     for number, (p, shares) in enumerate(zip(group.probabilities(1).round(2), group.shares, strict=True)):
         answer = {"type": "choice", "probabilities": dict(zip("abcdefgh", p, strict=True))}
         example = Example("", {"q": Label("a", dict(zip("abcdefgh", shares, strict=True)))}, number % 3 == 0)
-        samples.add(number, example, {"response": {"answers": {"q": answer}}})
-    groups, decimals = samples.groups()
+        add_rows(rows, number, example, Reply(200, {"answers": {"q": answer}}), USUAL)
+    groups, decimals = grouped(rows, from_server=True)
     assert decimals == 2
     assert fit(groups, Calibration(), 30)[0].temperatures["choice.6_10"] == pytest.approx(truth, rel=0.03)
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from systemone_conformance.comparison import noise
-from systemone_conformance.comparison.noise import FLOORS, Sample, biases, is_in_doubt
+from systemone_conformance.comparison.compare import Sample
+from systemone_conformance.comparison.noise import FLOORS, biases, is_in_doubt
 from systemone_conformance.own_model.comparing.pairs import Exchange, assess, knowing_temperatures
-from systemone_conformance.own_model.comparing.records import Record
+from systemone_reference import Reply
 
 FLOOR = 0.07
 
@@ -50,11 +51,14 @@ def test_other_weights_that_also_shrink_the_scores_are_not_taken_for_a_temperatu
     assert [bias.shape for bias in biases(samples(30, factor=0.75, loudness=2.4), FLOOR)] == [noise.SCATTER]
 
 
-def test_equal_temperatures_are_never_the_cause():
-    def record(score):
-        return Record(200, "", 9, {"q": {"type": "noul", "noul": 1 / (1 + np.exp(-score))}}, {"q": 1.0})
+def reply(p, temperature=1):
+    answers = {"q": {"type": "noul", "noul": float(p), "temperature": temperature}}
+    return Reply(200, {"answers": answers, "usage": {"input_tokens": 9}})
 
-    exchanges = [Exchange(n, n, record(n - 4), record(0.8 * (n - 4))) for n in range(9)]
+
+def test_equal_temperatures_are_never_the_cause():
+    a, b = (1 / (1 + np.exp(-factor * np.arange(-4, 5))) for factor in (1, 0.8))
+    exchanges = [Exchange(n, n, reply(a[n]), reply(b[n])) for n in range(9)]
     assert [bias.shape for bias in knowing_temperatures(assess(exchanges, None, FLOOR), exchanges).biases] == ["scaled"]
 
 
@@ -72,7 +76,7 @@ def test_more_answers_are_asked_for_only_after_a_hint():
 
 
 def flip(before, after, temperature=1, **more):
-    a, b = (Record(200, "", 9, {"q": {"type": "noul", "noul": p}}, {"q": temperature}) for p in (before, after))
+    a, b = (reply(p, temperature) for p in (before, after))
     (pair,) = assess([Exchange(1, 0, a, b)], None, FLOOR, **more).pairs
     assert pair.flips
     return pair

@@ -4,17 +4,22 @@ import json
 import math
 import zlib
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from faults import answering
 from serving import serving
 from systemone_conformance.cli import cli
 from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.own_model.journal import Journal
-from systemone_fixtures.cases.case import body, noul
-from systemone_reference import Refusal, Reply
+from systemone_fixtures.cases.case import body, choice, noul, question
+from systemone_fixtures.references import reference
+from systemone_reference import Refusal, Reply, respond
 
 STATES = [f"s{n}" for n in range(12)]
+NOUL = noul()
 SNAPSHOT = Path("answers.jsonl")
 
 
@@ -40,8 +45,8 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SYSTEMONE_CACHE", str(tmp_path / "cache"))
 
-    def run(*arguments, states=STATES):
-        Path("r.jsonl").write_text("\n".join(body(state, noul()) for state in states))
+    def run(*arguments, states=STATES, questions=(NOUL,)):
+        Path("r.jsonl").write_text("\n".join(body(state, *questions) for state in states))
         with ExitStack() as stack:
             words = [stack.enter_context(serving(each)) if callable(each) else str(each) for each in arguments]
             output = ["--output", str(SNAPSHOT)] if words[0] == "snapshot" else []
@@ -94,6 +99,27 @@ def test_noise_excuses_a_flip_but_not_between_sides_that_lean_apart(run):
     assert run("compare", tied(0.02, 1), tied(-0.02, 1.5), *limits, 0.07) == 1
 
 
+@pytest.mark.parametrize(
+    ("field", "wrong"),
+    [
+        ("choice", lambda answer: min(answer["probabilities"], key=answer["probabilities"].get)),
+        ("score", lambda answer: 2 - answer["score"]),
+        ("confidence", lambda answer: answer["confidence"] / 2),
+    ],
+)
+def test_a_value_that_does_not_follow_from_the_probabilities_fails(field, wrong, run):
+    probe = reference("openjev")
+    right, faulty = partial(respond, probe), answering(field, wrong)(lambda: probe, None)
+    ask = partial(run, questions=[choice("cde"), question("score", ["low", "fair", "high"])])
+    assert ask("compare", right, right) == 0
+    for letter, sides in {"A": (faulty, right), "B": (right, faulty)}.items():
+        assert ask("compare", *sides, "--json", "out.json") == 1
+        result = json.loads(Path("out.json").read_text())
+        assert result["all"]["drift"] == 0
+        assert all(text.startswith(f"on {letter}, ") and f"({field} is " in text for text in result["exceeded"])
+    assert ask("snapshot", faulty) == 3 and not SNAPSHOT.exists()
+
+
 def test_an_update_rewrites_only_what_moved_by_more_than_noise(run, taken):
     assert run("snapshot", model(noisy)) == 0 and SNAPSHOT.read_text() == taken
     assert run("snapshot", model(lambda state, score: noisy(state, score) + (state == "s4"))) == 0
@@ -122,7 +148,7 @@ def test_a_bad_run_loses_nothing(run, taken):
         (lambda text: "".join(text.splitlines(keepends=True)[:4]), "line 4: the snapshot is damaged"),
         (lambda text: "<<<<<<< HEAD\n" + text, "line 1: the snapshot is damaged"),
         (lambda text: text.replace('"noul": 0.', '"noul": 7.', 1), "line 3: the snapshot is damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "of format 2: upgrade"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_never_overwritten(spoil, words, run, taken):
@@ -138,23 +164,23 @@ def test_a_folder_needs_a_gguf(run, tmp_path):
 
 
 def answers_with(journal):
-    return journal.remembering(lambda request: {"status": 200, "to": request}, "side")("a")["to"] == "a"
+    return journal.remembering(lambda request: Reply(200, {"to": request}), "a", "side").body == {"to": "a"}
 
 
 def test_two_runs_of_one_command_both_finish(run, capsys):
     first, second = Journal("run", fresh=False), Journal("run", fresh=True)
     assert answers_with(first) and answers_with(second)
     second.finish()
-    assert first.remembering(None, "side")("a")["to"] == "a"  # the other run has dropped nothing
+    assert first.remembering(None, "a", "side").body == {"to": "a"}  # the other run has dropped nothing
     first.finish()
     assert capsys.readouterr().err.count("\n") == 1 and not list(Path("cache/resume").iterdir())
 
 
 @pytest.mark.parametrize("harm", ["cut", "overwritten", "unwritable"])
 def test_a_harmed_journal_costs_one_line(harm, run, capsys):
-    answers_with(interrupted := Journal("run", fresh=False))
-    interrupted._store.close()
-    interrupted._lock.release()
+    with patch("shutil.rmtree"):  # an interrupted run lets go of its files, and they stay
+        answers_with(interrupted := Journal("run", fresh=False))
+        interrupted.finish()
     (file,) = Path("cache/resume").glob("*/answers/cache.db")
     if harm == "unwritable":  # even for root
         file.unlink()

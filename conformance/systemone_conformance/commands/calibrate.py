@@ -12,12 +12,9 @@ from ..core.spool import spooled
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, say
 from ..oracle.opening import open_model
-from ..own_model.calibrating.calibrate import CURE, answer_all, calibrated
-from ..own_model.calibrating.fitting import Calibration
-from ..own_model.calibrating.media import follow_text
+from ..own_model import plots
+from ..own_model.calibrating.calibrate import CURE, answer_all, calibrated, calibration_of, write_calibrated
 from ..own_model.calibrating.printing import printed
-from ..own_model.calibrating.rewriting import write_calibrated
-from ..own_model.calibrating.samples import Samples
 from ..own_model.journal import Journal
 from ..own_model.reading.labelled import Labelling, read_labelled
 from ..own_model.sides import file_side, url_side
@@ -50,31 +47,26 @@ def calibrate(
         raise CannotRun("--output writes a copy of the model, so it needs --model")
     require_writable([output, flags["json"], flags["plot"]], [model, mmproj, data, flags["test"], fields.questions])
     labelling = Labelling(flags["label"], flags["first_id"], flags["split"], flags["test"])
-    family, current = FAMILIES.get(flags["family"], USUAL), Calibration()
     with ExitStack() as stack:
         labelled = read_labelled(data, fields, labelling, requests := stack.enter_context(spooled()))
         if model:
-            opened = stack.enter_context(open_model(model, mmproj))
-            family, current = (
-                opened.family,
-                Calibration(opened.temperatures, opened.score_bias, opened.family.calibrates_media),
-            )
-        side = file_side(opened, model, mmproj) if model else url_side(flags["url"], flags["model_name"])[0]
-        journal, samples = Journal(["calibrate", side.identity], flags["fresh"]), Samples(family, not model)
-        answer_all(side.asking(journal), requests, labelled.examples, samples)
+            side = file_side(stack.enter_context(open_model(model, mmproj)), model, mmproj)
+        else:
+            side = url_side(flags["url"], flags["model_name"])
+        family = side.model.family if side.model else FAMILIES.get(flags["family"], USUAL)
+        journal = Journal(["calibrate", side.identity], flags["fresh"])
+        rows = answer_all(side, journal, requests, labelled.examples, family)
     minds_images = model is not None and family.takes_media and not flags["text_only"]
-    result, changes = calibrated(samples, labelled, current, flags["min_rows"], minds_images)
+    result, changes = calibrated(rows, labelled, family, side.model, flags["min_rows"], minds_images)
     say(printed(result))
     if flags["json"]:
         write_json(flags["json"], result)
     if flags["plot"]:
-        from ..own_model import plots  # matplotlib is slow to import
-
-        plots.calibration(result["metrics"], flags["plot"])
+        plots.draw(flags["plot"], plots.calibration, result["metrics"])
     if output and model:
         if not changes.temperatures:
             raise CannotRun(f"no bucket was fitted, so {output} is not written: label more rows")
-        if mmproj and minds_images and follow_text(current, changes):
+        if mmproj and minds_images and calibration_of(side.model).updated(changes).images_follow_text:
             raise CannotRun(f"{output} is not written, since it would change the answers for images unchecked: {CURE}")
         write_calibrated(model, output, changes)
         say(f"Wrote {output}")

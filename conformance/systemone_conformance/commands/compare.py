@@ -9,14 +9,13 @@ from ..core.options import Fields
 from ..core.spool import spooled
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, note
-from ..own_model.comparing.compare import Limits, compared
+from ..own_model import plots
+from ..own_model.comparing.compare import compared
 from ..own_model.comparing.totals import show
 from ..own_model.journal import Journal
 from ..own_model.reading.requests import read_requests
 from ..own_model.sides import kind_of, open_sides
 from .flags import FRESH, count_option, number_option, result_options, side_options, text_option
-
-MOST = ("drift", "mean_drift", "flips", "crossings")
 
 
 @click.command(epilog="Each side is a URL, a GGUF, a snapshot, or the folder that a GGUF was converted from.")
@@ -33,9 +32,7 @@ MOST = ("drift", "mean_drift", "flips", "crossings")
 @result_options("the drift")
 @FRESH
 def compare(names: tuple[str, str], fields: Fields, model: Path | None, mmproj: Path | None, **flags: Any) -> int:
-    given = {name: limit for name in MOST if (limit := flags[f"max_{name}"]) is not None}
-    limits = Limits(given, flags["threshold"], flags["within_noise"], flags["noise_floor"])
-    if "crossings" in given and limits.threshold is None:
+    if flags["max_crossings"] is not None and flags["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
     if len(model_names := flags["model_name"] or [None]) > 2:
         raise CannotRun("give --model-name a name, once for both sides or once for each")
@@ -46,13 +43,11 @@ def compare(names: tuple[str, str], fields: Fields, model: Path | None, mmproj: 
         for letter, side in zip("AB", sides, strict=True):
             note(f"{letter}: {side.origin}")
         journal = Journal(["compare", *(side.identity for side in sides)], flags["fresh"])
-        result, pairs = compared(sides, spool, journal, limits)
+        result, pairs = compared(sides, spool, journal, flags)
     show(result)
     if flags["json"]:
         write_json(flags["json"], result)
     if flags["plot"] and pairs:
-        from ..own_model import plots  # matplotlib is slow to import
-
-        plots.drift(pairs, limits.threshold, flags["plot"])
+        plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
     journal.finish()
     return 1 if result["exceeded"] else 3 if result["incomplete"] else 0

@@ -64,18 +64,19 @@ def _explain_all(usual: Model, rules: str, requests: Iterable[str | bytes], as_j
     for text in requests:
         met = {each.id: each.said_of(usual.family.name) for each in differences_met(usual, text)}
         differences = {"differences": [{"id": name, "text": said} for name, said in met.items()]}
+        warnings = [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
         try:
             decision = decide(opened, text)
         except Refusal as refusal:
             refused = {"format": FORMAT, "status": refusal.status, "prompts": [], "response": refusal.reply.body}
-            lines = [f"Refused with {refusal.status}: {refusal}", *_warnings(met)]
+            lines = [f"Refused with {refusal.status}: {refusal}", *warnings]
             say(json.dumps(refused | differences) if as_json else "\n".join(lines))
             continue
         coverage = meter.measure(decision)
         if as_json:
             print(json.dumps(_as_json(decision, coverage) | differences))
         else:
-            _print(opened, decision, coverage, met)
+            _print(opened, decision, coverage, warnings)
 
 
 def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
@@ -85,26 +86,19 @@ def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:
     return {"format": FORMAT, **stages, "coverage": [{**asdict(each), "warning": each.warning} for each in coverage]}
 
 
-def _warnings(met: dict[str, str]) -> list[str]:
-    """`met` has the sentence of each difference from the makers' Python, by its id."""
-    return [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
+def _print(model: Model, decision: Decision, coverage: list[Coverage], warnings: list[str]) -> None:
+    def spelt(token: int) -> str:
+        return f"{model.engine.spell([token]).decode(errors='replace')!r}={token}"
 
-
-def _print(model: Model, decision: Decision, coverage: list[Coverage], met: dict[str, str]) -> None:
-    for number, (prompt, stage) in enumerate(
-        zip(decision.prompts, describe(decision)["prompts"], strict=True), start=1
-    ):
+    stages = describe(decision)["prompts"]
+    for number, (prompt, stage) in enumerate(zip(decision.prompts, stages, strict=True), start=1):
         asked = ", ".join(repr(a.question_id) + (" (options reversed)" if a.backwards else "") for a in prompt.asks)
         cut = f", after a budget cut {prompt.cut}" if prompt.cut else ""
         say(f"Prompt {number}, for {asked}: {len(prompt.tokens)} tokens{cut}")
         say("\n".join(f"  | {line}" for line in visible(prompt.text).split("\n")))
         say(f"  tokens  {' '.join(map(str, prompt.tokens))}")
         if isinstance(prompt.readout, Logits):
-            spelt = [
-                "/".join(f"{model.engine.spell([t]).decode(errors='replace')!r}={t}" for t in x.tokens)
-                for x in prompt.readout.labels
-            ]
-            say(f"  labels  {' '.join(spelt)}")
+            say("  labels  " + " ".join("/".join(map(spelt, label.tokens)) for label in prompt.readout.labels))
         for name in sorted(stage.keys() - {"text", "tokens", "labels"}):
             say(f"  {name:<7} {stage[name]}")
         say()
@@ -121,6 +115,6 @@ def _print(model: Model, decision: Decision, coverage: list[Coverage], met: dict
             if each.question == question.id:
                 say(f"  label coverage: {each}" + (f"\n  warning: {each.warning}" if each.warning else ""))
         say()
-    if met:
-        say("\n".join(_warnings(met)) + "\n")
+    if warnings:
+        say("\n".join(warnings) + "\n")
     say("Response\n" + json.dumps(decision.response, indent=2, ensure_ascii=False))

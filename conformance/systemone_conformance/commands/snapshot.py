@@ -28,10 +28,10 @@ def snapshot(name: str, output: Path, fields: Fields, model: Path | None, mmproj
     require_writable([output], inputs)
     if kind_of(name) == "snapshot":
         raise CannotRun(f"{name} is a snapshot already: give a URL, a GGUF or a model's folder")
-    if output.is_file() and output.stat().st_size and not is_snapshot(output):
-        raise CannotRun(f"{output} is not a snapshot, so it is not overwritten: choose another name")
     old = read_snapshot(output) if is_snapshot(output) else None
-    rows = ([written.text, start_of(written.value)] for written in read_requests(flags["requests"], fields))
+    if not old and output.is_file() and output.stat().st_size:
+        raise CannotRun(f"{output} is not a snapshot, so it is not overwritten: choose another name")
+    rows = ([start_of(written.value), written.text] for written in read_requests(flags["requests"], fields))
     with spooled(rows) as spool, open_sides([name], [flags["model_name"]], model, mmproj) as (side,):
         journal = Journal(["snapshot", side.identity], flags["fresh"])
         new = taken(side, mmproj, spool, journal)

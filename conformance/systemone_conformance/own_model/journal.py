@@ -29,22 +29,17 @@ class Journal:
             self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
             self._open(fresh)
 
-    def remembering(self, source: Source, identity: object) -> Source:
-        def answer(request: str) -> Reply:
-            key = _digest(("reply", identity, request))
-            with (
-                self._giving_up_on_trouble(),
-                suppress(KeyError, ValueError, TypeError),
-            ):  # a damaged one is asked again
-                if self._store is not None:
-                    return Reply(200, json.loads(self._store[key]))
-            got = source(request)
-            with self._giving_up_on_trouble():
-                if got.status == 200 and self._store is not None:
-                    self._store[key] = json.dumps(got.body)
-            return got
-
-        return answer
+    def remembering(self, source: Source, request: str, identity: object) -> Reply:
+        key = _digest(("reply", identity, request))
+        damaged = suppress(KeyError, ValueError, TypeError)  # then it is asked again
+        with self._giving_up_on_trouble(), damaged:
+            if self._store is not None:
+                return Reply(200, json.loads(self._store[key]))
+        got = source(request)
+        with self._giving_up_on_trouble():
+            if got.status == 200 and self._store is not None:
+                self._store[key] = json.dumps(got.body)
+        return got
 
     def finish(self) -> None:
         with suppress(OSError):

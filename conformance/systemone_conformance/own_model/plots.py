@@ -1,18 +1,16 @@
 """The pictures of `compare` and `calibrate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from matplotlib.figure import Figure
 from systemone_reference.values import Json
 
 from ..core.storage import replacing
 from .comparing.pairs import Pair
 
 
-def drift(pairs: Sequence[Pair], threshold: float | None, path: Path) -> None:
-    figure = Figure(figsize=(9, 4), layout="constrained")
-    by_length, sides = figure.subplots(1, 2)
+def drift(by_length: Any, sides: Any, pairs: Sequence[Pair], threshold: float | None) -> None:
     for kind, is_noise in sorted({(pair.type, pair.within_noise) for pair in pairs}):
         own = [pair for pair in pairs if (pair.type, pair.within_noise) == (kind, is_noise)]
         label = f"{kind}, within noise" if is_noise else kind
@@ -25,34 +23,31 @@ def drift(pairs: Sequence[Pair], threshold: float | None, path: Path) -> None:
         for line in (sides.axhline, sides.axvline):
             line(threshold, color="grey", linestyle=":")
     sides.set(xlabel="on A", ylabel="on B", title="Probability of A's answer", xlim=(0, 1), ylim=(0, 1))
-    _save(figure, path)
 
 
-def calibration(metrics: Mapping[str, Json], path: Path) -> None:
+def calibration(reliability: Any, coverage: Any, metrics: Mapping[str, Json]) -> None:
     assessed = {name: found for name, found in metrics.items() if name != "all rows"} or metrics
-    figure = Figure(figsize=(9, 4), layout="constrained")
-    reliability, coverage = figure.subplots(1, 2)
     reliability.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     for name, found in assessed.items():
-        x, y, counts = (
-            [each[key] for each in found["reliability"]] for key in ("probability", "accuracy", "questions")
-        )
+        bins = found["reliability"]
+        x, y = [each["probability"] for each in bins], [each["accuracy"] for each in bins]
         reliability.plot(x, y, linewidth=1, label=name)
-        reliability.scatter(x, y, s=[10 + 300 * count / found["questions"] for count in counts])
+        reliability.scatter(x, y, s=[10 + 300 * each["questions"] / found["questions"] for each in bins])
         kept = [step for step in found["coverage"] if step["accuracy"] is not None]
         coverage.plot([step["coverage"] for step in kept], [step["accuracy"] for step in kept], marker="o")
-    bins = list(assessed.values())[-1]["reliability"]
-    low, high = ([each["by_chance"][end] for each in bins] for end in ("low", "high"))
-    band = "if calibrated (95%)"
-    reliability.vlines([each["probability"] for each in bins], low, high, color="0.85", lw=7, zorder=0, label=band)
+    low, high = ([each["by_chance"][end] for each in bins] for end in ("low", "high"))  # of the last
+    reliability.vlines(x, low, high, color="0.85", lw=7, zorder=0, label="if calibrated (95%)")
     reliability.set(xlabel="top probability", title="Reliability (area: questions)")
     reliability.legend()
     coverage.set(xlabel="share answered", title="Confidence thresholds 0, 0.1, ... 0.9")
     for axes in (reliability, coverage):
         axes.set(ylabel="accuracy", xlim=(0, 1.02), ylim=(-0.02, 1.02))
-    _save(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def draw(path: Path, picture: Callable[..., None], *data: Any) -> None:
+    from matplotlib.figure import Figure  # it is slow to import
+
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    picture(*figure.subplots(1, 2), *data)
     with replacing(path) as scratch:
         figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=100)

@@ -4,7 +4,7 @@ Where it is known, each answer in a side's replies also has its "temperature". O
 its "scores" too, for each of its prompts, and the reply says whether the request had "media".
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,10 +16,11 @@ from systemone_reference import Model, Refusal, Reply, decide
 from systemone_reference.runtime.engine import find_libraries
 
 from ..comparison.form import wrong_shape
-from ..comparison.noise import Floor
+from ..comparison.noise import LEAST, Floor
 from ..comparison.replies import error_message
+from ..core.spool import Spool
 from ..core.terminal import CannotRun, note, shorten
-from ..oracle.noise import measure
+from ..oracle.noise import measure, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
 from ..oracle.parsing import temperatures_of
 from ..oracle.weights import sha256_of, weight_types
@@ -50,13 +51,18 @@ class Side:
     path: Path | None = None  # of the GGUF that it answers from, where that is at hand
     model: Model | None = None  # of that GGUF, or the original
 
-    def asking(self, journal: Journal, place: int = 0) -> Source:
-        return self.source if self.snapshot else journal.remembering(self.source, [place, self.identity])
+    def ask(self, request: str, journal: Journal, letter: str = "A") -> Reply:
+        if self.snapshot:
+            return self.source(request)
+        got = journal.remembering(self.source, request, [letter, self.identity])
+        if self.kind == "url" and self.model and got.status == 200:
+            for name, temperature in temperatures_of(self.model, request).items():
+                got.body["answers"].get(name, {})["temperature"] = temperature
+        return got
 
     @property
     def runs_on(self) -> str:
-        """This is for `Floor.between`. A snapshot may be from another machine."""
-        return runs_on(self.origin) if self.snapshot else self.kind
+        return self.origin.runs_on if self.snapshot else self.kind
 
     def whole_origin(self, mmproj: Path | None) -> Origin:
         origin = replace(self.origin, taken_from=self.kind)
@@ -67,10 +73,6 @@ class Side:
         return replace(origin, sha256=sha256, projector_sha256=projector, weights=weights)
 
 
-def runs_on(recorded: Origin) -> str:
-    return "recorded" if recorded.taken_from in ("gguf", "original") else "url"
-
-
 def kind_of(name: str) -> Kind:
     path = Path(name)
     if "://" in name or (":" in name and not path.exists() and not name.endswith(".gguf")):
@@ -78,10 +80,17 @@ def kind_of(name: str) -> Kind:
     return "original" if path.is_dir() else "snapshot" if is_snapshot(path) else "gguf"
 
 
-def measured_on(sides: Iterable[Side], requests: Callable[[Model], Iterable[str]]) -> Floor | None:
-    """This is the higher floor of the sides' files."""
-    models = {side.path.resolve(): side.model for side in sides if side.path and side.model}
-    return highest([measure(model, requests(model)) for model in models.values()])
+def measured_on(sides: Iterable[Side], spool: Spool, places: Sequence[int], padded: bool = False) -> Floor | None:
+    """This is the higher floor of the sides' files, on the requests at these places."""
+    floors = []
+    for model in {side.path.resolve(): side.model for side in sides if side.path and side.model}.values():
+        requests = (spool[place][1] for place in places)
+        floors.append(measure(model, with_plain_ones(model, requests) if padded else requests))
+    return highest(floors)
+
+
+def floor_at(sides: Iterable[Side], spool: Spool, kinds: Sequence[str], places: Sequence[int]) -> float:
+    return (measured_on(sides, spool, places) or LEAST).between(kinds)
 
 
 def highest(floors: Iterable[Floor | None]) -> Floor | None:
@@ -119,17 +128,15 @@ def open_sides(
                 model, runtime = open_original(path, model_at(like))
                 identity = _stamps(like, *sorted(filter(Path.is_file, path.rglob("*"))))
                 return Side(kind, identity, Origin(model.name, build=runtime), partial(_computed, model), model=model)
-            found, served = url_side(name, model_name)
+            found = url_side(name, model_name)
             if gguf:
-                found = replace(found, path=gguf, model=model_at(gguf), origin=replace(found.origin, model=gguf.name))
-            elif served and not files:
-                note(f"{name} says that it serves {served}, so that file gives the noise floor (--model names another)")
-                with suppress(CannotRun):  # a newer server may load what the reference cannot
-                    found = replace(found, model=model_at(served)) if find_libraries() else found
-                found = replace(found, path=served)
-            return (
-                replace(found, source=partial(_with_temperatures, found.model, found.source)) if found.model else found
-            )
+                return replace(found, path=gguf, model=model_at(gguf), origin=replace(found.origin, model=gguf.name))
+            if files or not (served := found.path):
+                return replace(found, path=None)
+            note(f"{name} says that it serves {served}, so that file gives the noise floor (--model names another)")
+            with suppress(CannotRun):  # a newer server may load what the reference cannot
+                return replace(found, model=model_at(served) if find_libraries() else None)
+            return found
 
         yield [side(*each) for each in zip(names, kinds, model_names, strict=True)]
 
@@ -139,7 +146,7 @@ def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:
     return Side("gguf", _stamps(path, mmproj), origin, partial(_computed, model), path=path, model=model)
 
 
-def url_side(url: str, model_name: str | None) -> tuple[Side, Path | None]:
+def url_side(url: str, model_name: str | None) -> Side:
     """A server on this machine also says which file it has."""
     client = connect(url, TIMEOUT, model_name)
     said, served = LlamaServer(client).describe(), None
@@ -147,9 +154,8 @@ def url_side(url: str, model_name: str | None) -> tuple[Side, Path | None]:
         with suppress(CannotRun, OSError, ValueError):
             served = require_gguf(Path(said.model_path)) if Path(said.model_path).is_file() else None
     origin = Origin(PurePath(said.model_path).name or model_name, build=said.build.version)
-    return Side(
-        "url", [client.url, model_name, said.model_path, said.build.version], origin, partial(_served, client)
-    ), served
+    identity = [client.url, model_name, said.model_path, said.build.version]
+    return Side("url", identity, origin, partial(_served, client), path=served)
 
 
 def _stamps(*files: Path | None) -> object:
@@ -162,10 +168,9 @@ def _computed(model: Model, request: str) -> Reply:
     except Refusal as refusal:
         return refusal.reply
     for reading in decision.readings:
-        known = {"temperature": reading.temperature, "scores": reading.scores}
-        decision.response["answers"][reading.question.id] |= known | {
-            "options": [o.key for o in reading.question.options]
-        }
+        answer = decision.response["answers"][reading.question.id]
+        options = [option.key for option in reading.question.options]
+        answer.update(temperature=reading.temperature, scores=reading.scores, options=options)
     return Reply(200, {**decision.response, "media": bool(decision.request.media)})
 
 
@@ -174,21 +179,13 @@ def _served(client: Client, request: str) -> Reply:
         got = client.ask(request.encode())
     except NoReply as error:
         raise CannotRun(f"{client.url}: {words_for(error.cause)} ({error.detail}): {RESUME}") from None
-    if got.status == 200 and (wrong := wrong_shape(got)):
-        raise CannotRun(f"{client.url}: {words_for(wrong.cause)} ({wrong.detail}): run `check --url` on it")
     if got.status == 200:
-        answers = {
-            name: {key: each[key] for key in VALUES if key in each} for name, each in got.body["answers"].items()
-        }
-        return Reply(200, {"answers": answers, "usage": got.body["usage"]})
+        if wrong := wrong_shape(got):
+            raise CannotRun(f"{client.url}: {words_for(wrong.cause)} ({wrong.detail}): run `check --url` on it")
+        for name, answer in got.body["answers"].items():
+            got.body["answers"][name] = {key: answer[key] for key in VALUES if key in answer}
+        return Reply(200, {key: got.body[key] for key in ("answers", "usage")})
     require_access(client, request.encode())
     if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
         raise CannotRun(f"{client.url} answered {got.status} ({shorten(error_message(got))}): {RESUME}")
     return Reply(got.status, {"error": shorten(error_message(got))})
-
-
-def _with_temperatures(model: Model, source: Source, request: str) -> Reply:
-    got = source(request)
-    for name, temperature in temperatures_of(model, request).items() if got.status == 200 else ():
-        got.body["answers"].get(name, {})["temperature"] = temperature
-    return got

@@ -28,14 +28,17 @@ Positive = Annotated[float, Meta(gt=0, le=1e300)]
 
 @dataclass(frozen=True)
 class Origin:
-    """This is what gave the answers. Whatever is not known is None."""
-
     model: str | None = None
     sha256: str | None = None
     projector_sha256: str | None = None
     weights: str | None = None
     build: str | None = None
     taken_from: str | None = None  # "url", "gguf" or "original"
+
+    @property
+    def runs_on(self) -> str:
+        """This is for `Floor.between`. A snapshot may be from another machine."""
+        return "recorded" if self.taken_from in ("gguf", "original") else "url"
 
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.weights, self.sha256 and f"sha256 {self.sha256[:12]}"]))
@@ -86,7 +89,7 @@ def text_of(snapshot: Snapshot) -> str:
     lines = [{"kind": KIND, "format": FORMAT, **asdict(snapshot.origin), "noise_floor": floor}]
     for key, reply in snapshot.replies.items():
         first, *answers = lines_of(reply)
-        lines += [{"request": key, "state": snapshot.states.get(key, ""), **first}, *answers]
+        lines += [{"request": key, "state": snapshot.states[key], **first}, *answers]
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
@@ -121,11 +124,10 @@ def is_snapshot(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return KIND.encode() in file.readline(200).partition(b"\0")[0]
+        return KIND.encode() in file.read(200).partition(b"\0")[0]  # a GGUF has a zero before any text
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """This stops at anything but a whole snapshot."""
     number = 0
 
     def values() -> Iterator[Json]:

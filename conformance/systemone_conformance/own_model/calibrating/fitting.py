@@ -20,12 +20,18 @@ class Calibration:
     calibrates_media: bool = True
 
     def of(self, group: Group) -> tuple[float, Floats]:
-        """The temperature and the biases that the endpoint would use."""
+        """These are the temperature and the biases that the endpoint would use."""
         kind = group.kind
         keys = [kind.key] + [kind.usual_key, kind.type] * (self.calibrates_media or not kind.media)
-        temperature = next((self.temperatures[key] for key in keys if key in self.temperatures), 1.0)
         biases = [self.biases.get((kind.options, level), 0.0) * (kind.type == "score") for level in range(kind.outputs)]
-        return temperature, np.array(biases)
+        return self.temperature(keys), np.array(biases)
+
+    def temperature(self, keys: Sequence[str]) -> float:
+        return next((self.temperatures[key] for key in keys if key in self.temperatures), 1.0)
+
+    @property
+    def images_follow_text(self) -> bool:
+        return self.calibrates_media and "image" not in self.temperatures
 
     def updated(self, other: "Calibration") -> "Calibration":
         temperatures, biases = {**self.temperatures, **other.temperatures}, {**self.biases, **other.biases}
@@ -37,7 +43,7 @@ class Bucket:
     key: str
     fitted_on: int
     held_out: int
-    before: float
+    before: float = 1
     after: float | None = None
     note: str = ""
 
@@ -45,7 +51,7 @@ class Bucket:
 def fit(
     groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None = None
 ) -> tuple[Calibration, list[Bucket]]:
-    """What to change, and an account of each bucket. If `bias_levels` is given, other scores keep their biases."""
+    """This gives what to change, and an account of each bucket. Scores outside `bias_levels` keep their biases."""
     changes, buckets = Calibration(), []
     # "image" comes last, because it uses the biases that the others fit.
     for key in sorted({group.kind.key for group in groups}, key=lambda key: (key == "image", key)):
@@ -59,22 +65,17 @@ def fit(
 def _judged(
     key: str, groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None
 ) -> tuple[Calibration, Bucket]:
-    """The fit of one bucket, or no change if there is too little to go on or it is worse on the held-out rows."""
+    """Nothing changes if there is too little to go on, or if the fit is worse on the held-out rows."""
     seen, unseen = ([g.only(g.telling & (g.held_out == side)) for g in groups] for side in (False, True))
-    seen, unseen = [group for group in seen if len(group)], [group for group in unseen if len(group)]
-    bucket = Bucket(key, sum(map(len, seen)), sum(map(len, unseen)), current.of(groups[0])[0])
+    bucket = Bucket(key, sum(map(len, seen)), sum(map(len, unseen)))
     if bucket.fitted_on < least or bucket.held_out < max(2, least // 3):
         mute = sum(map(len, groups)) - bucket.fitted_on - bucket.held_out
         cause = f"; {mute} more say nothing, since the server gives their label 0 or 1" if mute else ""
         note = f"too few: it needs {least} to fit and {max(2, least // 3)} held out{cause}"
         return Calibration(), replace(bucket, note=note)
 
-    enough = [
-        group
-        for group in seen
-        if key.startswith("score.") and group.kind.options > 1
-        if len(group) >= max(least, ROWS_PER_LEVEL * group.kind.options)
-    ]
+    scales = [group for group in seen if key.startswith("score.") and group.kind.options > 1]
+    enough = [group for group in scales if len(group) >= max(least, ROWS_PER_LEVEL * group.kind.options)]
     biased = [group for group in enough if bias_levels is None or group.kind.options in bias_levels]
     found = _fit_bucket(key, seen, biased, current)
     after = found.temperatures[key]

@@ -18,7 +18,7 @@ THRESHOLDS = [n / 10 for n in range(10)]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry per labelled question."""
+    """Each array has an entry per labelled question."""
 
     top: Floats  # the highest probability
     correct: Floats  # 1 if that option is the label, or else 0
@@ -55,13 +55,18 @@ def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) 
 
 
 def _accuracies_by_chance(top: Floats, share: Floats, chance: np.random.RandomState) -> Floats:
-    """Accuracies that a perfectly calibrated model could have in one bin, with this many questions."""
+    """A perfectly calibrated model could have these in one bin, with this many questions."""
     expected = min(float(top.mean()), 1.0)
     drawn = chance.binomial(len(top), expected, RESAMPLES) / len(top)
     # A soft label is a mean of several hard ones, so it scatters less than a drawn one.
     softness = (share * (1 - share)).mean() / max(expected * (1 - expected), SMALLEST)
     found: Floats = expected + (drawn - expected) * np.sqrt(max(0.0, 1 - softness))
     return found
+
+
+def _interval(draws: Sequence[float] | Floats) -> dict[str, float]:
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return {"low": low, "high": high}
 
 
 def assess(found: Outcomes) -> dict[str, Json]:
@@ -72,31 +77,20 @@ def assess(found: Outcomes) -> dict[str, Json]:
         found.figures(np.bincount(chance.randint(len(rows), size=len(rows)), minlength=len(rows))[index].astype(float))
         for _ in range(RESAMPLES)
     ]
-    figures = {
-        name: dict(
-            zip(("value", "low", "high"), [value, *np.percentile([d[name] for d in draws], [2.5, 97.5])], strict=True)
-        )
-        for name, value in found.figures(np.ones(len(index))).items()
-    }
-    bins = [found.bin == n for n in np.unique(found.bin)]
-    accuracies = [_accuracies_by_chance(found.top[inside], found.share[inside], chance) for inside in bins]
-    errors = np.sum([b.mean() * abs(a - found.top[b].mean()) for b, a in zip(bins, accuracies, strict=True)], axis=0)
+    figures: dict[str, Json] = {}
+    for name, value in found.figures(np.ones(len(index))).items():
+        figures[name] = {"value": value, **_interval([draw[name] for draw in draws])}
+    reliability, errors = [], np.zeros(RESAMPLES)
+    for inside in (found.bin == n for n in np.unique(found.bin)):
+        top, share = found.top[inside], found.share[inside]
+        drawn = _accuracies_by_chance(top, share, chance)
+        errors += inside.mean() * abs(drawn - top.mean())
+        seen = {"probability": top.mean(), "accuracy": share.mean(), "questions": len(top)}
+        reliability.append({**seen, "by_chance": _interval(drawn)})
     figures["ece_by_chance"] = {"value": errors.mean(), "high": np.percentile(errors, 95)}
-    reliability = [
-        {
-            "probability": found.top[inside].mean(),
-            "accuracy": found.share[inside].mean(),
-            "questions": int(inside.sum()),
-            "by_chance": dict(zip(("low", "high"), np.percentile(drawn, [2.5, 97.5]), strict=True)),
-        }
-        for inside, drawn in zip(bins, accuracies, strict=True)
-    ]
-    coverage = [
-        {
-            "threshold": threshold,
-            "coverage": kept.mean(),
-            "accuracy": found.correct[kept].mean() if kept.any() else None,
-        }
-        for threshold, kept in ((t, found.confidence >= t) for t in THRESHOLDS)
-    ]
+    coverage = []
+    for threshold in THRESHOLDS:
+        kept = found.confidence >= threshold
+        accuracy = found.correct[kept].mean() if kept.any() else None
+        coverage.append({"threshold": threshold, "coverage": kept.mean(), "accuracy": accuracy})
     return {"questions": len(index), **figures, "reliability": reliability, "coverage": coverage}

@@ -39,15 +39,10 @@ def _figures(report: Json) -> Iterator[str]:
 
 
 def _buckets(report: Json) -> Iterator[str]:
-    rows = [
-        [
-            *(bucket[key] for key in ("key", "fitted_on", "held_out")),
-            f"{bucket['before']:.3f}",
-            "declined" if bucket["after"] is None else f"{bucket['after']:.3f}",
-            bucket["note"],
-        ]
-        for bucket in report["buckets"]
-    ]
+    rows = []
+    for each in report["buckets"]:
+        after = "declined" if each["after"] is None else f"{each['after']:.3f}"
+        rows.append([each["key"], each["fitted_on"], each["held_out"], f"{each['before']:.3f}", after, each["note"]])
     yield table(["bucket", "fitted on", "held out", "before", "after", ""], rows, left=(0, 5))
     if report["score_bias"]:
         yield "score biases: " + ", ".join(f"{key} = {value:+.3f}" for key, value in report["score_bias"].items())
@@ -57,16 +52,11 @@ def _buckets(report: Json) -> Iterator[str]:
 
 
 def _reliability(found: Json) -> str:
-    rows = [
-        [
-            f"{each['probability']:.2f}",
-            f"{each['accuracy']:.2f}",
-            "{low:.2f}-{high:.2f}".format(**each["by_chance"]),
-            each["questions"],
-            "#" * round(20 * each["accuracy"]),
-        ]
-        for each in found["reliability"]
-    ]
+    rows = []
+    for each in found["reliability"]:
+        shares = [f"{each[key]:.2f}" for key in ("probability", "accuracy")]
+        by_chance = "{low:.2f}-{high:.2f}".format(**each["by_chance"])
+        rows.append([*shares, by_chance, each["questions"], "#" * round(20 * each["accuracy"])])
     return table(["top probability", "accuracy", "if calibrated", "questions", ""], rows, left=(4,))
 
 

@@ -1,6 +1,5 @@
 """Labelled questions as arrays, grouped by everything that their calibration depends on."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,38 +82,37 @@ class Group:
         return telling
 
 
-class Samples:
-    def __init__(self, family: Family, from_server: bool) -> None:
-        self.family, self.from_server = family, from_server
-        self._found: dict[Kind, list[tuple[Floats, int, Floats, int, bool]]] = defaultdict(list)
+Rows = dict[Kind, list[tuple[Floats, int, Floats, int, bool]]]
 
-    def add(self, number: int, example: Example, reply: Reply) -> None:
-        """This raises LookupError or ValueError if a server's reply lacks a labelled question or option."""
-        for name, label in example.labels.items():
-            given = reply.body["answers"][name]
-            if self.from_server:  # probabilities, with its own calibration already in them
-                p = shares_of(given)
-                keys = sorted(p, key=int) if given["type"] == "score" else list(p)
-                numbers = np.array([[p[key] for key in keys]], dtype=float)
-            else:
-                keys, numbers = given["options"], np.maximum(given["scores"], LOWEST_SCORE)
-            shares = np.zeros(len(keys))
-            for key, share in label.spread.items():
-                shares[keys.index(key)] = share
-            bucket = f"{given['type']}.{self.family.bucket(len(keys))}"
-            kind = Kind(bucket, bool(reply.body.get("media")), given["type"], len(keys), *numbers.shape)
-            self._found[kind].append((numbers, keys.index(label.key), shares, number, example.held_out))
 
-    def groups(self) -> tuple[list[Group], int | None]:
-        """This also gives the decimals that a server rounds to, if that turned any probability into 0."""
-        seen = {p for rows in self._found.values() for numbers, *_ in rows if self.from_server for p in numbers.flat}
-        groups, decimals = [], decimals_of(seen) if 0 in seen else None
-        for kind, rows in self._found.items():
-            numbers, right, shares, request, held_out = map(np.array, zip(*rows, strict=True))
-            known = numbers[:, 0] > SMALLEST if self.from_server else np.ones(shares.shape, dtype=bool)
-            scores = np.log(_without_zeros(numbers, decimals)) if self.from_server else numbers
-            groups.append(Group(kind, scores, right, shares, known, request, held_out))
-        return groups, decimals
+def add_rows(rows: Rows, number: int, example: Example, reply: Reply, family: Family) -> None:
+    """This raises LookupError or ValueError if a server's reply lacks a labelled question or option."""
+    for name, label in example.labels.items():
+        given = reply.body["answers"][name]
+        if "scores" in given:
+            keys, numbers = given["options"], np.maximum(given["scores"], LOWEST_SCORE)
+        else:  # a server's probabilities, with its own calibration already in them
+            p = shares_of(given)
+            keys = sorted(p, key=int) if given["type"] == "score" else list(p)
+            numbers = np.array([[p[key] for key in keys]], dtype=float)
+        shares = np.zeros(len(keys))
+        for key, share in label.spread.items():
+            shares[keys.index(key)] = share
+        bucket = f"{given['type']}.{family.bucket(len(keys))}"
+        kind = Kind(bucket, bool(reply.body.get("media")), given["type"], len(keys), *numbers.shape)
+        rows.setdefault(kind, []).append((numbers, keys.index(label.key), shares, number, example.held_out))
+
+
+def grouped(rows: Rows, from_server: bool) -> tuple[list[Group], int | None]:
+    """This also gives the decimals that a server rounds to, if that turned any probability into 0."""
+    seen = {p for own in rows.values() for numbers, *_ in own if from_server for p in numbers.flat}
+    groups, decimals = [], decimals_of(seen) if 0 in seen else None
+    for kind, own in rows.items():
+        numbers, right, shares, request, held_out = map(np.array, zip(*own, strict=True))
+        known = numbers[:, 0] > SMALLEST if from_server else np.ones(shares.shape, dtype=bool)
+        scores = np.log(_without_zeros(numbers, decimals)) if from_server else numbers
+        groups.append(Group(kind, scores, right, shares, known, request, held_out))
+    return groups, decimals
 
 
 def _without_zeros(p: Floats, decimals: int | None) -> Floats:

@@ -2,29 +2,45 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Literal
 
 from systemone_reference import Reply
+from systemone_reference.families import FAMILIES, USUAL
+from systemone_reference.model import Family
 
 from ...comparison.compare import Comparison, Sample
-from ...comparison.conventions import Conventions, decimals_in
-from ...comparison.noise import ALL, FLOORS, Bias, biases, scatter
-from ...comparison.replies import shares_of, tokens_in
+from ...comparison.conventions import Conventions, decimals_in, decimals_of
+from ...comparison.form import wrong_values
+from ...comparison.formulas import CONFIDENCES
+from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, biases, scatter
+from ...comparison.replies import outline_of, shares_of, tokens_in
 from ...comparison.tolerance import Tolerance
+from ...core.options import TYPESAFE
+from ...reports.wording import words_for
+from ..sides import UNRECORDED
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
 ROUNDING_SEEN_IN = 50  # replies
+Outcome = Literal["answered", "refused", "unlike", "unrecorded"]
 
 
 @dataclass(frozen=True)
-class Answered:
-    """Both sides answer this request with the same questions and options."""
-
+class Exchange:
     line: int
     place: int  # in the spool
     a: Reply
     b: Reply
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.a is UNRECORDED or self.b is UNRECORDED:
+            return "unrecorded"
+        if outline_of(self.a) != outline_of(self.b):
+            return "unlike"
+        return "answered" if self.a.status == 200 else "refused"
 
     @property
     def is_recounted(self) -> bool:
@@ -37,8 +53,6 @@ class Answered:
 
 @dataclass(frozen=True)
 class Pair:
-    """A pair is one question's two answers."""
-
     line: int
     question: str
     type: str
@@ -69,15 +83,14 @@ class Assessment:
 
 
 def assess(
-    answered: Sequence[Answered],
+    answered: Sequence[Exchange],
     threshold: float | None,
     floor: float,
     measure: Callable[[list[int]], float] | None = None,
 ) -> Assessment:
     """`measure` gives the floor on just the requests at some places. It is asked before anything counts as real."""
-    a, b = (
-        Conventions(decimals=decimals_in(getattr(each, side) for each in answered[:ROUNDING_SEEN_IN])) for side in "ab"
-    )
+    first = answered[:ROUNDING_SEEN_IN]
+    a, b = (Conventions(decimals=decimals_in(map(attrgetter(side), first))) for side in "ab")
     found = []
     for each in answered:
         # The lower temperature makes more of the same noise.
@@ -110,6 +123,14 @@ def assess(
     return Assessment(pairs, outliers, leaning, scatter(samples))
 
 
+def knowing_temperatures(found: Assessment, answered: Sequence[Exchange]) -> Assessment:
+    """Temperatures that are known to be equal cannot be the cause of a factor."""
+    known = [each.temperatures(name) for each in answered for name in each.a.body["answers"]]
+    if not all(len(both) == 2 and math.isclose(*both, rel_tol=1e-4) for both in known):
+        return found
+    return replace(found, biases=[replace(b, shape=SCALED) if b.shape in (FACTOR, BOTH) else b for b in found.biases])
+
+
 def _widest_move(sample: Sample) -> float:
     """It is that of the lead between the two options that decide: the best on either side, or A's first two."""
     ranked, rival = sorted(range(len(sample.right)), key=lambda i: -sample.right[i]), sample.got.index(max(sample.got))
@@ -117,7 +138,7 @@ def _widest_move(sample: Sample) -> float:
     return abs(sample.errors()[first] - sample.errors()[second])
 
 
-def _pair(each: Answered, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
+def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
     answers = each.a.body["answers"]
     p, q = shares_of(answers[name]), shares_of(each.b.body["answers"][name])
     ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
@@ -138,3 +159,26 @@ def _pair(each: Answered, name: str, threshold: float | None, gap: float, within
         gap=gap,
         within_noise=within_noise,
     )
+
+
+def contradictions(replies: Sequence[Reply], family: Family | None) -> list[str]:
+    """Any known formula will do for the confidence. Without `family`, so will any family's for the score."""
+    answers = [answer for got in replies for answer in got.body["answers"].values() if "confidence" in answer]
+    decimals = decimals_of({share for answer in answers for share in answer["probabilities"].values()})
+    seen = Conventions(TYPESAFE, min(decimals or 6, 6))  # a server may compute in float32
+    scores = dict.fromkeys(each.score for each in ([family] if family else FAMILIES.values()))
+    found = []
+    for kind in ("choice", "score"):
+        candidates = [
+            replace(USUAL, score=score, choice_confidence=confidence, score_confidence=confidence)
+            for score in scores
+            for confidence in CONFIDENCES
+        ]
+        for answer in (answer for answer in answers if answer["type"] == kind):
+            faults = [list(wrong_values(answer, None, each, seen)) for each in candidates]
+            if all(faults):
+                cause, detail = min(faults, key=len)[0]
+                found.append(f"{words_for(cause)} ({detail})")
+                break
+            candidates = [each for each, wrong in zip(candidates, faults, strict=True) if not wrong]
+    return found

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from systemone_reference import Reply
@@ -9,15 +10,12 @@ from systemone_reference.values import Json
 
 from ...comparison.compare import Comparison
 from ...comparison.noise import ALL, LEAST
-from ...comparison.replies import outline_of, tokens_in
 from ...core.spool import Spool
 from ...core.terminal import progress
-from ...oracle.noise import with_plain_ones
 from ..journal import Journal
-from ..sides import Side, highest, measured_on, runs_on
+from ..sides import Side, floor_at, highest, measured_on
 from ..snapshots import Snapshot, key_of, refusal_in
-from .derived import contradictions
-from .pairs import Answered, assess
+from .pairs import Exchange, assess, contradictions
 
 SHOWN = 60  # characters of a state
 
@@ -29,12 +27,12 @@ def start_of(request: Json) -> str:
 
 
 def taken(side: Side, mmproj: Path | None, spool: Spool, journal: Journal) -> Snapshot:
-    """The spool has each request, and how its state starts. One that is repeated is asked once."""
-    snapshot, ask = Snapshot(side.whole_origin(mmproj), None), side.asking(journal)
+    """The spool has how each state starts, and then the request. One that is repeated is asked once."""
+    snapshot = Snapshot(side.whole_origin(mmproj), None)
     with progress("Answering") as update:
-        for number, (request, state) in enumerate(spool, start=1):
+        for number, (state, request) in enumerate(spool, start=1):
             if (key := key_of(request)) not in snapshot.replies:
-                snapshot.replies[key], snapshot.states[key] = ask(request), state
+                snapshot.replies[key], snapshot.states[key] = side.ask(request, journal), state
             update(number, len(spool))
     return snapshot
 
@@ -56,30 +54,28 @@ def updated(old: Snapshot | None, new: Snapshot, side: Side, spool: Spool) -> Sn
     """This gives `new` its noise floor, and the old answer wherever one has moved only by noise."""
     # The floor is the file's. Measured again it would come out a little different, and change a line for nothing.
     floor = old.floor if old and new.origin.sha256 in (None, old.origin.sha256) else None
-    floor = floor or measured_on([side], lambda model: with_plain_ones(model, (request for request, _ in spool)))
+    floor = floor or measured_on([side], spool, range(len(spool)), padded=True)
     if not old:
         return replace(new, floor=floor)
-    kinds, places = [runs_on(old.origin), side.kind], {key_of(request): at for at, (request, _) in enumerate(spool)}
-
-    def measure(at: list[int]) -> float:
-        return (measured_on([side], lambda _: (spool[place][0] for place in at)) or LEAST).between(kinds)
-
-    both = {key: (old.replies[key], reply) for key, reply in new.replies.items() if key in old.replies}
-    alike = {key: (a, b) for key, (a, b) in both.items() if outline_of(a) and outline_of(a) == outline_of(b)}
-    answered = [Answered(places[key], places[key], a, b) for key, (a, b) in alike.items()]
-    found = assess(answered, None, (highest([old.floor, floor]) or LEAST).between(kinds), measure)
+    places = {key_of(request): place for place, (_, request) in enumerate(spool)}
+    kept = [key for key in places if key in old.replies]
+    both = {key: Exchange(places[key], places[key], old.replies[key], new.replies[key]) for key in kept}
+    answered = [each for each in both.values() if each.outcome == "answered"]
+    kinds = [old.origin.runs_on, side.kind]
+    usual = (highest([old.floor, floor]) or LEAST).between(kinds)
+    found = assess(answered, None, usual, partial(floor_at, [side], spool, kinds))
     moved, leaning = {(pair.line, pair.question) for pair in found.outliers}, {bias.kind for bias in found.biases}
 
-    def merged(key: str, before: Reply, now: Reply) -> Reply:
-        if before.status == now.status != 200:
-            return before  # the words of a refusal are free
-        if key not in alike or tokens_in(before) != tokens_in(now):
-            return now
+    def merged(each: Exchange) -> Reply:
+        if each.a.status == each.b.status != 200:
+            return each.a  # the words of a refusal are free
+        if each.outcome != "answered" or each.is_recounted:
+            return each.b
         answers = {}
-        for name, sample in Comparison(before, now).samples.items():
-            pair = before.body["answers"][name], now.body["answers"][name]
-            has_moved = (places[key], name) in moved or leaning & {ALL, sample.kind}
-            answers[name] = pair[0] | pair[1] if has_moved else pair[1] | pair[0]
-        return Reply(200, {**before.body, "answers": answers})
+        for name, sample in Comparison(each.a, each.b).samples.items():
+            before, now = each.a.body["answers"][name], each.b.body["answers"][name]
+            has_moved = (each.line, name) in moved or leaning & {ALL, sample.kind}
+            answers[name] = before | now if has_moved else now | before
+        return Reply(200, {**each.a.body, "answers": answers})
 
-    return replace(new, floor=floor, replies=new.replies | {key: merged(key, *pair) for key, pair in both.items()})
+    return replace(new, floor=floor, replies=new.replies | {key: merged(each) for key, each in both.items()})

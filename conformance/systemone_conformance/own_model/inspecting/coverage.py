@@ -17,7 +17,7 @@ WORTH_SHOWING = 1e-4
 
 @runtime_checkable
 class WholeVocabulary(Protocol):
-    """What both engines offer beyond the pipeline's needs."""
+    """Both engines offer this, beyond the pipeline's needs."""
 
     def pieces(self) -> list[bytes | None]: ...
 
@@ -69,7 +69,7 @@ class CoverageMeter:
             self._spellings[core(text).casefold()][token] = text
 
     def measure(self, decision: Decision) -> list[Coverage]:
-        """One for each question of each prompt. Families that read no labels have none."""
+        """There is one for each question of each prompt that reads labels."""
         questions = {question.id: question for question in decision.request.questions}
         found = []
         for prompt in decision.prompts:
@@ -77,9 +77,8 @@ class CoverageMeter:
                 rows, start = self._engine.logits(prompt), 0
                 for ask in prompt.asks:
                     labels = prompt.readout.labels[start : start + ask.count]
-                    found.append(
-                        self._one(questions[ask.question_id], labels[:: -1 if ask.backwards else 1], rows[start])
-                    )
+                    in_order = labels[::-1] if ask.backwards else labels
+                    found.append(self._one(questions[ask.question_id], in_order, rows[start]))
                     start += ask.count
         return found
 
@@ -100,8 +99,7 @@ class CoverageMeter:
                     if token not in read and (core(text) == word or core(text) not in words):
                         totals[i] += p[token]
                         unread.append(Unread(text, key, float(p[token])))
-        shown = sorted(
-            (each for each in unread if each.probability >= WORTH_SHOWING), key=lambda each: -each.probability
-        )
+        unread.sort(key=lambda each: -each.probability)
+        shown = [each for each in unread if each.probability >= WORTH_SHOWING]
         best = np.argmax([p[list(label.tokens)].max() for label in labels])
         return Coverage(question.id, float(p[list(read)].sum()), shown, keys[best], keys[np.argmax(totals)])

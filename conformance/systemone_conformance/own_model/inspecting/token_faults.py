@@ -37,7 +37,7 @@ def token_faults(model: Model, requests: list[str]) -> Iterator[str]:
 
 
 def _undefined(model: Model, requests: list[str]) -> list[str]:
-    """The variables that are printed or joined to text. To test whether one is defined is no fault."""
+    """These variables are printed or joined to text. To test whether one is defined is no fault."""
     names: dict[str, None] = {}
 
     class Noted(jinja2.Undefined):

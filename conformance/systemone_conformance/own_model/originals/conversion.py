@@ -64,14 +64,14 @@ def _in_tokens(original: Model, converted: Model, spool: Spool) -> Iterator[Conv
     added = cast("OriginalEngine", original.engine).added
     found: dict[str, tuple[tokens.Split, list[int]]] = {}
     for line, request in spool:
-        if split := tokens.on_request(original, converted, added, request):
+        if split := tokens.on_request(original, converted, request):
             found.setdefault(split.cause, (split, []))[1].append(line)
     for cause, (split, lines) in found.items():
         where = f"in {len(lines)} of the requests; first on line {lines[0]}"
         evidence = (f"  {line}" for line in (where, *split.evidence))
         yield ConversionFault("tokens", cause, (f"tokens: {cause}", *evidence), is_a_fault=True)
 
-    splits = (tokens.on_text(original.engine, converted.engine, added, text) for text in (*TEXTS, *added.values()))
+    splits = (tokens.on_text(original.engine, converted.engine, text) for text in (*TEXTS, *added.values()))
     unmet = {split.cause: split for split in splits if split and split.cause not in found}
     for cause, split in islice(unmet.items(), 3):
         evidence = (f"  {line}" for line in split.evidence)

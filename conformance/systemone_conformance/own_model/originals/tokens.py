@@ -1,14 +1,17 @@
 """Where two tokenizers first part on a request, and which mistake of a conversion that shows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os.path import commonprefix
+from typing import TYPE_CHECKING, cast
 
 from systemone_reference import Model
 from systemone_reference.model import Engine
 from systemone_reference.values import Logits, Tokens
 
 from ...oracle.parsing import prompts_of, refusal_of
+
+if TYPE_CHECKING:
+    from .engine import OriginalEngine
 
 AROUND = 4  # tokens that are shown on either side
 ROLES = {"mask": "mask_token_id", "separator": "seperator_token_id"}  # sic
@@ -17,68 +20,58 @@ ROLES = {"mask": "mask_token_id", "separator": "seperator_token_id"}  # sic
 @dataclass(frozen=True)
 class Split:
     cause: str
-    evidence: tuple[str, ...]
+    evidence: list[str]
 
 
-def on_request(original: Model, converted: Model, added: Mapping[int, str], request: str) -> Split | None:
-    """`added` has the original's special tokens, by id."""
+def on_request(original: Model, converted: Model, request: str) -> Split | None:
     ours, theirs = (prompts_of(model, request) for model in (original, converted))
+    engines = original.engine, converted.engine
     if ours and not theirs and not refusal_of(converted, request):  # its layout lacks a token that it looks for
-        return _of_roles(original.engine, converted.engine) or on_text(
-            original.engine, converted.engine, added, ours[0].text
-        )
+        return _of_roles(*engines) or on_text(*engines, ours[0].text)
     for first, second in zip(ours, theirs, strict=False):
         if first.tokens != second.tokens:
-            found = on_text(original.engine, converted.engine, added, first.text)
-            return found or _between(original.engine, converted.engine, added, first.tokens, second.tokens)
+            return on_text(*engines, first.text) or _between(*engines, first.tokens, second.tokens)
         if isinstance(first.readout, Logits) and isinstance(second.readout, Logits):
             for a, b in zip(first.readout.labels, second.readout.labels, strict=False):
                 if a.tokens != b.tokens:
-                    shown = (_shown("original", original.engine, a.tokens), _shown("GGUF", converted.engine, b.tokens))
-                    return Split("the GGUF reads other tokens as its labels", shown)
+                    return Split("the GGUF reads other tokens as its labels", _shown(*engines, a.tokens, b.tokens))
     return None
 
 
-def on_text(original: Engine, converted: Engine, added: Mapping[int, str], text: str) -> Split | None:
+def on_text(original: Engine, converted: Engine, text: str) -> Split | None:
     ours, theirs = original.tokenize(text), converted.tokenize(text)
-    return None if ours == theirs else _between(original, converted, added, ours, theirs)
+    return None if ours == theirs else _between(original, converted, ours, theirs)
 
 
 def _of_roles(original: Engine, converted: Engine) -> Split | None:
     for role, key in ROLES.items():
         if (ours := getattr(original, role)) != (theirs := getattr(converted, role)):
             evidence = f"it is {ours} in the original, and {theirs} in the GGUF"
-            return Split(f"the GGUF has another {role} token (tokenizer.ggml.{key})", (evidence,))
+            return Split(f"the GGUF has another {role} token (tokenizer.ggml.{key})", [evidence])
     return None
 
 
-def _between(original: Engine, converted: Engine, added: Mapping[int, str], ours: Tokens, theirs: Tokens) -> Split:
+def _between(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) -> Split:
     at = len(commonprefix([ours, theirs]))
     before = _text(original, ours[max(0, at - AROUND) : at])
-    evidence = (
-        f"at token {at}, after {before!r}",
-        _shown("original", original, ours[at : at + AROUND]),
-        _shown("GGUF", converted, theirs[at : at + AROUND]),
-    )
-    return Split(_cause(original, converted, added, ours[at:], theirs[at:]), evidence)
+    ours, theirs = ours[at:], theirs[at:]
+    shown = _shown(original, converted, ours[:AROUND], theirs[:AROUND])
+    return Split(_cause(original, converted, ours, theirs), [f"at token {at}, after {before!r}", *shown])
 
 
-def _cause(original: Engine, converted: Engine, added: Mapping[int, str], ours: Tokens, theirs: Tokens) -> str:
+def _cause(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) -> str:
     """`ours` and `theirs` start where they part. A special token that is not found changes the text before it too."""
-    size = getattr(converted, "size", 0)
+    size, added = getattr(converted, "size", 0), cast("OriginalEngine", original).added
 
     def in_gguf(token: int) -> str | None:
         return _text(converted, [token]) if token < size else None
 
     for token in ours[:2]:
         if token in added and converted.tokenize(added[token]) != (token,):
-            if (spelled := in_gguf(token)) == added[token]:
-                return (
-                    f"the special token {spelled!r} is typed as ordinary text in the GGUF (tokenizer.ggml.token_type)"
-                )
-            return (
-                f"the special token {added[token]!r} is {'missing' if spelled is None else repr(spelled)} in the GGUF"
-            )
+            name, spelled = f"the special token {added[token]!r}", in_gguf(token)
+            if spelled == added[token]:
+                return f"{name} is typed as ordinary text in the GGUF (tokenizer.ggml.token_type)"
+            return f"{name} is {'missing' if spelled is None else repr(spelled)} in the GGUF"
     for token in theirs[:2]:
         if token not in added and (text := in_gguf(token)) in (*converted.control_texts, *converted.user_defined_texts):
             return f"{text!r} is a special token only in the GGUF (tokenizer.ggml.token_type)"
@@ -102,5 +95,8 @@ def _text(engine: Engine, tokens: Tokens | list[int]) -> str:
     return engine.spell(tokens).decode(errors="replace")
 
 
-def _shown(name: str, engine: Engine, tokens: Tokens) -> str:
-    return f"{name:<9}" + (" ".join(f"{_text(engine, [token])!r}={token}" for token in tokens) or "(the end)")
+def _shown(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) -> list[str]:
+    def listed(engine: Engine, tokens: Tokens) -> str:
+        return " ".join(f"{_text(engine, [token])!r}={token}" for token in tokens) or "(the end)"
+
+    return [f"original {listed(original, ours)}", f"GGUF     {listed(converted, theirs)}"]
