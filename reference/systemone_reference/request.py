@@ -26,7 +26,7 @@ def parse_request(model: Model, body: bytes | str) -> Request:
         try:
             questions.append(parse_question(model, question_id, question))
         except Refusal as refusal:
-            raise Refusal(f"question {question_id!r}: {refusal}") from None
+            raise type(refusal)(f"question {question_id!r}: {refusal}") from None
 
     state, media = take_media(model.family, fields, questions)
     if media and not (model.family.takes_media and model.engine.sees):

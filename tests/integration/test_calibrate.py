@@ -71,14 +71,17 @@ def test_an_interrupted_run_resumes(cli, data):
     asked = []
 
     def failing_once(request):
-        asked.append(request)
-        return Refusal("busy", 503).reply if len(asked) == 42 else respond(reference("openjev"), request)
+        if b"choice" in request:  # a row of the data, and no greeting
+            asked.append(request)
+            if len(asked) == 41:
+                return Refusal("busy", 503).reply
+        return respond(reference("openjev"), request)
 
     name = data(60)
     with serving(failing_once) as url:
         first, second = (cli("calibrate", "--url", url, name, *fresh) for fresh in (["--fresh"], []))
     assert (first.returncode, second.returncode) == (2, 0)
-    assert "Resuming: 40 answers" in second.stderr and len([request for request in asked if request != b"{}"]) == 61
+    assert "Resuming: 40 answers" in second.stderr and len(asked) == 61
 
 
 def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):

@@ -115,7 +115,7 @@ def test_a_server_with_other_calibration_fails_though_each_answer_is_within_tole
     assert found["choice-3"].outcome == found["common-offset-score-3"].outcome == "pass"
     assert "the temperatures differ" in found["common-factor-choice-5"].cause
     assert "the score biases differ" in found["common-offset-score-4"].cause
-    assert "another file, plain.gguf" in found["common-offset-score-4"].cause
+    assert "says that it has plain.gguf, not calibrated.gguf" in terminal(report, False)
     assert "weights are Q8_0" in terminal(report, False)  # it has no general.file_type
 
 

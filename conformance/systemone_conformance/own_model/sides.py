@@ -23,7 +23,6 @@ from ..core.terminal import CannotRun, note, shorten
 from ..oracle.noise import measure, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
 from ..oracle.parsing import temperatures_of
-from ..oracle.weights import sha256_of, weight_types
 from ..reports.wording import words_for
 from ..targets.client import Client, NoReply
 from ..targets.llama.pin import COMMIT
@@ -45,7 +44,7 @@ UNRECORDED = Reply(0, None)  # a snapshot's reply to a request that it was not t
 class Side:
     kind: Kind
     identity: object  # a change of it starts a run afresh
-    origin: Origin  # without what takes long to find
+    origin: Origin  # without the hashes, which take long
     source: Source
     snapshot: Snapshot | None = None
     path: Path | None = None  # of the GGUF that it answers from, where that is at hand
@@ -63,14 +62,6 @@ class Side:
     @property
     def runs_on(self) -> str:
         return self.origin.runs_on if self.snapshot else self.kind
-
-    def whole_origin(self, mmproj: Path | None) -> Origin:
-        origin = replace(self.origin, taken_from=self.kind)
-        if not self.path:
-            return origin
-        sha256, projector = sha256_of(self.path), sha256_of(mmproj) if mmproj else None
-        weights = ", ".join(weight_types(self.path)) if self.model else None
-        return replace(origin, sha256=sha256, projector_sha256=projector, weights=weights)
 
 
 def kind_of(name: str) -> Kind:
@@ -185,7 +176,9 @@ def _served(client: Client, request: str) -> Reply:
         for name, answer in got.body["answers"].items():
             got.body["answers"][name] = {key: answer[key] for key in VALUES if key in answer}
         return Reply(200, {key: got.body[key] for key in ("answers", "usage")})
-    require_access(client, request.encode())
+    if got.status // 100 == 4:
+        require_access(client, request.encode())
+    message = shorten(error_message(got))
     if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
-        raise CannotRun(f"{client.url} answered {got.status} ({shorten(error_message(got))}): {RESUME}")
-    return Reply(got.status, {"error": shorten(error_message(got))})
+        raise CannotRun(f"{client.url} answered {got.status} ({message}): {RESUME}")
+    return Reply(got.status, {"error": message})

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from fileinput import FileInput
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,7 +38,7 @@ class Origin:
 
     @property
     def runs_on(self) -> str:
-        """This is for `Floor.between`. A snapshot may be from another machine."""
+        """A snapshot may be from another machine."""
         return "recorded" if self.taken_from in ("gguf", "original") else "url"
 
     def __str__(self) -> str:
@@ -128,31 +129,29 @@ def is_snapshot(path: Path) -> bool:
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    number = 0
+    with FileInput(path, mode="rb") as file:
+        try:
+            return _parsed(map(json.loads, filter(bytes.strip, file)), path)
+        except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
+            cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
+            raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}") from None
 
-    def values() -> Iterator[Json]:
-        nonlocal number
-        with path.open("rb") as file:
-            for number, line in enumerate(file, start=1):  # noqa: B007 (it is for the message)
-                if line.strip():
-                    yield json.loads(line)
 
-    try:
-        if (heading := next(lines := values()))["format"] != FORMAT:
-            raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
-        floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
-        snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
-        for line in lines:
-            key, state, status = convert([line["request"], line["state"], line["status"]], tuple[str, str, int])
-            refused = {"error": line["refusal"].removeprefix(f"{status}: ")} if status != 200 else None
-            snapshot.replies[key], snapshot.states[key] = Reply(status, refused or _body(line, lines)), state
-    except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
-        cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
-        raise CannotRun(f"{path}, line {number}: the snapshot is damaged: {cure}") from None
+def _parsed(lines: Iterator[Json], path: Path) -> Snapshot:
+    if (heading := next(lines))["format"] != FORMAT:
+        raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
+    floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
+    snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
+    for line in lines:
+        key = convert(line["request"], str)
+        snapshot.states[key] = convert(line["state"], str)
+        snapshot.replies[key] = Reply(convert(line["status"], int), _body(line, lines))
     return snapshot
 
 
 def _body(line: Json, lines: Iterator[Json]) -> Json:
+    if line["status"] != 200:
+        return {"error": line["refusal"].removeprefix(f"{line['status']}: ")}
     answers = {}
     for _ in range(line["answers"]):
         answer = next(lines)

@@ -49,7 +49,6 @@ def calibration_of(model: Model | None) -> Calibration:
 def calibrated(
     rows: Rows, labelled: Labelled, family: Family, model: Model | None, min_rows: int, minds_images: bool
 ) -> tuple[Json, Calibration]:
-    """This gives the result as its JSON has it, and what to change in the model."""
     groups, decimals = grouped(rows, from_server=not model)
     current = calibration_of(model)
     # A mean of two softmaxes, or of a rating scale, cannot be taken apart again from the reply.
@@ -75,13 +74,13 @@ def calibrated(
 
 
 def levels_covered(groups: Sequence[Group], least: int) -> set[int]:
-    """Images share the biases of text. These are the numbers of levels whose biases can be judged on images too."""
+    """Images share the biases of text, which can be judged on them for these numbers of levels."""
     scales = [group for group in groups if group.kind.media and group.kind.type == "score"]
     return {group.kind.options for group in scales if (~group.held_out).sum() >= least}
 
 
 def _sparing_images(current: Calibration, changes: Calibration, family: Family) -> tuple[Calibration, list[str]]:
-    """This adds what keeps the answers for images as they are, and says what to tell the user of that."""
+    """This adds what keeps the answers for images as they are."""
     if not (changes.temperatures and current.updated(changes).images_follow_text):
         return changes, []
     asked = [("noul", 2), *product(("choice", "score"), range(1, MOST_OPTIONS + 1))]

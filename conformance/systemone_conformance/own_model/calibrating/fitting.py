@@ -23,7 +23,8 @@ class Calibration:
         """These are the temperature and the biases that the endpoint would use."""
         kind = group.kind
         keys = [kind.key] + [kind.usual_key, kind.type] * (self.calibrates_media or not kind.media)
-        biases = [self.biases.get((kind.options, level), 0.0) * (kind.type == "score") for level in range(kind.outputs)]
+        stored = self.biases if kind.type == "score" else {}
+        biases = [stored.get((kind.options, level), 0.0) for level in range(kind.outputs)]
         return self.temperature(keys), np.array(biases)
 
     def temperature(self, keys: Sequence[str]) -> float:
@@ -51,7 +52,7 @@ class Bucket:
 def fit(
     groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None = None
 ) -> tuple[Calibration, list[Bucket]]:
-    """This gives what to change, and an account of each bucket. Scores outside `bias_levels` keep their biases."""
+    """Scores outside `bias_levels` keep their biases."""
     changes, buckets = Calibration(), []
     # "image" comes last, because it uses the biases that the others fit.
     for key in sorted({group.kind.key for group in groups}, key=lambda key: (key == "image", key)):

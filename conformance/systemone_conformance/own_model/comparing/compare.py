@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from systemone_reference import Reply
@@ -29,11 +30,11 @@ Asked = Mapping[Outcome, list[Exchange]]
 def compared(
     sides: Sequence[Side], spool: Spool, journal: Journal, flags: Mapping[str, Any]
 ) -> tuple[Json, list[Pair]]:
-    """This gives the result as its JSON has it, and every pair. The spool has each request after its line."""
+    """The spool has each request after its line."""
     limits = {name: limit for name in LIMITS if (limit := flags[f"max_{name}"]) is not None}
     asked = _ask(sides, spool, journal)
     answered, mismatches = asked["answered"], asked["unlike"]
-    floor, floor_from, found = _against_noise(sides, spool, answered, flags["threshold"], flags["noise_floor"])
+    floor, floor_from, found = _against_noise(sides, spool, answered, flags)
     if all(side.runs_on != "url" for side in sides):
         found = knowing_temperatures(found, answered)
     converted = conversion_faults(sides, spool, found.is_noise, floor or LEAST.elsewhere)
@@ -61,10 +62,9 @@ def compared(
         "conversion": [asdict(each) for each in converted],
     }
     exceeded, doubt = _over_limits(result, found), None
-    family = next((side.model.family for side in sides if side.model), None)
-    for letter in "ab":
-        replies = [getattr(each, letter) for each in answered]
-        exceeded += [f"on {letter.upper()}, {text}" for text in contradictions(replies, family)]
+    for letter, side in zip("ab", sides, strict=True):
+        wrong = contradictions(side, map(attrgetter(letter), answered))
+        exceeded += [f"on {letter.upper()}, {text}" for text in wrong]
     if faults := [each.cause for each in converted if each.is_a_fault]:
         exceeded += faults
     elif is_a_limit:
@@ -72,7 +72,8 @@ def compared(
         exceeded += beyond
     if mismatches and (limits or is_matched or flags["within_noise"]):
         exceeded.append(f"{len(mismatches)} requests are not answered alike")
-    return result | {"exceeded": exceeded, "incomplete": _why_incomplete(asked, len(spool)) or doubt}, found.pairs
+    result.update(exceeded=exceeded, incomplete=_why_incomplete(asked, len(spool)) or doubt)
+    return result, found.pairs
 
 
 def _both(exchange: Exchange, of: Callable[[Reply], Json]) -> Json:
@@ -92,20 +93,20 @@ def _ask(sides: Sequence[Side], spool: Spool, journal: Journal) -> Asked:
 
 
 def _against_noise(
-    sides: Sequence[Side], spool: Spool, answered: list[Exchange], threshold: float | None, given: float | None
+    sides: Sequence[Side], spool: Spool, answered: list[Exchange], flags: Mapping[str, Any]
 ) -> tuple[float | None, str | None, Assessment]:
     """This gives the floor, where it is from, and the answers held against it."""
-    if given is not None:
-        return given, "given", assess(answered, threshold, given)
+    against = partial(assess, answered, flags["threshold"])
+    if (given := flags["noise_floor"]) is not None:
+        return given, "given", against(given)
     kinds, places = [side.runs_on for side in sides], [each.place for each in answered]
     recorded = highest(side.snapshot.floor for side in sides if side.snapshot)
     measured = measured_on(sides, spool, places, padded=True) if places else None
     if not (both := highest([measured, recorded])):
-        return None, None, assess(answered, threshold, 0)
+        return None, None, against(0)
     floor = both.between(kinds)
     source = "measured" if measured and floor == measured.between(kinds) else "from the snapshot"
-    measure = partial(floor_at, sides, spool, kinds) if measured else None
-    return floor, source, assess(answered, threshold, floor, measure)
+    return floor, source, against(floor, partial(floor_at, sides, spool, kinds))
 
 
 def _over_limits(result: Json, found: Assessment) -> list[str]:
@@ -123,7 +124,7 @@ def _over_limits(result: Json, found: Assessment) -> list[str]:
 
 
 def _beyond_noise(answered: list[Exchange], found: Assessment, floor: float | None) -> tuple[list[str], str | None]:
-    """This tells what fails and what is in doubt. Without a floor, only what no file's noise would do fails."""
+    """This gives the faults and the doubt. Without a floor, only what no noise would do fails."""
     if floor is None:
         found, finest = (assess(answered, None, assumed) for assumed in (HIGHEST_FLOOR, LEAST.elsewhere))
         if found.is_noise and not finest.is_noise:

@@ -1,14 +1,13 @@
 """Two sides' answers, paired by question, and held against the noise floor."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Literal
 
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES, USUAL
-from systemone_reference.model import Family
 
 from ...comparison.compare import Comparison, Sample
 from ...comparison.conventions import Conventions, decimals_in, decimals_of
@@ -19,7 +18,7 @@ from ...comparison.replies import outline_of, shares_of, tokens_in
 from ...comparison.tolerance import Tolerance
 from ...core.options import TYPESAFE
 from ...reports.wording import words_for
-from ..sides import UNRECORDED
+from ..sides import UNRECORDED, Side
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
@@ -86,7 +85,7 @@ def assess(
     answered: Sequence[Exchange],
     threshold: float | None,
     floor: float,
-    measure: Callable[[list[int]], float] | None = None,
+    measure: Callable[[list[int]], float] = lambda _: 0,
 ) -> Assessment:
     """`measure` gives the floor on just the requests at some places. It is asked before anything counts as real."""
     first = answered[:ROUNDING_SEEN_IN]
@@ -103,12 +102,12 @@ def assess(
 
     def again(kind: str) -> float:
         places = (each.place for each, _, sample in found if kind in (sample.kind, ALL))
-        return measure(list(dict.fromkeys(places))) if measure else 0
+        return measure(list(dict.fromkeys(places)))
 
     samples = [sample for _, sample in alike]
     leaning, tolerances, misses = biases(samples, floor, again) if floor else [], dict[int, float](), 0
     for each, sample in sorted(alike, key=lambda item: item[1].gap):
-        if measure and not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
+        if not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
             tolerances[each.place] = FLOORS * max(floor, measure([each.place]))
             if (misses := misses + (sample.gap > tolerances[each.place])) == UNEXPLAINED:
                 break
@@ -161,12 +160,12 @@ def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within
     )
 
 
-def contradictions(replies: Sequence[Reply], family: Family | None) -> list[str]:
-    """Any known formula will do for the confidence. Without `family`, so will any family's for the score."""
-    answers = [answer for got in replies for answer in got.body["answers"].values() if "confidence" in answer]
+def contradictions(side: Side, replies: Iterable[Reply]) -> list[str]:
+    """Any known formula will do for the confidence. Without the side's file, so will any family's for the score."""
+    answers = [answer for got in replies for answer in got.body.get("answers", {}).values() if "confidence" in answer]
     decimals = decimals_of({share for answer in answers for share in answer["probabilities"].values()})
     seen = Conventions(TYPESAFE, min(decimals or 6, 6))  # a server may compute in float32
-    scores = dict.fromkeys(each.score for each in ([family] if family else FAMILIES.values()))
+    scores = dict.fromkeys(each.score for each in ([side.model.family] if side.model else FAMILIES.values()))
     found = []
     for kind in ("choice", "score"):
         candidates = [

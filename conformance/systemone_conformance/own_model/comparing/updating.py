@@ -12,6 +12,7 @@ from ...comparison.compare import Comparison
 from ...comparison.noise import ALL, LEAST
 from ...core.spool import Spool
 from ...core.terminal import progress
+from ...oracle.weights import sha256_of, weight_types
 from ..journal import Journal
 from ..sides import Side, floor_at, highest, measured_on
 from ..snapshots import Snapshot, key_of, refusal_in
@@ -28,7 +29,12 @@ def start_of(request: Json) -> str:
 
 def taken(side: Side, mmproj: Path | None, spool: Spool, journal: Journal) -> Snapshot:
     """The spool has how each state starts, and then the request. One that is repeated is asked once."""
-    snapshot = Snapshot(side.whole_origin(mmproj), None)
+    origin = replace(side.origin, taken_from=side.kind)
+    if side.path:
+        projector = sha256_of(mmproj) if mmproj else None
+        weights = ", ".join(weight_types(side.path)) if side.model else None
+        origin = replace(origin, sha256=sha256_of(side.path), projector_sha256=projector, weights=weights)
+    snapshot = Snapshot(origin, None)
     with progress("Answering") as update:
         for number, (state, request) in enumerate(spool, start=1):
             if (key := key_of(request)) not in snapshot.replies:
@@ -46,8 +52,7 @@ def why_not(new: Snapshot, old: Snapshot | None, side: Side) -> str | None:
         return f"{len(refusals)} of {len(new.replies)} requests are refused ({refusal_in(refusals[0])})"
     if old and old.replies and not old.replies.keys() & new.replies.keys():
         return "none of these requests is in the snapshot (delete it to start anew)"
-    answered = [reply for reply in new.replies.values() if reply.status == 200]
-    return "; ".join(contradictions(answered, side.model.family if side.model else None))
+    return "; ".join(contradictions(side, new.replies.values()))
 
 
 def updated(old: Snapshot | None, new: Snapshot, side: Side, spool: Spool) -> Snapshot:
@@ -57,9 +62,10 @@ def updated(old: Snapshot | None, new: Snapshot, side: Side, spool: Spool) -> Sn
     floor = floor or measured_on([side], spool, range(len(spool)), padded=True)
     if not old:
         return replace(new, floor=floor)
-    places = {key_of(request): place for place, (_, request) in enumerate(spool)}
-    kept = [key for key in places if key in old.replies]
-    both = {key: Exchange(places[key], places[key], old.replies[key], new.replies[key]) for key in kept}
+    both = {}
+    for place, (_, request) in enumerate(spool):
+        if (key := key_of(request)) in old.replies:
+            both[key] = Exchange(place, place, old.replies[key], new.replies[key])
     answered = [each for each in both.values() if each.outcome == "answered"]
     kinds = [old.origin.runs_on, side.kind]
     usual = (highest([old.floor, floor]) or LEAST).between(kinds)

@@ -69,7 +69,6 @@ class CoverageMeter:
             self._spellings[core(text).casefold()][token] = text
 
     def measure(self, decision: Decision) -> list[Coverage]:
-        """There is one for each question of each prompt that reads labels."""
         questions = {question.id: question for question in decision.request.questions}
         found = []
         for prompt in decision.prompts:
@@ -92,8 +91,8 @@ class CoverageMeter:
 
         unread, totals = [], [float(p[list(label.tokens)].sum()) for label in labels]
         for i, (key, word) in enumerate(zip(keys, words, strict=True)):
-            also = [key.removeprefix("rating ")] if rated else NOUL_WORDS[key] if question.type == "noul" else ()
-            for name in {word.casefold(), *also} - {""}:
+            also = NOUL_WORDS.get(key, ()) if question.type == "noul" else ()
+            for name in {word.casefold(), str(i) if rated else "", *also} - {""}:
                 for token, text in self._spellings.get(name, {}).items():
                     # "a" is not a spelling of "A" when it is a label itself.
                     if token not in read and (core(text) == word or core(text) not in words):

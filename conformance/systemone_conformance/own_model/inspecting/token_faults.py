@@ -37,7 +37,7 @@ def token_faults(model: Model, requests: list[str]) -> Iterator[str]:
 
 
 def _undefined(model: Model, requests: list[str]) -> list[str]:
-    """These variables are printed or joined to text. To test whether one is defined is no fault."""
+    """To print a variable is a fault, but not to test whether it is defined."""
     names: dict[str, None] = {}
 
     class Noted(jinja2.Undefined):

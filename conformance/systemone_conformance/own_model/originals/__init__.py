@@ -1,7 +1,4 @@
-"""The model that a GGUF was converted from, as a side of `compare`.
-
-engine.py runs it, and conversion.py holds it against the GGUF.
-"""
+"""The model that a GGUF was converted from, as a side of `compare`."""
 
 import importlib.util
 from pathlib import Path

@@ -12,8 +12,8 @@ from systemone_reference import BadModel, Model, Prompt, Refusal
 from systemone_reference.values import Scores, Tokens
 
 from ...core.terminal import shorten
+from .conversion import Setting
 from .networks import LOCAL, Network, config_in, network_in
-from .settings import Setting
 
 RUNTIME = f"Transformers {transformers.__version__}"
 

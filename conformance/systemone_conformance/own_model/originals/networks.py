@@ -99,7 +99,7 @@ def _readout(folder: Path, config: Any) -> LogitsAt:
 
 
 def _laya(folder: Path, config: Any) -> Network:
-    """An encoder, a vector for the question's type, a few blocks without positions, and a score at each marker."""
+    """After the encoder come a vector for the question's type, blocks without positions, and a scorer."""
     tensors, nn, width = load_file(folder / "model.safetensors"), torch.nn, config.hidden_size
 
     def filled(module: Any, prefix: str) -> Any:
