@@ -164,14 +164,14 @@ def test_a_folder_needs_a_gguf(run, tmp_path):
 
 
 def answers_with(journal):
-    return journal.remembering(lambda request: Reply(200, {"to": request}), "a", "side").body == {"to": "a"}
+    return journal.remembering(lambda request: Reply(200, {"to": request}), "a", 0).body == {"to": "a"}
 
 
 def test_two_runs_of_one_command_both_finish(run, capsys):
     first, second = Journal("run", fresh=False), Journal("run", fresh=True)
     assert answers_with(first) and answers_with(second)
     second.finish()
-    assert first.remembering(None, "a", "side").body == {"to": "a"}  # the other run has dropped nothing
+    assert first.remembering(None, "a", 0).body == {"to": "a"}  # the other run has dropped nothing
     first.finish()
     assert capsys.readouterr().err.count("\n") == 1 and not list(Path("cache/resume").iterdir())
 

@@ -17,7 +17,7 @@ from ..own_model.calibrating.calibrate import CURE, answer_all, calibrated, cali
 from ..own_model.calibrating.printing import printed
 from ..own_model.journal import Journal
 from ..own_model.reading.labelled import Labelling, read_labelled
-from ..own_model.sides import file_side, url_side
+from ..own_model.sides import Run, file_side, url_side
 from .flags import FRESH, count_option, family_option, field_options, file_option, result_options, text_option
 
 
@@ -55,7 +55,7 @@ def calibrate(
             side = url_side(flags["url"], flags["model_name"])
         family = side.model.family if side.model else FAMILIES.get(flags["family"], USUAL)
         journal = Journal(["calibrate", side.identity], flags["fresh"])
-        rows = answer_all(side, journal, requests, labelled.examples, family)
+        rows = answer_all(Run([side], requests, journal), labelled.examples, family)
     minds_images = model is not None and family.takes_media and not flags["text_only"]
     result, changes = calibrated(rows, labelled, family, side.model, flags["min_rows"], minds_images)
     say(printed(result))

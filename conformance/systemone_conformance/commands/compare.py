@@ -1,20 +1,17 @@
 """The command `compare`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ..core.options import Fields
-from ..core.spool import spooled
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, note
 from ..own_model import plots
 from ..own_model.comparing.compare import compared
 from ..own_model.comparing.totals import show
-from ..own_model.journal import Journal
 from ..own_model.reading.requests import read_requests
-from ..own_model.sides import kind_of, open_sides
+from ..own_model.sides import kind_of, open_run
 from .flags import FRESH, count_option, number_option, result_options, side_options, text_option
 
 
@@ -31,23 +28,23 @@ from .flags import FRESH, count_option, number_option, result_options, side_opti
 @number_option("--noise-floor", "SCORE", "Take this as measured. 0 counts every flip.", 1000)
 @result_options("the drift")
 @FRESH
-def compare(names: tuple[str, str], fields: Fields, model: Path | None, mmproj: Path | None, **flags: Any) -> int:
+def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
     if flags["max_crossings"] is not None and flags["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
-    if len(model_names := flags["model_name"] or [None]) > 2:
+    if len(flags["model_name"]) > 2:
         raise CannotRun("give --model-name a name, once for both sides or once for each")
     files = (name for name in names if kind_of(name) != "url")
-    require_writable([flags["json"], flags["plot"]], [flags["requests"], fields.questions, model, mmproj, *files])
+    inputs = [flags["requests"], fields.questions, flags["model"], flags["mmproj"], *files]
+    require_writable([flags["json"], flags["plot"]], inputs)
     rows = ([written.line, written.text] for written in read_requests(flags["requests"], fields))
-    with spooled(rows) as spool, open_sides(names, (model_names[0], model_names[-1]), model, mmproj) as sides:
-        for letter, side in zip("AB", sides, strict=True):
+    with open_run("compare", names, rows, flags) as run:
+        for letter, side in zip("AB", run.sides, strict=True):
             note(f"{letter}: {side.origin}")
-        journal = Journal(["compare", *(side.identity for side in sides)], flags["fresh"])
-        result, pairs = compared(sides, spool, journal, flags)
+        result, pairs = compared(run, flags)
     show(result)
     if flags["json"]:
         write_json(flags["json"], result)
     if flags["plot"] and pairs:
         plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
-    journal.finish()
+    run.journal.finish()
     return 1 if result["exceeded"] else 3 if result["incomplete"] else 0

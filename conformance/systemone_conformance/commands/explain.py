@@ -33,7 +33,8 @@ MOST_REQUESTS = 8  # of one check
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, a line for each request.")
 @click.argument("request")
 def explain(request: str, fields: Fields, revision: str | None, rules: str, as_json: bool, **flags: Any) -> None:
-    is_inline, (family, _, case) = request.lstrip().startswith("{"), request.partition("/")
+    is_inline = request.lstrip().startswith("{")
+    (family, _, case) = request.partition("/")
     if family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(request).exists():
         if flags["model"] or flags["mmproj"] or flags["family"] not in (None, family):
             raise CannotRun("a check's id names its own model: leave out --model, --mmproj and --family")

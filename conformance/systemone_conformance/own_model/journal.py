@@ -29,8 +29,8 @@ class Journal:
             self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
             self._open(fresh)
 
-    def remembering(self, source: Source, request: str, identity: object) -> Reply:
-        key = _digest(("reply", identity, request))
+    def remembering(self, source: Source, request: str, side: int) -> Reply:
+        key = _digest(("reply", side, request))
         damaged = suppress(KeyError, ValueError, TypeError)  # then it is asked again
         with self._giving_up_on_trouble(), damaged:
             if self._store is not None:

@@ -30,7 +30,8 @@ def calibration(reliability: Any, coverage: Any, metrics: Mapping[str, Json]) ->
     reliability.axline((0, 0), slope=1, color="grey", linewidth=0.8)
     for name, found in assessed.items():
         bins = found["reliability"]
-        x, y = [each["probability"] for each in bins], [each["accuracy"] for each in bins]
+        x = [each["probability"] for each in bins]
+        y = [each["accuracy"] for each in bins]
         reliability.plot(x, y, linewidth=1, label=name)
         reliability.scatter(x, y, s=[10 + 300 * each["questions"] / found["questions"] for each in bins])
         kept = [step for step in found["coverage"] if step["accuracy"] is not None]

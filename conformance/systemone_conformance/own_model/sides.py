@@ -4,21 +4,23 @@ Where it is known, each answer in a side's replies also has its "temperature". O
 its "scores" too, for each of its prompts, and the reply says whether the request had "media".
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import cycle
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from systemone_reference import Model, Refusal, Reply, decide
 from systemone_reference.runtime.engine import find_libraries
+from systemone_reference.values import Json
 
 from ..comparison.form import wrong_shape
 from ..comparison.noise import LEAST, Floor
 from ..comparison.replies import error_message
-from ..core.spool import Spool
+from ..core.spool import Spool, spooled
 from ..core.terminal import CannotRun, note, shorten
 from ..oracle.noise import measure, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
@@ -50,18 +52,38 @@ class Side:
     path: Path | None = None  # of the GGUF that it answers from, where that is at hand
     model: Model | None = None  # of that GGUF, or the original
 
-    def ask(self, request: str, journal: Journal, letter: str = "A") -> Reply:
-        if self.snapshot:
-            return self.source(request)
-        got = journal.remembering(self.source, request, [letter, self.identity])
-        if self.kind == "url" and self.model and got.status == 200:
-            for name, temperature in temperatures_of(self.model, request).items():
-                got.body["answers"].get(name, {})["temperature"] = temperature
-        return got
-
     @property
     def runs_on(self) -> str:
         return self.origin.runs_on if self.snapshot else self.kind
+
+
+@dataclass(frozen=True)
+class Run:
+    sides: list[Side]
+    spool: Spool  # of the requests, each after its line or its state
+    journal: Journal
+
+    def ask(self, request: str, index: int = 0) -> Reply:
+        side = self.sides[index]
+        if side.snapshot:
+            return side.source(request)
+        got = self.journal.remembering(side.source, request, index)
+        if side.kind == "url" and side.model and got.status == 200:
+            for name, temperature in temperatures_of(side.model, request).items():
+                got.body["answers"].get(name, {})["temperature"] = temperature
+        return got
+
+    def measured(self, places: Sequence[int], padded: bool = False) -> Floor | None:
+        """This is the higher floor of the sides' files."""
+        files = {side.path.resolve(): side.model for side in self.sides if side.path and side.model}
+        floors = []
+        for model in files.values():
+            requests = (self.spool[place][1] for place in places)
+            floors.append(measure(model, with_plain_ones(model, requests) if padded else requests))
+        return highest(floors)
+
+    def floor_at(self, kinds: Sequence[str], places: Sequence[int]) -> float:
+        return (self.measured(places) or LEAST).between(kinds)
 
 
 def kind_of(name: str) -> Kind:
@@ -71,29 +93,15 @@ def kind_of(name: str) -> Kind:
     return "original" if path.is_dir() else "snapshot" if is_snapshot(path) else "gguf"
 
 
-def measured_on(sides: Iterable[Side], spool: Spool, places: Sequence[int], padded: bool = False) -> Floor | None:
-    """This is the higher floor of the sides' files, on the requests at these places."""
-    floors = []
-    for model in {side.path.resolve(): side.model for side in sides if side.path and side.model}.values():
-        requests = (spool[place][1] for place in places)
-        floors.append(measure(model, with_plain_ones(model, requests) if padded else requests))
-    return highest(floors)
-
-
-def floor_at(sides: Iterable[Side], spool: Spool, kinds: Sequence[str], places: Sequence[int]) -> float:
-    return (measured_on(sides, spool, places) or LEAST).between(kinds)
-
-
 def highest(floors: Iterable[Floor | None]) -> Floor | None:
     known = list(filter(None, floors))
     return Floor(max(each.here for each in known), max(each.elsewhere for each in known)) if known else None
 
 
 @contextmanager
-def open_sides(
-    names: Sequence[str], model_names: Sequence[str | None], gguf: Path | None, mmproj: Path | None
-) -> Iterator[list[Side]]:
-    """`gguf` is the file that the URLs serve, and that an original takes its family and template from."""
+def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Mapping[str, Any]) -> Iterator[Run]:
+    """--model is the file that the URLs serve, and that an original takes its family and template from."""
+    gguf, mmproj = flags["model"], flags["mmproj"]
     kinds = [kind_of(name) for name in names]
     files = [Path(name) for name, kind in zip(names, kinds, strict=True) if kind == "gguf"]
     for file in files:
@@ -104,7 +112,7 @@ def open_sides(
         raise CannotRun("a folder takes its family and template from a GGUF: make one the other side, or add --model")
     if "original" in kinds and mmproj:
         raise CannotRun("a folder is compared on text alone: leave out --mmproj")
-    with ExitStack() as stack:
+    with spooled(rows) as spool, ExitStack() as stack:
         model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj)))
 
         def side(name: str, kind: Kind, model_name: str | None) -> Side:
@@ -129,7 +137,8 @@ def open_sides(
                 return replace(found, model=model_at(served) if find_libraries() else None)
             return found
 
-        yield [side(*each) for each in zip(names, kinds, model_names, strict=True)]
+        sides = list(map(side, names, kinds, cycle(flags["model_name"] or [None])))
+        yield Run(sides, spool, Journal([command, *(each.identity for each in sides)], flags["fresh"]))
 
 
 def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:

@@ -11,12 +11,10 @@ from systemone_reference import Model
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
-from ...core.spool import Spool
 from ...core.storage import replacing
 from ...core.terminal import CannotRun, progress
-from ..journal import Journal
 from ..reading.labelled import Example, Labelled
-from ..sides import Side
+from ..sides import Run
 from ..snapshots import refusal_in
 from .fitting import Calibration, fit
 from .metrics import assess, outcomes
@@ -27,11 +25,11 @@ MOST_OPTIONS = 255
 CURE = "add labelled rows with images, or --text-only if it is never given any"
 
 
-def answer_all(side: Side, journal: Journal, requests: Spool, examples: Sequence[Example], family: Family) -> Rows:
+def answer_all(run: Run, examples: Sequence[Example], family: Family) -> Rows:
     rows: Rows = {}
     with progress("Answering") as update:
-        for number, (request, example) in enumerate(zip(requests, examples, strict=True), start=1):
-            if (reply := side.ask(request, journal)).status != 200:
+        for number, (request, example) in enumerate(zip(run.spool, examples, strict=True), start=1):
+            if (reply := run.ask(request)).status != 200:
                 raise CannotRun(f"{example.where} is refused ({refusal_in(reply)}): correct it, and the run resumes")
             try:
                 add_rows(rows, number, example, reply, family)

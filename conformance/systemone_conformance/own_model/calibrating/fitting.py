@@ -35,7 +35,8 @@ class Calibration:
         return self.calibrates_media and "image" not in self.temperatures
 
     def updated(self, other: "Calibration") -> "Calibration":
-        temperatures, biases = {**self.temperatures, **other.temperatures}, {**self.biases, **other.biases}
+        temperatures = {**self.temperatures, **other.temperatures}
+        biases = {**self.biases, **other.biases}
         return Calibration(temperatures, biases, self.calibrates_media)
 
 
@@ -113,7 +114,9 @@ def _fit_bucket(key: str, groups: Sequence[Group], biased: Sequence[Group], curr
 
     search = Minuit(loss, np.zeros(ends[-1]))
     search.limits = [(math.log(COLDEST), math.log(HOTTEST)), *[(-MOST_OFFSET, MOST_OFFSET)] * (ends[-1] - 1)]
-    search.errordef, search.strategy, search.tol = Minuit.LIKELIHOOD, 0, 1e-7
+    search.errordef = Minuit.LIKELIHOOD
+    search.strategy = 0
+    search.tol = 1e-7
     best = np.array(search.migrad().values)
     # Where every row is right, the loss falls ever more slowly, and the search stops short of the limit.
     if loss(coldest := np.array([math.log(COLDEST), *best[1:]])) < loss(best):

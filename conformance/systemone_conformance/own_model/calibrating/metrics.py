@@ -48,7 +48,8 @@ def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) 
         brier = (p * p - 2 * p * group.shares).sum(axis=1) + 1
         loss = -(group.shares * np.log(np.maximum(p, SMALLEST))).sum(axis=1)
         chosen = p.argmax(axis=1)
-        correct, share = (chosen == group.right).astype(float), group.shares[np.arange(len(group)), chosen]
+        correct = (chosen == group.right).astype(float)
+        share = group.shares[np.arange(len(group)), chosen]
         confidence = np.array([formula(each) for each in p.tolist()])
         parts.append((p.max(axis=1), correct, share, loss, brier, confidence, group.request))
     return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))

@@ -90,7 +90,8 @@ def add_rows(rows: Rows, number: int, example: Example, reply: Reply, family: Fa
     for name, label in example.labels.items():
         given = reply.body["answers"][name]
         if "scores" in given:
-            keys, numbers = given["options"], np.maximum(given["scores"], LOWEST_SCORE)
+            keys = given["options"]
+            numbers = np.maximum(given["scores"], LOWEST_SCORE)
         else:  # a server's probabilities, with its own calibration already in them
             p = shares_of(given)
             keys = sorted(p, key=int) if given["type"] == "score" else list(p)
@@ -106,7 +107,8 @@ def add_rows(rows: Rows, number: int, example: Example, reply: Reply, family: Fa
 def grouped(rows: Rows, from_server: bool) -> tuple[list[Group], int | None]:
     """This also gives the decimals that a server rounds to, if that turned any probability into 0."""
     seen = {p for own in rows.values() for numbers, *_ in own if from_server for p in numbers.flat}
-    groups, decimals = [], decimals_of(seen) if 0 in seen else None
+    groups = []
+    decimals = decimals_of(seen) if 0 in seen else None
     for kind, own in rows.items():
         numbers, right, shares, request, held_out = map(np.array, zip(*own, strict=True))
         known = numbers[:, 0] > SMALLEST if from_server else np.ones(shares.shape, dtype=bool)

@@ -1,7 +1,7 @@
 """`compare`: how far two models, builds or backends are apart on the user's requests, and whether that is noise."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
 from operator import attrgetter
@@ -12,12 +12,10 @@ from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST
 from ...comparison.replies import tokens_in
-from ...core.spool import Spool
 from ...core.terminal import progress
 from ...reports.wording import LEANS
-from ..journal import Journal
 from ..originals.conversion import conversion_faults
-from ..sides import UNRECORDED, Side, floor_at, highest, measured_on
+from ..sides import UNRECORDED, Run, highest
 from ..snapshots import refusal_in
 from .pairs import Assessment, Exchange, Outcome, Pair, assess, contradictions, knowing_temperatures
 from .totals import sums
@@ -27,29 +25,26 @@ LIMITS = ("drift", "mean_drift", "flips", "crossings")  # by the names of the to
 Asked = Mapping[Outcome, list[Exchange]]
 
 
-def compared(
-    sides: Sequence[Side], spool: Spool, journal: Journal, flags: Mapping[str, Any]
-) -> tuple[Json, list[Pair]]:
-    """The spool has each request after its line."""
+def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
     limits = {name: limit for name in LIMITS if (limit := flags[f"max_{name}"]) is not None}
-    asked = _ask(sides, spool, journal)
+    asked = _ask(run)
     answered, mismatches = asked["answered"], asked["unlike"]
-    floor, floor_from, found = _against_noise(sides, spool, answered, flags)
-    if all(side.runs_on != "url" for side in sides):
+    floor, floor_from, found = _against_noise(run, answered, flags)
+    if all(side.runs_on != "url" for side in run.sides):
         found = knowing_temperatures(found, answered)
-    converted = conversion_faults(sides, spool, found.is_noise, floor or LEAST.elsewhere)
+    converted = conversion_faults(run, found.is_noise, floor or LEAST.elsewhere)
     # A snapshot or an original is there to be matched, unless the user's own limits say how closely.
-    is_matched = any(side.kind in ("snapshot", "original") for side in sides) and not limits
+    is_matched = any(side.kind in ("snapshot", "original") for side in run.sides) and not limits
     is_a_limit = flags["within_noise"] or (is_matched and not any(each.is_expected for each in converted))
     result: dict[str, Json] = {
         "format": FORMAT,
         **sums(found.pairs),
         "mismatches": [_both(each, lambda got: refusal_in(got) or "answers") for each in mismatches],
         "limits": limits,
-        "requests": len(spool),
+        "requests": len(run.spool),
         "refused_by_both": len(asked["refused"]),
         "threshold": flags["threshold"],
-        "sides": [{"kind": side.kind, **asdict(side.origin)} for side in sides],
+        "sides": [{"kind": side.kind, **asdict(side.origin)} for side in run.sides],
         "noise": {
             "floor": floor,
             "from": floor_from,
@@ -62,7 +57,7 @@ def compared(
         "conversion": [asdict(each) for each in converted],
     }
     exceeded, doubt = _over_limits(result, found), None
-    for letter, side in zip("ab", sides, strict=True):
+    for letter, side in zip("ab", run.sides, strict=True):
         wrong = contradictions(side, map(attrgetter(letter), answered))
         exceeded += [f"on {letter.upper()}, {text}" for text in wrong]
     if faults := [each.cause for each in converted if each.is_a_fault]:
@@ -72,7 +67,7 @@ def compared(
         exceeded += beyond
     if mismatches and (limits or is_matched or flags["within_noise"]):
         exceeded.append(f"{len(mismatches)} requests are not answered alike")
-    result.update(exceeded=exceeded, incomplete=_why_incomplete(asked, len(spool)) or doubt)
+    result.update(exceeded=exceeded, incomplete=_why_incomplete(asked, len(run.spool)) or doubt)
     return result, found.pairs
 
 
@@ -80,40 +75,42 @@ def _both(exchange: Exchange, of: Callable[[Reply], Json]) -> Json:
     return {"line": exchange.line, "a": of(exchange.a), "b": of(exchange.b)}
 
 
-def _ask(sides: Sequence[Side], spool: Spool, journal: Journal) -> Asked:
+def _ask(run: Run) -> Asked:
     asked = defaultdict(list)
     with progress("Comparing") as update:
-        for place, (line, request) in enumerate(spool):
-            a = sides[0].ask(request, journal, "A")
-            b = a if a is UNRECORDED else sides[1].ask(request, journal, "B")
+        for place, (line, request) in enumerate(run.spool):
+            a = run.ask(request, 0)
+            b = a if a is UNRECORDED else run.ask(request, 1)
             exchange = Exchange(line, place, a, b)
             asked[exchange.outcome].append(exchange)
-            update(place + 1, len(spool))
+            update(place + 1, len(run.spool))
     return asked
 
 
 def _against_noise(
-    sides: Sequence[Side], spool: Spool, answered: list[Exchange], flags: Mapping[str, Any]
+    run: Run, answered: list[Exchange], flags: Mapping[str, Any]
 ) -> tuple[float | None, str | None, Assessment]:
     """This gives the floor, where it is from, and the answers held against it."""
     against = partial(assess, answered, flags["threshold"])
     if (given := flags["noise_floor"]) is not None:
         return given, "given", against(given)
-    kinds, places = [side.runs_on for side in sides], [each.place for each in answered]
-    recorded = highest(side.snapshot.floor for side in sides if side.snapshot)
-    measured = measured_on(sides, spool, places, padded=True) if places else None
+    kinds = [side.runs_on for side in run.sides]
+    places = [each.place for each in answered]
+    recorded = highest(side.snapshot.floor for side in run.sides if side.snapshot)
+    measured = run.measured(places, padded=True) if places else None
     if not (both := highest([measured, recorded])):
         return None, None, against(0)
     floor = both.between(kinds)
     source = "measured" if measured and floor == measured.between(kinds) else "from the snapshot"
-    return floor, source, against(floor, partial(floor_at, sides, spool, kinds))
+    return floor, source, against(floor, partial(run.floor_at, kinds))
 
 
 def _over_limits(result: Json, found: Assessment) -> list[str]:
     """Noise excuses a flip or a crossing, but not between sides that lean apart."""
     exceeded = []
     for name, limit in result["limits"].items():
-        whole, noise = result["all"][name], result["all"].get(f"{name}_within_noise", 0)
+        whole = result["all"][name]
+        noise = result["all"].get(f"{name}_within_noise", 0)
         if whole - noise > limit:
             beside = f", beside {noise} that the noise explains" if noise else ""
             exceeded.append(f"{name.replace('_', ' ')} {whole - noise:.4g} is over {limit:g}{beside}")

@@ -105,7 +105,9 @@ def assess(
         return measure(list(dict.fromkeys(places)))
 
     samples = [sample for _, sample in alike]
-    leaning, tolerances, misses = biases(samples, floor, again) if floor else [], dict[int, float](), 0
+    leaning = biases(samples, floor, again) if floor else []
+    tolerances = dict[int, float]()
+    misses = 0
     for each, sample in sorted(alike, key=lambda item: item[1].gap):
         if not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
             tolerances[each.place] = FLOORS * max(floor, measure([each.place]))
@@ -132,14 +134,17 @@ def knowing_temperatures(found: Assessment, answered: Sequence[Exchange]) -> Ass
 
 def _widest_move(sample: Sample) -> float:
     """It is that of the lead between the two options that decide: the best on either side, or A's first two."""
-    ranked, rival = sorted(range(len(sample.right)), key=lambda i: -sample.right[i]), sample.got.index(max(sample.got))
-    first, second = ranked[0], rival if rival != ranked[0] else ranked[:2][-1]
+    ranked = sorted(range(len(sample.right)), key=lambda i: -sample.right[i])
+    rival = sample.got.index(max(sample.got))
+    first = ranked[0]
+    second = rival if rival != ranked[0] else ranked[:2][-1]
     return abs(sample.errors()[first] - sample.errors()[second])
 
 
 def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
     answers = each.a.body["answers"]
-    p, q = shares_of(answers[name]), shares_of(each.b.body["answers"][name])
+    p = shares_of(answers[name])
+    q = shares_of(each.b.body["answers"][name])
     ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
     lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
     watched = ["true"] if answers[name]["type"] == "noul" else p

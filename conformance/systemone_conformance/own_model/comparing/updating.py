@@ -10,11 +10,9 @@ from systemone_reference.values import Json
 
 from ...comparison.compare import Comparison
 from ...comparison.noise import ALL, LEAST
-from ...core.spool import Spool
 from ...core.terminal import progress
 from ...oracle.weights import sha256_of, weight_types
-from ..journal import Journal
-from ..sides import Side, floor_at, highest, measured_on
+from ..sides import Run, Side, highest
 from ..snapshots import Snapshot, key_of, refusal_in
 from .pairs import Exchange, assess, contradictions
 
@@ -27,8 +25,8 @@ def start_of(request: Json) -> str:
     return text[:SHOWN] + ("..." if text[SHOWN:] else "")
 
 
-def taken(side: Side, mmproj: Path | None, spool: Spool, journal: Journal) -> Snapshot:
-    """The spool has how each state starts, and then the request. One that is repeated is asked once."""
+def taken(run: Run, mmproj: Path | None) -> Snapshot:
+    (side,) = run.sides
     origin = replace(side.origin, taken_from=side.kind)
     if side.path:
         projector = sha256_of(mmproj) if mmproj else None
@@ -36,10 +34,11 @@ def taken(side: Side, mmproj: Path | None, spool: Spool, journal: Journal) -> Sn
         origin = replace(origin, sha256=sha256_of(side.path), projector_sha256=projector, weights=weights)
     snapshot = Snapshot(origin, None)
     with progress("Answering") as update:
-        for number, (state, request) in enumerate(spool, start=1):
+        for number, (state, request) in enumerate(run.spool, start=1):
             if (key := key_of(request)) not in snapshot.replies:
-                snapshot.replies[key], snapshot.states[key] = side.ask(request, journal), state
-            update(number, len(spool))
+                snapshot.replies[key] = run.ask(request)
+                snapshot.states[key] = state
+            update(number, len(run.spool))
     return snapshot
 
 
@@ -55,22 +54,23 @@ def why_not(new: Snapshot, old: Snapshot | None, side: Side) -> str | None:
     return "; ".join(contradictions(side, new.replies.values()))
 
 
-def updated(old: Snapshot | None, new: Snapshot, side: Side, spool: Spool) -> Snapshot:
+def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
     """This gives `new` its noise floor, and the old answer wherever one has moved only by noise."""
     # The floor is the file's. Measured again it would come out a little different, and change a line for nothing.
     floor = old.floor if old and new.origin.sha256 in (None, old.origin.sha256) else None
-    floor = floor or measured_on([side], spool, range(len(spool)), padded=True)
+    floor = floor or run.measured(range(len(run.spool)), padded=True)
     if not old:
         return replace(new, floor=floor)
     both = {}
-    for place, (_, request) in enumerate(spool):
+    for place, (_, request) in enumerate(run.spool):
         if (key := key_of(request)) in old.replies:
             both[key] = Exchange(place, place, old.replies[key], new.replies[key])
     answered = [each for each in both.values() if each.outcome == "answered"]
-    kinds = [old.origin.runs_on, side.kind]
+    kinds = [old.origin.runs_on, run.sides[0].kind]
     usual = (highest([old.floor, floor]) or LEAST).between(kinds)
-    found = assess(answered, None, usual, partial(floor_at, [side], spool, kinds))
-    moved, leaning = {(pair.line, pair.question) for pair in found.outliers}, {bias.kind for bias in found.biases}
+    found = assess(answered, None, usual, partial(run.floor_at, kinds))
+    moved = {(pair.line, pair.question) for pair in found.outliers}
+    leaning = {bias.kind for bias in found.biases}
 
     def merged(each: Exchange) -> Reply:
         if each.a.status == each.b.status != 200:
@@ -79,7 +79,8 @@ def updated(old: Snapshot | None, new: Snapshot, side: Side, spool: Spool) -> Sn
             return each.b
         answers = {}
         for name, sample in Comparison(each.a, each.b).samples.items():
-            before, now = each.a.body["answers"][name], each.b.body["answers"][name]
+            before = each.a.body["answers"][name]
+            now = each.b.body["answers"][name]
             has_moved = (each.line, name) in moved or leaning & {ALL, sample.kind}
             answers[name] = before | now if has_moved else now | before
         return Reply(200, {**each.a.body, "answers": answers})

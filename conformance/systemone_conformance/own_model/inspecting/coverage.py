@@ -89,7 +89,8 @@ class CoverageMeter:
         words = [core(self._model.engine.spell(label.tokens[:1]).decode(errors="replace")) for label in labels]
         read = {token for label in labels for token in label.tokens}
 
-        unread, totals = [], [float(p[list(label.tokens)].sum()) for label in labels]
+        unread = []
+        totals = [float(p[list(label.tokens)].sum()) for label in labels]
         for i, (key, word) in enumerate(zip(keys, words, strict=True)):
             also = NOUL_WORDS.get(key, ()) if question.type == "noul" else ()
             for name in {word.casefold(), str(i) if rated else "", *also} - {""}:

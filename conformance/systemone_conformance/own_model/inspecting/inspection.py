@@ -52,7 +52,8 @@ def inspect_model(model: Model, requests: Spool) -> Inspection:
     if not case.is_classifier(model.family):
         warnings += [*_template(model), *_hard_text(model, leaks)]
         warnings += token_faults(model, [case.body(STATE, question) for question in SAMPLES.values()])
-    covered, order = _coverage(model, requests), _option_order(model, requests)
+    covered = _coverage(model, requests)
+    order = _option_order(model, requests)
     notes = filter(None, [_noise(model), covered.note, order.note])
     return Inspection("; ".join(notes), (*warnings, *order.warnings, *covered.warnings))
 

@@ -21,7 +21,8 @@ WORDS = 200  # of the vocabulary, to try the merges on
 
 def token_faults(model: Model, requests: list[str]) -> Iterator[str]:
     """`requests` are plain ones, so that whatever is odd in their prompts comes from the file."""
-    metadata, prompts = model.engine.metadata, [prompt for each in requests for prompt in prompts_of(model, each)]
+    metadata = model.engine.metadata
+    prompts = [prompt for each in requests for prompt in prompts_of(model, each)]
     if metadata.get("tokenizer.ggml.model") == "gpt2":
         if metadata.get("tokenizer.ggml.pre", "default") in ("", "default"):
             yield "it names no pre-tokenizer (tokenizer.ggml.pre), so llama.cpp guesses where to cut digits and words"
@@ -65,7 +66,8 @@ def _start(model: Model, prompt: Prompt) -> Iterator[str]:
     start = metadata.get("tokenizer.ggml.bos_token_id", "")
     if not start.isdecimal():
         return
-    text, first = model.engine.spell([int(start)]).decode(errors="replace"), prompt.tokens[:2]
+    text = model.engine.spell([int(start)]).decode(errors="replace")
+    first = prompt.tokens[:2]
     if metadata.get("tokenizer.ggml.add_bos_token") == "true" and first[:1] != (int(start),):
         yield f"the vocabulary asks for the start token {text}, but the template has none, and the endpoint adds none"
     elif first == (int(start),) * 2:

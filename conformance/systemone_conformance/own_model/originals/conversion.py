@@ -1,7 +1,7 @@
 """Where a GGUF first parts from its original: in the token ids, or in the scores for the same tokens."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,7 +14,7 @@ from ...comparison.compare import spread_between
 from ...core.spool import Spool
 from ...oracle.parsing import prompts_of
 from ...oracle.weights import FLOAT_TYPES, weight_types
-from ..sides import Side
+from ..sides import Run
 from . import tokens
 
 if TYPE_CHECKING:
@@ -71,15 +71,15 @@ class ConversionFault:
     is_expected: bool = False  # quantization accounts for it
 
 
-def conversion_faults(sides: Sequence[Side], spool: Spool, is_noise: bool, floor: float) -> list[ConversionFault]:
+def conversion_faults(run: Run, is_noise: bool, floor: float) -> list[ConversionFault]:
     """There are none, unless one side is an original and the other's GGUF is at hand."""
-    original = next((side.model for side in sides if side.kind == "original"), None)
-    other = next((side for side in sides if side.path), None)
+    original = next((side.model for side in run.sides if side.kind == "original"), None)
+    other = next((side for side in run.sides if side.path), None)
     if not (original and other and other.model and other.path):
         return []
-    in_tokens = list(_in_tokens(original, other.model, spool))
+    in_tokens = list(_in_tokens(original, other.model, run.spool))
     has_faults = any(each.is_a_fault for each in in_tokens)
-    in_scores = list(_in_settings(original, other.model, spool, floor))
+    in_scores = list(_in_settings(original, other.model, run.spool, floor))
     if not (in_scores or has_faults or is_noise):
         types = [name for name in weight_types(other.path) if name not in FLOAT_TYPES]
         cause = "the token ids are the same, and the scores differ"

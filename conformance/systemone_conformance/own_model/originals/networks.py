@@ -100,7 +100,9 @@ def _readout(folder: Path, config: Any) -> LogitsAt:
 
 def _laya(folder: Path, config: Any) -> Network:
     """After the encoder come a vector for the question's type, blocks without positions, and a scorer."""
-    tensors, nn, width = load_file(folder / "model.safetensors"), torch.nn, config.hidden_size
+    tensors = load_file(folder / "model.safetensors")
+    nn = torch.nn
+    width = config.hidden_size
 
     def filled(module: Any, prefix: str) -> Any:
         module.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
@@ -115,7 +117,8 @@ def _laya(folder: Path, config: Any) -> Network:
         transformers.AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False), "encoder."
     )
     count = len({key.split(".")[2] for key in tensors if key.startswith("head.layers.")})
-    head, types = nn.Sequential(*map(block, range(count))), tensors["type_emb.weight"].float()
+    head = nn.Sequential(*map(block, range(count)))
+    types = tensors["type_emb.weight"].float()
     scorer = filled(
         nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)), "scorer."
     )

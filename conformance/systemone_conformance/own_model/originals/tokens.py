@@ -39,7 +39,8 @@ def on_request(original: Model, converted: Model, request: str) -> Split | None:
 
 
 def on_text(original: Engine, converted: Engine, text: str) -> Split | None:
-    ours, theirs = original.tokenize(text), converted.tokenize(text)
+    ours = original.tokenize(text)
+    theirs = converted.tokenize(text)
     return None if ours == theirs else _between(original, converted, ours, theirs)
 
 
@@ -61,14 +62,16 @@ def _between(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) 
 
 def _cause(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) -> str:
     """`ours` and `theirs` start where they part. A special token that is not found changes the text before it too."""
-    size, added = getattr(converted, "size", 0), cast("OriginalEngine", original).added
+    size = getattr(converted, "size", 0)
+    added = cast("OriginalEngine", original).added
 
     def in_gguf(token: int) -> str | None:
         return _text(converted, [token]) if token < size else None
 
     for token in ours[:2]:
         if token in added and converted.tokenize(added[token]) != (token,):
-            name, spelled = f"the special token {added[token]!r}", in_gguf(token)
+            name = f"the special token {added[token]!r}"
+            spelled = in_gguf(token)
             if spelled == added[token]:
                 return f"{name} is typed as ordinary text in the GGUF (tokenizer.ggml.token_type)"
             return f"{name} is {'missing' if spelled is None else repr(spelled)} in the GGUF"
@@ -80,7 +83,8 @@ def _cause(original: Engine, converted: Engine, ours: Tokens, theirs: Tokens) ->
     for token in (*ours[:AROUND], *theirs[:AROUND]):
         if token >= size or _text(original, (*filler, token)) != _text(converted, (*filler, token)):
             return "the vocabularies differ: the same id stands for other text (tokenizer.ggml.tokens)"
-    first, second = _text(original, (*filler, *ours[:8])), _text(converted, (*filler, *theirs[:8]))
+    first = _text(original, (*filler, *ours[:8]))
+    second = _text(converted, (*filler, *theirs[:8]))
     if not (first.startswith(second.rstrip("\ufffd")) or second.startswith(first.rstrip("\ufffd"))):
         return "the text is normalized or stripped in another way before it is cut into tokens"
     pre = converted.metadata.get("tokenizer.ggml.pre", "default")
