@@ -30,6 +30,7 @@ from systemone_fixtures.models.probes.vocabulary import RICH, SPARSE
 from systemone_fixtures.models.replicas.files import replica_file
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_reference import decide, load, respond
+from systemone_reference.families import FAMILIES
 from systemone_reference.loading import model_from
 
 
@@ -237,6 +238,20 @@ def test_compare_finds_drift_flips_and_crossings(cli, write, tmp_path):
     assert report["flips"] and all(flip["type"] == "score" and flip["decisions"][1] == "0" for flip in report["flips"])
     assert report["crossings"] and len(report["by_length"]) > 1
     assert (tmp_path / "drift.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_names_a_bias_in_its_json_as_the_first_release_did(cli, write, tmp_path):
+    other = write("b.gguf", biases={"3.0": 2.0}, temperatures={"score": 2.0})
+    requests = "\n".join(body(filler(5, n), score(3)) for n in range(8))
+    cli("compare", write("a.gguf"), other, "--requests", "-", "--json", "out.json", input=requests)
+    (bias,) = json.loads((tmp_path / "out.json").read_text())["noise"]["biases"]
+    assert bias["shape"] == "factor and biases"
+
+
+def test_each_side_of_compare_has_its_own_formula_for_the_score(cli, write):
+    other = next(name for name, row in FAMILIES.items() if row.score != FAMILIES["openjev"].score)
+    done = cli("compare", write("a.gguf"), write("b.gguf", other), "--requests", "-", input=body("s", score(5)))
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_folder_needs_the_extra_which_the_error_names(write, tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_the_whole_range_of_temperatures_is_reached(truth, fitted):
 def test_a_server_that_rounds_gets_the_factor_of_one_that_does_not(truth):
     group = labelled(Kind("choice.6_10", False, "choice", 8, 1, 8), scores(400, 8), truth, soft=True)
     rows = {}
-    for number, (p, shares) in enumerate(zip(group.probabilities(1).round(2), group.shares, strict=True)):
+    for number, (p, shares) in enumerate(zip(group.probabilities(1, 0).round(2), group.shares, strict=True)):
         answer = {"type": "choice", "probabilities": dict(zip("abcdefgh", p, strict=True))}
         example = Example("", {"q": Label("a", dict(zip("abcdefgh", shares, strict=True)))}, number % 3 == 0)
         add_rows(rows, number, example, Reply(200, {"answers": {"q": answer}}), USUAL)

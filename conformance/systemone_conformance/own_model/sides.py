@@ -32,14 +32,13 @@ from ..targets.llama.server import LlamaServer
 from ..targets.url import connect, require_access
 from .journal import Journal, Source
 from .originals import open_original
-from .snapshots import Origin, Snapshot, is_snapshot, key_of, read_snapshot
+from .snapshots import Origin, Snapshot, is_snapshot, read_snapshot
 
 Kind = Literal["url", "gguf", "snapshot", "original"]
 THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 TIMEOUT = 600
 RESUME = "run the command again to resume"
 VALUES = ("type", "noul", "probabilities", "choice", "score", "confidence")  # that are kept of a server's answer
-UNRECORDED = Reply(0, None)  # a snapshot's reply to a request that it was not taken on
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Ma
             path = Path(name)
             if kind == "snapshot":
                 kept = read_snapshot(path)
-                return Side(kind, _stamps(path), kept.origin, lambda r: kept.replies.get(key_of(r), UNRECORDED), kept)
+                return Side(kind, _stamps(path), kept.origin, kept.reply_to, kept)
             if kind == "gguf":
                 return file_side(model_at(path), path, mmproj)
             if kind == "original":
@@ -149,7 +148,8 @@ def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:
 def url_side(url: str, model_name: str | None) -> Side:
     """A server on this machine also says which file it has."""
     client = connect(url, TIMEOUT, model_name)
-    said, served = LlamaServer(client).describe(), None
+    said = LlamaServer(client).describe()
+    served = None
     if urlsplit(client.url).hostname in THIS_MACHINE and said.model_path.endswith(".gguf"):
         with suppress(CannotRun, OSError, ValueError):
             served = require_gguf(Path(said.model_path)) if Path(said.model_path).is_file() else None

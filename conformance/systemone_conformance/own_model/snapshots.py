@@ -23,6 +23,7 @@ from ..core.terminal import CannotRun
 FORMAT = 1
 KIND = "systemone-snapshot"
 DIGITS = 6
+UNRECORDED = Reply(0, None)
 Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)]
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 
@@ -53,6 +54,9 @@ class Snapshot:
     floor: Floor | None
     replies: dict[str, Reply] = field(default_factory=dict)  # by the request's key
     states: dict[str, str] = field(default_factory=dict)  # how each request's state starts, for whoever reads a diff
+
+    def reply_to(self, request: str) -> Reply:
+        return self.replies.get(key_of(request), UNRECORDED)
 
 
 class _Answer(Struct):

@@ -41,7 +41,9 @@ def answer_all(run: Run, examples: Sequence[Example], family: Family) -> Rows:
 
 
 def calibration_of(model: Model | None) -> Calibration:
-    return Calibration(model.temperatures, model.score_bias, model.family.calibrates_media) if model else Calibration()
+    if not model:
+        return Calibration()
+    return Calibration(model.temperatures, model.score_bias, model.family.calibrates_media)
 
 
 def calibrated(

@@ -20,7 +20,7 @@ class Calibration:
     calibrates_media: bool = True
 
     def of(self, group: Group) -> tuple[float, Floats]:
-        """These are the temperature and the biases that the endpoint would use."""
+        """The endpoint would use this temperature and these biases."""
         kind = group.kind
         keys = [kind.key] + [kind.usual_key, kind.type] * (self.calibrates_media or not kind.media)
         stored = self.biases if kind.type == "score" else {}
@@ -36,8 +36,7 @@ class Calibration:
 
     def updated(self, other: "Calibration") -> "Calibration":
         temperatures = {**self.temperatures, **other.temperatures}
-        biases = {**self.biases, **other.biases}
-        return Calibration(temperatures, biases, self.calibrates_media)
+        return replace(self, temperatures=temperatures, biases={**self.biases, **other.biases})
 
 
 @dataclass(frozen=True)

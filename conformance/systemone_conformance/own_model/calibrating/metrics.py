@@ -18,9 +18,7 @@ THRESHOLDS = [n / 10 for n in range(10)]
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each array has an entry per labelled question."""
-
-    top: Floats  # the highest probability
+    top: Floats  # the highest probability of each question
     correct: Floats  # 1 if that option is the label, or else 0
     share: Floats  # how much of a soft label that option has; otherwise the same
     loss: Floats
@@ -35,7 +33,8 @@ class Outcomes:
     def figures(self, weights: Floats) -> dict[str, float]:
         excess = np.bincount(self.bin, weights * (self.top - self.share), BINS)
         sums = {"accuracy": weights @ self.correct, "log_loss": weights @ self.loss, "brier": weights @ self.brier}
-        return {name: float(total / weights.sum()) for name, total in {**sums, "ece": np.abs(excess).sum()}.items()}
+        sums["ece"] = np.abs(excess).sum()
+        return {name: float(total / weights.sum()) for name, total in sums.items()}
 
 
 def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) -> Outcomes:
@@ -83,7 +82,8 @@ def assess(found: Outcomes) -> dict[str, Json]:
         figures[name] = {"value": value, **_interval([draw[name] for draw in draws])}
     reliability, errors = [], np.zeros(RESAMPLES)
     for inside in (found.bin == n for n in np.unique(found.bin)):
-        top, share = found.top[inside], found.share[inside]
+        top = found.top[inside]
+        share = found.share[inside]
         drawn = _accuracies_by_chance(top, share, chance)
         errors += inside.mean() * abs(drawn - top.mean())
         seen = {"probability": top.mean(), "accuracy": share.mean(), "questions": len(top)}

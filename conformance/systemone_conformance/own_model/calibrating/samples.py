@@ -50,7 +50,7 @@ class Group:
         arrays = (self.scores, self.right, self.shares, self.known, self.request, self.held_out)
         return Group(self.kind, *(array[chosen] for array in arrays))  # type: ignore[arg-type]
 
-    def log_probabilities(self, temperature: float, bias: Floats | float = 0.0) -> Floats:
+    def log_probabilities(self, temperature: float, bias: Floats) -> Floats:
         """This is the reference's calibrate, for many questions at once. A rating scale gives [false, true]."""
         logits = (self.scores + bias) / temperature
         logs: Floats = _log_sum(logits - _log_sum(logits, 2)[:, :, None], 1) - np.log(self.kind.prompts)
@@ -59,10 +59,10 @@ class Group:
         truth = np.log(np.linspace(0, 1, self.kind.outputs)[1:])  # the lowest rating adds nothing to it
         return np.stack([_log_sum(logs[:, :-1] + truth[::-1], 1), _log_sum(logs[:, 1:] + truth, 1)], axis=1)
 
-    def probabilities(self, temperature: float, bias: Floats | float = 0.0) -> Floats:
+    def probabilities(self, temperature: float, bias: Floats) -> Floats:
         return np.exp(self.log_probabilities(temperature, bias))
 
-    def losses(self, temperature: float, bias: Floats | float = 0.0) -> Floats:
+    def losses(self, temperature: float, bias: Floats) -> Floats:
         """This is the log loss among the options whose probability is known.
 
         A temperature changes the ratio of two probabilities in the same way whatever the others are. So leaving out

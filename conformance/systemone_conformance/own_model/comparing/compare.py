@@ -10,13 +10,13 @@ from typing import Any
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
-from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST
+from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST, Bias
 from ...comparison.replies import tokens_in
 from ...core.terminal import progress
 from ...reports.wording import LEANS
 from ..originals.conversion import conversion_faults
-from ..sides import UNRECORDED, Run, highest
-from ..snapshots import refusal_in
+from ..sides import Run, highest
+from ..snapshots import UNRECORDED, refusal_in
 from .pairs import Assessment, Exchange, Outcome, Pair, assess, contradictions, knowing_temperatures
 from .totals import sums
 
@@ -28,7 +28,8 @@ Asked = Mapping[Outcome, list[Exchange]]
 def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
     limits = {name: limit for name in LIMITS if (limit := flags[f"max_{name}"]) is not None}
     asked = _ask(run)
-    answered, mismatches = asked["answered"], asked["unlike"]
+    answered = asked["answered"]
+    mismatches = asked["unlike"]
     floor, floor_from, found = _against_noise(run, answered, flags)
     if all(side.runs_on != "url" for side in run.sides):
         found = knowing_temperatures(found, answered)
@@ -50,13 +51,14 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
             "from": floor_from,
             "scatter": found.scatter,
             "is_a_limit": is_a_limit,
-            "biases": [{**asdict(bias), "cause": LEANS[bias.shape]} for bias in found.biases],
+            "biases": list(map(_stored, found.biases)),
             "outliers": [asdict(pair) for pair in sorted(found.outliers, key=lambda pair: -pair.gap) if floor],
         },
         "recounted": [_both(each, tokens_in) for each in answered if each.is_recounted],
         "conversion": [asdict(each) for each in converted],
     }
-    exceeded, doubt = _over_limits(result, found), None
+    exceeded = _over_limits(result, found)
+    doubt = None
     for letter, side in zip("ab", run.sides, strict=True):
         wrong = contradictions(side, map(attrgetter(letter), answered))
         exceeded += [f"on {letter.upper()}, {text}" for text in wrong]
@@ -69,6 +71,10 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
         exceeded.append(f"{len(mismatches)} requests are not answered alike")
     result.update(exceeded=exceeded, incomplete=_why_incomplete(asked, len(run.spool)) or doubt)
     return result, found.pairs
+
+
+def _stored(bias: Bias) -> Json:
+    return {**asdict(bias), "shape": bias.shape.replace("-", " "), "cause": LEANS[bias.shape]}
 
 
 def _both(exchange: Exchange, of: Callable[[Reply], Json]) -> Json:
@@ -90,7 +96,7 @@ def _ask(run: Run) -> Asked:
 def _against_noise(
     run: Run, answered: list[Exchange], flags: Mapping[str, Any]
 ) -> tuple[float | None, str | None, Assessment]:
-    """This gives the floor, where it is from, and the answers held against it."""
+    """The second value says where the floor is from."""
     against = partial(assess, answered, flags["threshold"])
     if (given := flags["noise_floor"]) is not None:
         return given, "given", against(given)

@@ -12,13 +12,14 @@ from systemone_reference.families import FAMILIES, USUAL
 from ...comparison.compare import Comparison, Sample
 from ...comparison.conventions import Conventions, decimals_in, decimals_of
 from ...comparison.form import wrong_values
-from ...comparison.formulas import CONFIDENCES
+from ...comparison.formulas import CONFIDENCES, lead
 from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, biases, scatter
 from ...comparison.replies import outline_of, shares_of, tokens_in
 from ...comparison.tolerance import Tolerance
 from ...core.options import TYPESAFE
 from ...reports.wording import words_for
-from ..sides import UNRECORDED, Side
+from ..sides import Side
+from ..snapshots import UNRECORDED
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
@@ -87,7 +88,7 @@ def assess(
     floor: float,
     measure: Callable[[list[int]], float] = lambda _: 0,
 ) -> Assessment:
-    """`measure` gives the floor on just the requests at some places. It is asked before anything counts as real."""
+    """Before anything counts as real, `measure` gives the floor on the requests at its places."""
     first = answered[:ROUNDING_SEEN_IN]
     a, b = (Conventions(decimals=decimals_in(map(attrgetter(side), first))) for side in "ab")
     found = []
@@ -133,20 +134,17 @@ def knowing_temperatures(found: Assessment, answered: Sequence[Exchange]) -> Ass
 
 
 def _widest_move(sample: Sample) -> float:
-    """It is that of the lead between the two options that decide: the best on either side, or A's first two."""
+    """Two options decide: the best on either side, or else A's first two."""
     ranked = sorted(range(len(sample.right)), key=lambda i: -sample.right[i])
     rival = sample.got.index(max(sample.got))
-    first = ranked[0]
     second = rival if rival != ranked[0] else ranked[:2][-1]
-    return abs(sample.errors()[first] - sample.errors()[second])
+    return abs(sample.errors()[ranked[0]] - sample.errors()[second])
 
 
 def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
     answers = each.a.body["answers"]
-    p = shares_of(answers[name])
-    q = shares_of(each.b.body["answers"][name])
-    ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
-    lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
+    p, q = (shares_of(side.body["answers"][name]) for side in (each.a, each.b))
+    decided = max(p, key=p.__getitem__)
     watched = ["true"] if answers[name]["type"] == "noul" else p
     return Pair(
         line=each.line,
@@ -154,9 +152,9 @@ def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within
         type=answers[name]["type"],
         tokens=(tokens_in(each.a) or 0) // len(answers),
         drift=max(abs(p[key] - q[key]) for key in p),
-        decisions=(ranked[0][0], ranked[1][0]),
-        margins=(lead[0], lead[1]),
-        probabilities=(p[ranked[0][0]], q[ranked[0][0]]),
+        decisions=(decided, max(p, key=q.__getitem__)),
+        margins=(lead([*p.values()]), lead([*q.values()])),
+        probabilities=(p[decided], q[decided]),
         crossed=[
             (k, p[k], q[k]) for k in watched if threshold is not None and (p[k] >= threshold) != (q[k] >= threshold)
         ],

@@ -17,7 +17,8 @@ MOST_LISTED = 5  # of the answers that only moved; every flip and crossing is li
 
 
 def sums(pairs: Sequence[Pair]) -> dict[str, Json]:
-    by_type, by_length = defaultdict(list), defaultdict(list)
+    by_type = defaultdict(list)
+    by_length = defaultdict(list)
     for pair in sorted(pairs, key=lambda pair: pair.tokens):
         length = next((f"up to {n} tokens" for n in LENGTHS if pair.tokens <= n), f"over {LENGTHS[-1]} tokens")
         by_type[pair.type].append(pair)

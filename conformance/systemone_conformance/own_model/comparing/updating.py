@@ -55,7 +55,7 @@ def why_not(new: Snapshot, old: Snapshot | None, side: Side) -> str | None:
 
 
 def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
-    """This gives `new` its noise floor, and the old answer wherever one has moved only by noise."""
+    """The old answer stays wherever one has moved only by noise."""
     # The floor is the file's. Measured again it would come out a little different, and change a line for nothing.
     floor = old.floor if old and new.origin.sha256 in (None, old.origin.sha256) else None
     floor = floor or run.measured(range(len(run.spool)), padded=True)

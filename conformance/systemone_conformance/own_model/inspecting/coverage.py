@@ -62,7 +62,8 @@ def core(text: str) -> str:
 class CoverageMeter:
     def __init__(self, model: Model) -> None:
         assert isinstance(model.engine, WholeVocabulary)
-        self._model, self._engine = model, model.engine
+        self._model = model
+        self._engine = model.engine
         self._spellings: dict[str, dict[int, str]] = defaultdict(dict)
         for token, piece in enumerate(self._engine.pieces() if model.family.labels else ()):
             text = (piece or b"").decode(errors="replace")
@@ -73,7 +74,8 @@ class CoverageMeter:
         found = []
         for prompt in decision.prompts:
             if isinstance(prompt.readout, Logits):
-                rows, start = self._engine.logits(prompt), 0
+                rows = self._engine.logits(prompt)
+                start = 0
                 for ask in prompt.asks:
                     labels = prompt.readout.labels[start : start + ask.count]
                     in_order = labels[::-1] if ask.backwards else labels

@@ -20,7 +20,7 @@ WORDS = 200  # of the vocabulary, to try the merges on
 
 
 def token_faults(model: Model, requests: list[str]) -> Iterator[str]:
-    """`requests` are plain ones, so that whatever is odd in their prompts comes from the file."""
+    """The requests are plain, so whatever is odd in their prompts comes from the file."""
     metadata = model.engine.metadata
     prompts = [prompt for each in requests for prompt in prompts_of(model, each)]
     if metadata.get("tokenizer.ggml.model") == "gpt2":

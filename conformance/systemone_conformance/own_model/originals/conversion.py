@@ -72,7 +72,6 @@ class ConversionFault:
 
 
 def conversion_faults(run: Run, is_noise: bool, floor: float) -> list[ConversionFault]:
-    """There are none, unless one side is an original and the other's GGUF is at hand."""
     original = next((side.model for side in run.sides if side.kind == "original"), None)
     other = next((side for side in run.sides if side.path), None)
     if not (original and other and other.model and other.path):
@@ -128,7 +127,8 @@ def _in_settings(original: Model, converted: Model, spool: Spool, floor: float) 
         before = distance() if scored else 0
         for setting in suspects if scored else ():
             with suppress(BadModel), engine.with_setting(setting):
-                after, cause = distance(), str(setting)
+                after = distance()
+                cause = str(setting)
                 proof = f"  the same tokens score {before:.2g} apart, and {after:.2g} once the original has that value"
                 if after < EXPLAINS * before:
                     is_a_fault = before > floor

@@ -45,7 +45,8 @@ def _is_laya(folder: Path) -> bool:
 
 def _packed_masks(groups: tuple[int, ...], window: int) -> dict[str, Any]:
     """In lfm3's full layers, a question sees itself and the state, which is group 0, and the state sees them all."""
-    own, places = torch.tensor(groups), torch.arange(len(groups))
+    own = torch.tensor(groups)
+    places = torch.arange(len(groups))
     behind = places[:, None] - places
     sights = {
         "full_attention": (own[:, None] == own) | (own[:, None] == 0) | (own == 0),
