@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from real_server import started
 from serving import serving
-from systemone_conformance.comparison.gaps import widest_gap
+from systemone_conformance.comparison.compare import Comparison
 from systemone_fixtures.cases.case import body, choice, filler, noul
 from systemone_fixtures.models.probes.catalogue import write_probe
 from systemone_fixtures.references import reference
@@ -64,21 +64,24 @@ def test_a_known_temperature_is_recovered_and_served(cli, data, tmp_path):
     request, model = body("new", choice("cdef")), reference("openjev")
     fitted = respond(replace(model, temperatures=report["temperatures"]), request)
     with started(tmp_path / "new.gguf") as server:
-        assert widest_gap(fitted, server.client.ask(request.encode())) < 0.002
+        assert Comparison(fitted, server.client.ask(request.encode())).gap < 0.002
 
 
 def test_an_interrupted_run_resumes(cli, data):
     asked = []
 
     def failing_once(request):
-        asked.append(request)
-        return Refusal("busy", 503).reply if len(asked) == 42 else respond(reference("openjev"), request)
+        if b"choice" in request:  # a row of the data, and no greeting
+            asked.append(request)
+            if len(asked) == 41:
+                return Refusal("busy", 503).reply
+        return respond(reference("openjev"), request)
 
     name = data(60)
     with serving(failing_once) as url:
         first, second = (cli("calibrate", "--url", url, name, *fresh) for fresh in (["--fresh"], []))
     assert (first.returncode, second.returncode) == (2, 0)
-    assert "Resuming: 40 answers" in second.stderr and len([request for request in asked if request != b"{}"]) == 61
+    assert "Resuming: 40 answers" in second.stderr and len(asked) == 61
 
 
 def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from faults import answering
+from faults import answering, reading
 from real_server import check_here, started
 from serving import serving
 from systemone_conformance.cli import cli as commands
@@ -30,6 +30,7 @@ from systemone_fixtures.models.probes.vocabulary import RICH, SPARSE
 from systemone_fixtures.models.replicas.files import replica_file
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_reference import decide, load, respond
+from systemone_reference.families import FAMILIES
 from systemone_reference.loading import model_from
 
 
@@ -66,6 +67,24 @@ def test_a_planted_fault_fails_parity_on_the_users_request(cli, write, tmp_path)
     assert done.returncode == 1 and "floats keep 6 digits" in done.stdout
 
 
+def test_a_file_with_two_labels_shows_a_gateway_that_deletes_non_ascii_text(tmp_path):
+    path = assemble(variants("h2o-lightning")["main"].changed(labels=["b", "7"])).write(tmp_path / "two.gguf")
+
+    def outcomes(change):
+        with load(path) as model, serving(reading(change)(lambda: model, None)) as url:
+            report = check_here("--url", url, "--model", path, "--case", "render.*")
+        return report.verdict, {result.id.split("/")[-1]: result.outcome for result in report.results}
+
+    def only_ascii(text):
+        return json.dumps(json.loads(text), ensure_ascii=False).encode("ascii", "ignore")
+
+    verdict, found = outcomes(str)
+    assert verdict == "pass" and set(found.values()) == {"pass"}
+    verdict, found = outcomes(only_ascii)
+    assert verdict == found["render.unicode.latin"] == found["render.unicode.four-bytes"] == "fail"
+    assert found["render.text.sentence"] == "pass"
+
+
 def test_one_low_temperature_widens_no_other_questions_tolerance(write):
     path = write("mine.gguf", temperatures={"choice.11": 0.1})
     flipped = answering("noul", lambda answer: 1 - answer["noul"])
@@ -93,11 +112,11 @@ def test_a_server_with_other_calibration_fails_though_each_answer_is_within_tole
     path = write("calibrated.gguf", **{"temperature.choice": 1.04, "score_bias.4.1": 0.12})
     cases = ("*temperature.choice-3", "*factor-choice-5", "*offset-score-[34]")
     report = check_here("--url", url, "--model", path, *(f"--case={case}" for case in cases))
-    found = {result.id.case.split(".")[-1]: result.finding for result in report.results}
+    found = {result.id.split(".")[-1]: result for result in report.results}
     assert found["choice-3"].outcome == found["common-offset-score-3"].outcome == "pass"
     assert "the temperatures differ" in found["common-factor-choice-5"].cause
     assert "the score biases differ" in found["common-offset-score-4"].cause
-    assert "another file, plain.gguf" in found["common-offset-score-4"].cause
+    assert "says that it has plain.gguf, not calibrated.gguf" in terminal(report, False)
     assert "weights are Q8_0" in terminal(report, False)  # it has no general.file_type
 
 
@@ -219,6 +238,20 @@ def test_compare_finds_drift_flips_and_crossings(cli, write, tmp_path):
     assert report["flips"] and all(flip["type"] == "score" and flip["decisions"][1] == "0" for flip in report["flips"])
     assert report["crossings"] and len(report["by_length"]) > 1
     assert (tmp_path / "drift.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_names_a_bias_in_its_json_as_the_first_release_did(cli, write, tmp_path):
+    other = write("b.gguf", biases={"3.0": 2.0}, temperatures={"score": 2.0})
+    requests = "\n".join(body(filler(5, n), score(3)) for n in range(8))
+    cli("compare", write("a.gguf"), other, "--requests", "-", "--json", "out.json", input=requests)
+    (bias,) = json.loads((tmp_path / "out.json").read_text())["noise"]["biases"]
+    assert bias["shape"] == "factor and biases"
+
+
+def test_each_side_of_compare_has_its_own_formula_for_the_score(cli, write):
+    other = next(name for name, row in FAMILIES.items() if row.score != FAMILIES["openjev"].score)
+    done = cli("compare", write("a.gguf"), write("b.gguf", other), "--requests", "-", input=body("s", score(5)))
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_folder_needs_the_extra_which_the_error_names(write, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from fileinput import FileInput
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,20 +23,24 @@ from ..core.terminal import CannotRun
 FORMAT = 1
 KIND = "systemone-snapshot"
 DIGITS = 6
+UNRECORDED = Reply(0, None)
 Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)]
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 
 
 @dataclass(frozen=True)
 class Origin:
-    """This is what gave the answers. Whatever is not known is None."""
-
     model: str | None = None
     sha256: str | None = None
     projector_sha256: str | None = None
     weights: str | None = None
     build: str | None = None
     taken_from: str | None = None  # "url", "gguf" or "original"
+
+    @property
+    def runs_on(self) -> str:
+        """A snapshot may be from another machine."""
+        return "recorded" if self.taken_from in ("gguf", "original") else "url"
 
     def __str__(self) -> str:
         about = ", ".join(filter(None, [self.weights, self.sha256 and f"sha256 {self.sha256[:12]}"]))
@@ -49,6 +54,9 @@ class Snapshot:
     floor: Floor | None
     replies: dict[str, Reply] = field(default_factory=dict)  # by the request's key
     states: dict[str, str] = field(default_factory=dict)  # how each request's state starts, for whoever reads a diff
+
+    def reply_to(self, request: str) -> Reply:
+        return self.replies.get(key_of(request), UNRECORDED)
 
 
 class _Answer(Struct):
@@ -86,7 +94,7 @@ def text_of(snapshot: Snapshot) -> str:
     lines = [{"kind": KIND, "format": FORMAT, **asdict(snapshot.origin), "noise_floor": floor}]
     for key, reply in snapshot.replies.items():
         first, *answers = lines_of(reply)
-        lines += [{"request": key, "state": snapshot.states.get(key, ""), **first}, *answers]
+        lines += [{"request": key, "state": snapshot.states[key], **first}, *answers]
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
@@ -121,36 +129,33 @@ def is_snapshot(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return KIND.encode() in file.readline(200).partition(b"\0")[0]
+        return KIND.encode() in file.read(200).partition(b"\0")[0]  # a GGUF has a zero before any text
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """This stops at anything but a whole snapshot."""
-    number = 0
+    with FileInput(path, mode="rb") as file:
+        try:
+            return _parsed(map(json.loads, filter(bytes.strip, file)), path)
+        except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
+            cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
+            raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}") from None
 
-    def values() -> Iterator[Json]:
-        nonlocal number
-        with path.open("rb") as file:
-            for number, line in enumerate(file, start=1):  # noqa: B007 (it is for the message)
-                if line.strip():
-                    yield json.loads(line)
 
-    try:
-        if (heading := next(lines := values()))["format"] != FORMAT:
-            raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
-        floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
-        snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
-        for line in lines:
-            key, state, status = convert([line["request"], line["state"], line["status"]], tuple[str, str, int])
-            refused = {"error": line["refusal"].removeprefix(f"{status}: ")} if status != 200 else None
-            snapshot.replies[key], snapshot.states[key] = Reply(status, refused or _body(line, lines)), state
-    except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
-        cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
-        raise CannotRun(f"{path}, line {number}: the snapshot is damaged: {cure}") from None
+def _parsed(lines: Iterator[Json], path: Path) -> Snapshot:
+    if (heading := next(lines))["format"] != FORMAT:
+        raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
+    floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
+    snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
+    for line in lines:
+        key = convert(line["request"], str)
+        snapshot.states[key] = convert(line["state"], str)
+        snapshot.replies[key] = Reply(convert(line["status"], int), _body(line, lines))
     return snapshot
 
 
 def _body(line: Json, lines: Iterator[Json]) -> Json:
+    if line["status"] != 200:
+        return {"error": line["refusal"].removeprefix(f"{line['status']}: ")}
     answers = {}
     for _ in range(line["answers"]):
         answer = next(lines)

@@ -1,30 +1,46 @@
 """Two sides' answers, paired by question, and held against the noise floor."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Literal
 
 from systemone_reference import Reply
+from systemone_reference.families import FAMILIES, USUAL
 
 from ...comparison.compare import Comparison, Sample
-from ...comparison.conventions import Conventions, decimals_in
-from ...comparison.noise import ALL, FLOORS, Bias, biases, scatter
-from ...comparison.replies import shares_of, tokens_in
+from ...comparison.conventions import Conventions, decimals_in, decimals_of
+from ...comparison.form import wrong_values
+from ...comparison.formulas import CONFIDENCES, lead
+from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, biases, scatter
+from ...comparison.replies import outline_of, shares_of, tokens_in
 from ...comparison.tolerance import Tolerance
+from ...core.options import TYPESAFE
+from ...reports.wording import words_for
+from ..sides import Side
+from ..snapshots import UNRECORDED
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
 ROUNDING_SEEN_IN = 50  # replies
+Outcome = Literal["answered", "refused", "unlike", "unrecorded"]
 
 
 @dataclass(frozen=True)
-class Answered:
-    """Both sides answer this request with the same questions and options."""
-
+class Exchange:
     line: int
     place: int  # in the spool
     a: Reply
     b: Reply
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.a is UNRECORDED or self.b is UNRECORDED:
+            return "unrecorded"
+        if outline_of(self.a) != outline_of(self.b):
+            return "unlike"
+        return "answered" if self.a.status == 200 else "refused"
 
     @property
     def is_recounted(self) -> bool:
@@ -37,8 +53,6 @@ class Answered:
 
 @dataclass(frozen=True)
 class Pair:
-    """A pair is one question's two answers."""
-
     line: int
     question: str
     type: str
@@ -69,15 +83,14 @@ class Assessment:
 
 
 def assess(
-    answered: Sequence[Answered],
+    answered: Sequence[Exchange],
     threshold: float | None,
     floor: float,
-    measure: Callable[[list[int]], float] | None = None,
+    measure: Callable[[list[int]], float] = lambda _: 0,
 ) -> Assessment:
-    """`measure` gives the floor on just the requests at some places. It is asked before anything counts as real."""
-    a, b = (
-        Conventions(decimals=decimals_in(getattr(each, side) for each in answered[:ROUNDING_SEEN_IN])) for side in "ab"
-    )
+    """Before anything counts as real, `measure` gives the floor on the requests at its places."""
+    first = answered[:ROUNDING_SEEN_IN]
+    a, b = (Conventions(decimals=decimals_in(map(attrgetter(side), first))) for side in "ab")
     found = []
     for each in answered:
         # The lower temperature makes more of the same noise.
@@ -90,12 +103,14 @@ def assess(
 
     def again(kind: str) -> float:
         places = (each.place for each, _, sample in found if kind in (sample.kind, ALL))
-        return measure(list(dict.fromkeys(places))) if measure else 0
+        return measure(list(dict.fromkeys(places)))
 
     samples = [sample for _, sample in alike]
-    leaning, tolerances, misses = biases(samples, floor, again) if floor else [], dict[int, float](), 0
+    leaning = biases(samples, floor, again) if floor else []
+    tolerances = dict[int, float]()
+    misses = 0
     for each, sample in sorted(alike, key=lambda item: item[1].gap):
-        if measure and not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
+        if not leaning and sample.gap > FLOORS * floor and each.place not in tolerances:
             tolerances[each.place] = FLOORS * max(floor, measure([each.place]))
             if (misses := misses + (sample.gap > tolerances[each.place])) == UNEXPLAINED:
                 break
@@ -110,18 +125,26 @@ def assess(
     return Assessment(pairs, outliers, leaning, scatter(samples))
 
 
+def knowing_temperatures(found: Assessment, answered: Sequence[Exchange]) -> Assessment:
+    """Temperatures that are known to be equal cannot be the cause of a factor."""
+    known = [each.temperatures(name) for each in answered for name in each.a.body["answers"]]
+    if not all(len(both) == 2 and math.isclose(*both, rel_tol=1e-4) for both in known):
+        return found
+    return replace(found, biases=[replace(b, shape=SCALED) if b.shape in (FACTOR, BOTH) else b for b in found.biases])
+
+
 def _widest_move(sample: Sample) -> float:
-    """It is that of the lead between the two options that decide: the best on either side, or A's first two."""
-    ranked, rival = sorted(range(len(sample.right)), key=lambda i: -sample.right[i]), sample.got.index(max(sample.got))
-    first, second = ranked[0], rival if rival != ranked[0] else ranked[:2][-1]
-    return abs(sample.errors()[first] - sample.errors()[second])
+    """Two options decide: the best on either side, or else A's first two."""
+    ranked = sorted(range(len(sample.right)), key=lambda i: -sample.right[i])
+    rival = sample.got.index(max(sample.got))
+    second = rival if rival != ranked[0] else ranked[:2][-1]
+    return abs(sample.errors()[ranked[0]] - sample.errors()[second])
 
 
-def _pair(each: Answered, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
+def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within_noise: bool) -> Pair:
     answers = each.a.body["answers"]
-    p, q = shares_of(answers[name]), shares_of(each.b.body["answers"][name])
-    ranked = [sorted(p, key=lambda key: -side[key]) for side in (p, q)]
-    lead = [side[keys[0]] - (side[keys[1]] if keys[1:] else 0) for side, keys in zip((p, q), ranked, strict=True)]
+    p, q = (shares_of(side.body["answers"][name]) for side in (each.a, each.b))
+    decided = max(p, key=p.__getitem__)
     watched = ["true"] if answers[name]["type"] == "noul" else p
     return Pair(
         line=each.line,
@@ -129,12 +152,35 @@ def _pair(each: Answered, name: str, threshold: float | None, gap: float, within
         type=answers[name]["type"],
         tokens=(tokens_in(each.a) or 0) // len(answers),
         drift=max(abs(p[key] - q[key]) for key in p),
-        decisions=(ranked[0][0], ranked[1][0]),
-        margins=(lead[0], lead[1]),
-        probabilities=(p[ranked[0][0]], q[ranked[0][0]]),
+        decisions=(decided, max(p, key=q.__getitem__)),
+        margins=(lead([*p.values()]), lead([*q.values()])),
+        probabilities=(p[decided], q[decided]),
         crossed=[
             (k, p[k], q[k]) for k in watched if threshold is not None and (p[k] >= threshold) != (q[k] >= threshold)
         ],
         gap=gap,
         within_noise=within_noise,
     )
+
+
+def contradictions(side: Side, replies: Iterable[Reply]) -> list[str]:
+    """Any known formula will do for the confidence. Without the side's file, so will any family's for the score."""
+    answers = [answer for got in replies for answer in got.body.get("answers", {}).values() if "confidence" in answer]
+    decimals = decimals_of({share for answer in answers for share in answer["probabilities"].values()})
+    seen = Conventions(TYPESAFE, min(decimals or 6, 6))  # a server may compute in float32
+    scores = dict.fromkeys(each.score for each in ([side.model.family] if side.model else FAMILIES.values()))
+    found = []
+    for kind in ("choice", "score"):
+        candidates = [
+            replace(USUAL, score=score, choice_confidence=confidence, score_confidence=confidence)
+            for score in scores
+            for confidence in CONFIDENCES
+        ]
+        for answer in (answer for answer in answers if answer["type"] == kind):
+            faults = [list(wrong_values(answer, None, each, seen)) for each in candidates]
+            if all(faults):
+                cause, detail = min(faults, key=len)[0]
+                found.append(f"{words_for(cause)} ({detail})")
+                break
+            candidates = [each for each, wrong in zip(candidates, faults, strict=True) if not wrong]
+    return found

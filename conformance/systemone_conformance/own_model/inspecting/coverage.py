@@ -17,7 +17,7 @@ WORTH_SHOWING = 1e-4
 
 @runtime_checkable
 class WholeVocabulary(Protocol):
-    """What both engines offer beyond the pipeline's needs."""
+    """Both engines offer this, beyond the pipeline's needs."""
 
     def pieces(self) -> list[bytes | None]: ...
 
@@ -62,24 +62,24 @@ def core(text: str) -> str:
 class CoverageMeter:
     def __init__(self, model: Model) -> None:
         assert isinstance(model.engine, WholeVocabulary)
-        self._model, self._engine = model, model.engine
+        self._model = model
+        self._engine = model.engine
         self._spellings: dict[str, dict[int, str]] = defaultdict(dict)
         for token, piece in enumerate(self._engine.pieces() if model.family.labels else ()):
             text = (piece or b"").decode(errors="replace")
             self._spellings[core(text).casefold()][token] = text
 
     def measure(self, decision: Decision) -> list[Coverage]:
-        """One for each question of each prompt. Families that read no labels have none."""
         questions = {question.id: question for question in decision.request.questions}
         found = []
         for prompt in decision.prompts:
             if isinstance(prompt.readout, Logits):
-                rows, start = self._engine.logits(prompt), 0
+                rows = self._engine.logits(prompt)
+                start = 0
                 for ask in prompt.asks:
                     labels = prompt.readout.labels[start : start + ask.count]
-                    found.append(
-                        self._one(questions[ask.question_id], labels[:: -1 if ask.backwards else 1], rows[start])
-                    )
+                    in_order = labels[::-1] if ask.backwards else labels
+                    found.append(self._one(questions[ask.question_id], in_order, rows[start]))
                     start += ask.count
         return found
 
@@ -91,17 +91,17 @@ class CoverageMeter:
         words = [core(self._model.engine.spell(label.tokens[:1]).decode(errors="replace")) for label in labels]
         read = {token for label in labels for token in label.tokens}
 
-        unread, totals = [], [float(p[list(label.tokens)].sum()) for label in labels]
+        unread = []
+        totals = [float(p[list(label.tokens)].sum()) for label in labels]
         for i, (key, word) in enumerate(zip(keys, words, strict=True)):
-            also = [key.removeprefix("rating ")] if rated else NOUL_WORDS[key] if question.type == "noul" else ()
-            for name in {word.casefold(), *also} - {""}:
+            also = NOUL_WORDS.get(key, ()) if question.type == "noul" else ()
+            for name in {word.casefold(), str(i) if rated else "", *also} - {""}:
                 for token, text in self._spellings.get(name, {}).items():
                     # "a" is not a spelling of "A" when it is a label itself.
                     if token not in read and (core(text) == word or core(text) not in words):
                         totals[i] += p[token]
                         unread.append(Unread(text, key, float(p[token])))
-        shown = sorted(
-            (each for each in unread if each.probability >= WORTH_SHOWING), key=lambda each: -each.probability
-        )
+        unread.sort(key=lambda each: -each.probability)
+        shown = [each for each in unread if each.probability >= WORTH_SHOWING]
         best = np.argmax([p[list(label.tokens)].max() for label in labels])
         return Coverage(question.id, float(p[list(read)].sum()), shown, keys[best], keys[np.argmax(totals)])

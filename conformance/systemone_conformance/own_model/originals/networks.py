@@ -45,7 +45,8 @@ def _is_laya(folder: Path) -> bool:
 
 def _packed_masks(groups: tuple[int, ...], window: int) -> dict[str, Any]:
     """In lfm3's full layers, a question sees itself and the state, which is group 0, and the state sees them all."""
-    own, places = torch.tensor(groups), torch.arange(len(groups))
+    own = torch.tensor(groups)
+    places = torch.arange(len(groups))
     behind = places[:, None] - places
     sights = {
         "full_attention": (own[:, None] == own) | (own[:, None] == 0) | (own == 0),
@@ -99,8 +100,10 @@ def _readout(folder: Path, config: Any) -> LogitsAt:
 
 
 def _laya(folder: Path, config: Any) -> Network:
-    """An encoder, a vector for the question's type, a few blocks without positions, and a score at each marker."""
-    tensors, nn, width = load_file(folder / "model.safetensors"), torch.nn, config.hidden_size
+    """After the encoder come a vector for the question's type, blocks without positions, and a scorer."""
+    tensors = load_file(folder / "model.safetensors")
+    nn = torch.nn
+    width = config.hidden_size
 
     def filled(module: Any, prefix: str) -> Any:
         module.load_state_dict({key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)})
@@ -115,7 +118,8 @@ def _laya(folder: Path, config: Any) -> Network:
         transformers.AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False), "encoder."
     )
     count = len({key.split(".")[2] for key in tensors if key.startswith("head.layers.")})
-    head, types = nn.Sequential(*map(block, range(count))), tensors["type_emb.weight"].float()
+    head = nn.Sequential(*map(block, range(count)))
+    types = tensors["type_emb.weight"].float()
     scorer = filled(
         nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1)), "scorer."
     )
