@@ -7,9 +7,9 @@ import pytest
 from recording import records_of, reply_record
 from replica_recording import computed_records, leading_trials, served_records
 from snapshots import BulkyFile, GoldenFile, MediaFile, ReplicaFile, close
-from systemone_conformance.commands.export import exported_golden
 from systemone_conformance.comparison.tolerance import WIDEST
-from systemone_conformance.run.revisions import WITNESSES
+from systemone_conformance.oracle.export import exported_golden
+from systemone_conformance.run.revisions import TESTS
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
 from systemone_fixtures.models.replicas.projectors import KIND_OF
@@ -78,13 +78,13 @@ def test_every_spelling_of_a_label_decides_some_case(family):
     assert len(spellings) > 60 and deciding == spellings
 
 
-def test_a_witness_tells_any_two_revisions_apart():
-    def outline(witness, revision):
-        record = records.golden(witness.family, revision).get(witness.case)
+def test_a_revision_test_tells_any_two_revisions_apart():
+    def outline(test, revision):
+        record = records.golden(test.family, revision).get(test.case)
         return record and (record.reply.status, record.prompt_lengths)
 
     for older, newer in combinations(REVISIONS, 2):
-        assert older.lacked or any(outline(each, older) != outline(each, newer) for each in WITNESSES)
+        assert older.lacked or any(outline(each, older) != outline(each, newer) for each in TESTS)
 
 
 def test_no_golden_file_is_orphaned(request):

@@ -38,7 +38,7 @@ def prompt_of(model, request):
         return f"status {refusal.status}"
 
 
-def section(divergence, check, finding):
+def section(divergence, check, result):
     setup = check.setup
     start = f"`{'probe-json.gguf' if setup.family == 'json' else file_name(setup.family, setup.variant)}`"
     start += " with `mmproj-both.gguf`" if setup.projector else ""
@@ -49,11 +49,11 @@ def section(divergence, check, finding):
     lines = [f"## {divergence.id}", "", divergence.text + only, "", f"Check `{check.id}`, on {start}."]
     if divergence.id in NOT_ALWAYS:
         return "\n".join([*lines, NOT_ALWAYS[divergence.id]])
-    assert finding.outcome == "known" and divergence.id in finding.divergences, finding
-    if not finding.request:
+    assert result.outcome == "known" and divergence.id in result.divergences, result
+    if not result.request:
         return "\n".join(lines)
     compact = {"separators": (",", ":")}
-    request = finding.request.replace(json.dumps(choice(), **compact), json.dumps(noul(), **compact))
+    request = result.request.replace(json.dumps(choice(), **compact), json.dumps(noul(), **compact))
     request = re.sub(r"[^ -~]", lambda hit: json.dumps(hit[0])[1:-1].replace("\x7f", "\\u007f"), request)
     if setup.family == "json":
         lines[-1] += f" Post it to `/completion`; it scripts the prefix `{golden_masks()[check.id.case].prefix}`."
@@ -68,8 +68,8 @@ def section(divergence, check, finding):
 def divergence_sections():
     with open_gate(parse_check_flags([f"--case={each.example}" for each in DIVERGENCES.values()])) as gate:
         checks = {str(check.id): check for check in gate.checks}
-        findings = {str(result.id): result.finding for result in gate.run(gate.checks).results}
-    return "\n\n".join(section(each, checks[each.example], findings[each.example]) for each in DIVERGENCES.values())
+        results = {result.id: result for result in gate.run(gate.checks).results}
+    return "\n\n".join(section(each, checks[each.example], results[each.example]) for each in DIVERGENCES.values())
 
 
 @pytest.mark.parametrize("page", ["spec", "divergences"])

@@ -6,9 +6,9 @@ from statistics import median
 
 import pytest
 from real_server import started
+from scoring import widest_gap
 from snapshots import SignalFile
-from systemone_conformance.comparison.gaps import widest_gap
-from systemone_conformance.comparison.tolerance import BY_BACKEND, WIDEST
+from systemone_conformance.comparison.tolerance import ON_A_CPU, WIDEST
 from systemone_fixtures.cases import case, classifier
 from systemone_fixtures.models.probes.catalogue import PROBES, unservable, write_probe, write_projector
 from systemone_fixtures.references import reference
@@ -69,7 +69,7 @@ def test_signal_and_noise(family, tmp_path, snapshot, request):
     with started(write_probe(tmp_path, family), write_projector(tmp_path) if projector else None) as server:
         bodies = [asked(family, text[start:])[0] for start in range(0, 200, 40)]
         noise = max(widest_gap(respond(model, body), server.client.ask(body.encode())) for body in bodies)
-    assert noise < BY_BACKEND["cpu"] / 3
+    assert noise < ON_A_CPU / 3
 
 
 @pytest.mark.parametrize("family", PROBES)

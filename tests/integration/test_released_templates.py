@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from real_server import started
 from systemone_conformance.checks.parity import CHOSEN
-from systemone_conformance.comparison.replies import first_difference
-from systemone_conformance.comparison.tolerance import BY_BACKEND, Tolerance
+from systemone_conformance.comparison.compare import Comparison
+from systemone_conformance.comparison.form import faults_of_form
+from systemone_conformance.comparison.tolerance import ON_A_CPU, Tolerance
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis.prompt_diffs import shown_diff
 from systemone_conformance.own_model.inspecting.inspection import inspect_model
@@ -15,7 +16,7 @@ from systemone_fixtures.cases import cases_for
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.probes.catalogue import assemble, variants, write_projector
 from systemone_fixtures.models.probes.projector import projector
-from systemone_reference import decide, respond
+from systemone_reference import respond
 from systemone_reference.families import FAMILIES
 from systemone_reference.loading import model_from
 
@@ -40,10 +41,12 @@ def test_released_template(family, file_of, tmp_path):
     with started(file.write(tmp_path / "model.gguf"), write_projector(tmp_path), "-np", "1") as server:
         for case in (case for case in cases_for(family) if case.id in CHOSEN + ALSO):
             expected, got = respond(model, case.request), server.client.ask(case.request.encode())
-            assert first_difference(expected, got, model.family, Tolerance(BY_BACKEND["cpu"])) is None, case.id
+            seen = Comparison(expected, got, Tolerance(ON_A_CPU))
+            assert seen.agrees and seen.wrong_legend is None, (case.id, seen.difference)
+            assert not list(faults_of_form(seen, model.family)), case.id
             if got.status == 200:
                 (shown,) = server.shown_prompts(1)
-                assert shown_diff(model, decide(model, case.request).prompts, [shown]) == ""
+                assert shown_diff(model, case.request, [shown]) == ""
                 answered += 1
     assert answered >= 4
 

@@ -6,10 +6,11 @@ import re
 
 import numpy as np
 import pytest
+from scoring import scored
 from systemone_conformance.checks.trials.catalogue import PLAIN
-from systemone_conformance.comparison.limits import ROUNDING, distance
+from systemone_conformance.comparison.compare import distance
+from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.core.options import Options
-from systemone_conformance.oracle.replicas import scored
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.target import Launch, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
@@ -44,7 +45,7 @@ def effect(before, after):
 def holes_in(effects):
     """They must show through a GPU's rounding too."""
     assert len(effects) > 5
-    return {name: size for name, size in effects.items() if size <= ROUNDING}
+    return {name: size for name, size in effects.items() if size <= TEN_BITS}
 
 
 def without_tensor(file, name):

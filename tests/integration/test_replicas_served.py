@@ -3,15 +3,15 @@
 import pytest
 from real_server import check_here, started
 from systemone_conformance.checks.trials.catalogue import AS_SERVED, trials_of
-from systemone_conformance.comparison.limits import ROUNDING
+from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.reports.outline import about, verdict_line
-from systemone_conformance.targets.operations import fallen_back
+from systemone_conformance.targets.llama.output import fallen_back
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_reference.families import FAMILIES
 
 
 def causes(report):
-    return {(r.finding.stage, r.finding.cause) for r in report.results if r.id.binding and r.finding.outcome == "fail"}
+    return {(r.stage, r.cause) for r in report.results if r.binding and r.outcome == "fail"}
 
 
 @pytest.mark.parametrize(
@@ -22,14 +22,14 @@ def causes(report):
             "graph.faint",
             "qwen35.rope.freq_base=float:1000000",
             "numerics",
-            "queries, keys or rotation of qwen35",
+            "qwen35 is wrong in attention's queries, keys or rotation",
         ),
         (
             "laya",
             "weights.f32",
             "modern-bert.attention.sliding_window=int:64",
             "numerics",
-            "window of modern-bert from 34",
+            "modern-bert is wrong in attention in a window from 34",
         ),
         ("kev", "tokenizer.*", "tokenizer.ggml.pre=str:qwen2", "tokens", "the qwen35 tokenizer"),
     ],
@@ -46,13 +46,13 @@ def test_a_slight_fault_is_not_taken_for_a_gpus_rounding():
     slightly = ("llama.attention.layer_norm_rms_epsilon=float:0.001", "lfm2.rope.freq_base=float:990000")
     report = check_here("--case", "lfm2-d1/replica.graph.full", "--", "--override-kv", ",".join(slightly))
     (result,) = report.results
-    assert result.finding.outcome == "fail" and result.finding.gap < ROUNDING
+    assert result.outcome == "fail" and result.gap < TEN_BITS
 
 
 def test_images_that_are_scaled_wrongly_are_located():
     report = check_here("--family", "openjev", "--case", "replica.media.*", "--", "--image-max-tokens", "80")
     ((stage, cause),) = causes(report)
-    assert stage == "media" and "takes a wrong number of positions" in cause
+    assert stage == "media" and "media take a wrong number of positions" in cause
 
 
 def test_probes_that_fail_for_a_kernels_fault_are_reported_under_it():
@@ -71,7 +71,7 @@ def test_the_users_own_settings_are_checked_and_the_others_named(flags, unchecke
     assert report.verdict == "pass" and ("other attention settings" in report.unchecked) == unchecked, verdict_line(
         report
     )
-    faint = next(result.finding for result in report.results if result.id.name == "faint")
+    faint = next(result for result in report.results if result.id.endswith(".faint"))
     assert faint.tolerance < 0.001  # the user's cache does not blunt the other trials
     assert ("flash attention did not run" in dict(about(report))["computed"]) == ("off" in flags)
     assert {"MUL_MAT", "SSM_CONV", "ROPE"} <= set(report.operations["CPU"])
@@ -98,4 +98,4 @@ def test_another_seed_and_the_other_types_pass():
 def test_each_familys_own_tokenizer_cases_are_replayed(family):
     """A whole check runs them in only one of the families that share a tokenizer."""
     report = check_here("--family", family, "--case", "replica.tokenizer.*", "--revision", "pinned")
-    assert {result.finding.outcome for result in report.results} == {"pass"}
+    assert {result.outcome for result in report.results} == {"pass"}

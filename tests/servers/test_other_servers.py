@@ -54,7 +54,7 @@ def test_laya_has_the_right_prompt_and_numbers(check):
     [
         ("compact_state", "render.json.[oa]*", "prompt", "[2,[3,4]]"),
         ("levels_from_one", "calibration.bias.*", "prompt", "level 3:"),
-        ("no_clamp", "calibration.temperature.*", "numbers", "scores are right, temperature is"),
+        ("no_clamp", "calibration.temperature.*", "numbers", "the temperature is"),
     ],
 )
 def test_a_mistake_planted_in_laya_is_found(check, mistake, cases, part, words):
@@ -63,6 +63,7 @@ def test_a_mistake_planted_in_laya_is_found(check, mistake, cases, part, words):
     assert {fault["part"] for fault in found} == {part} and len({fault["cause"] for fault in found}) == 1
     said = [fault.get("diff", "").rpartition("\nserver")[2] + fault.get("detail", "") for fault in found]
     assert any(words in text for text in said)
+    assert mistake != "no_clamp" or found[0]["cause_ids"][0] == "calibration/temperature"
 
 
 def test_without_the_flags_the_report_says_which_fit(check):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from real_server import started
-from systemone_conformance.comparison.gaps import widest_gap
+from scoring import widest_gap
 from systemone_conformance.core.checks import USUAL
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_conformance.targets.llama.templates import released_templates

@@ -1,5 +1,6 @@
 """What a golden file records of a case, in every revision."""
 
+import json
 from itertools import groupby
 
 from snapshots import close
@@ -16,10 +17,19 @@ def reply_record(family, case):
     return {"id": case.id, "status": reply.status, "response": reply.body}
 
 
-def is_specified(found, family, revision):
+def has_a_spoken_question(request):
+    try:
+        instructions = [question.get("instructions") for question in json.loads(request)["questions"].values()]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return False
+    return any(isinstance(each, dict) and each.get("type") == "input_audio" for each in instructions)
+
+
+def is_specified(model, request, revision):
     """The oldest revision has a rule for a spoken question that it cannot hear in one family only."""
-    unheard = found["status"] == 400 and "cannot hear" in found["response"]["error"]["message"]
-    return not (unheard and revision.id == "sixteen-families" and family != "lfm3-d1")
+    if revision.id != "sixteen-families" or model.family.name == "lfm3-d1":
+        return True
+    return (model.family.takes_speech and model.engine.hears) or not has_a_spoken_question(request)
 
 
 def records_of(family, case):
@@ -30,9 +40,10 @@ def records_of(family, case):
     for revision in having:
         if families_in(revision)[family] != row:
             row = families_in(revision)[family]
-            found = stages(reference(family, case.variant, case.projector, revision), request)
+            model = reference(family, case.variant, case.projector, revision)
+            found = stages(model, request)
             found = answers[-1][1] if answers and close(found, answers[-1][1]) else found
-        if is_specified(found, family, revision):
+        if is_specified(model, request, revision):
             answers.append((revision, found))
 
     for found, run in groupby(answers, lambda pair: pair[1]):

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from real_server import started
+from scoring import scored
 from systemone_conformance.checks.trials.catalogue import MEDIA, PLAIN, trials_of
-from systemone_conformance.oracle.replicas import computed, scored
 from systemone_conformance.targets.probe_formats import OURS
-from systemone_fixtures.models.replicas.files import BLIND, RELEASED, UNIFORM
+from systemone_fixtures.models.replicas.files import BLIND, RELEASED, UNIFORM, replica_reference
 from systemone_fixtures.models.replicas.recorded import record_id
+from systemone_fixtures.records import encode
+from systemone_reference import respond
 from systemone_reference.families import FAMILIES, LATEST
 
 
@@ -31,7 +33,8 @@ def computed_records(family):
         digits = 6 if trial.replica.weights == "F32" else 4  # far finer than its limit
         for query in trial.queries():
             if (name := record_id(trial.replica, trial.setup.projector, query.name)) not in records:
-                records[name] = as_record(name, computed(trial.setup, query, LATEST), digits)
+                model = replica_reference(family, trial.replica, trial.setup.projector, LATEST)
+                records[name] = as_record(name, scored(respond(model, encode(query.request))), digits)
     return list(records.values())
 
 

@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
-from systemone_conformance.comparison.limits import PROJECTOR
+from systemone_conformance.comparison.tolerance import PROJECTOR
 from systemone_fixtures import records
 from systemone_fixtures.models.replicas import recorded
 from systemone_fixtures.recording import rounded

@@ -3,13 +3,14 @@
 noise_tables.py COLUMN=REPORT...      reports with the same COLUMN, such as those of several seeds, are merged
 """
 
+import json
 import re
 import sys
 from collections import defaultdict
 from pathlib import Path
 
 from systemone_conformance.checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
-from systemone_conformance.reports.stored import from_json
+from systemone_conformance.reports.report import from_document
 
 # The first pattern that a trial's id matches gives its row.
 ROWS = {
@@ -37,9 +38,10 @@ def by_trial(reports):
     seen = defaultdict(list)
     for report in reports:
         for result in report.results:
-            if result.id.requirement in REQUIREMENTS_OF_TRIALS and (found := result.finding).gap is not None:
-                row = next(name for name, pattern in ROWS.items() if re.match(rf"replica\.({pattern})", result.id.case))
-                seen[row].append((found.gap, found.tolerance))
+            if result.requirement in REQUIREMENTS_OF_TRIALS and result.gap is not None:
+                case = result.id.partition("/")[2]
+                row = next(name for name, pattern in ROWS.items() if re.match(rf"replica\.({pattern})", case))
+                seen[row].append((result.gap, result.tolerance))
     return {row: "{:.2g} of {:.2g}".format(*max(pairs, key=lambda p: p[0] / p[1])) for row, pairs in seen.items()}
 
 
@@ -60,7 +62,7 @@ def by_family(reports):
 def main():
     columns = defaultdict(list)
     for column, _, path in (argument.rpartition("=") for argument in sys.argv[1:]):
-        columns[column].append(from_json(Path(path).read_text()))
+        columns[column].append(from_document(json.loads(Path(path).read_text())))
     if not columns:
         sys.exit(__doc__)
     for name, reports in columns.items():
