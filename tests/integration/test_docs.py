@@ -85,7 +85,7 @@ def test_generated_part_is_current(page, request):
 
 
 def test_links_lead_to_files():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
         for target in re.findall(r"\]\(([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -12,6 +12,7 @@ from systemone_conformance.comparison.compare import distance
 from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.core.options import Options
 from systemone_conformance.targets.choosing import choose_target
+from systemone_conformance.targets.client import NoReply
 from systemone_conformance.targets.target import Launch, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.replicas import series
@@ -34,7 +35,7 @@ IGNORED = "modern-bert.attention.causal"  # the converter writes it, but that gr
 
 
 def effect(before, after):
-    """It is taken on the request that moves most. A refusal counts too, if the unchanged model was answered."""
+    """It is taken on the request that moves most. A refusal or a crash counts too, if the unchanged model was answered."""
     assert before is not None, "the server did not answer on the unchanged model"
     if after is None:
         return math.inf
@@ -73,6 +74,8 @@ def served(folder, model, projector, queries):
         return None
     try:
         replies = [server.client.ask(query.request.encode()) for query in queries]
+    except NoReply:
+        return None
     finally:
         server.stop(at_once=True)
     return [scored(reply) for reply in replies] if all(reply.status == 200 for reply in replies) else None
