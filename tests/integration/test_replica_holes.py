@@ -35,7 +35,7 @@ IGNORED = "modern-bert.attention.causal"  # the converter writes it, but that gr
 
 
 def effect(before, after):
-    """It is taken on the request that moves most. A refusal or a crash counts too, if the unchanged model was answered."""
+    """It is taken on the request that moves most. A refusal or a crash counts, if the unchanged model worked."""
     assert before is not None, "the server did not answer on the unchanged model"
     if after is None:
         return math.inf
