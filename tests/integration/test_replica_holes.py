@@ -6,11 +6,13 @@ import re
 
 import numpy as np
 import pytest
+from scoring import scored
 from systemone_conformance.checks.trials.catalogue import PLAIN
-from systemone_conformance.comparison.limits import ROUNDING, distance
+from systemone_conformance.comparison.compare import distance
+from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.core.options import Options
-from systemone_conformance.oracle.replicas import scored
 from systemone_conformance.targets.choosing import choose_target
+from systemone_conformance.targets.client import NoReply
 from systemone_conformance.targets.target import Launch, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.replicas import series
@@ -33,7 +35,7 @@ IGNORED = "modern-bert.attention.causal"  # the converter writes it, but that gr
 
 
 def effect(before, after):
-    """It is taken on the request that moves most. A refusal counts too, if the unchanged model was answered."""
+    """It is taken on the request that moves most. A refusal or a crash counts, if the unchanged model worked."""
     assert before is not None, "the server did not answer on the unchanged model"
     if after is None:
         return math.inf
@@ -44,7 +46,7 @@ def effect(before, after):
 def holes_in(effects):
     """They must show through a GPU's rounding too."""
     assert len(effects) > 5
-    return {name: size for name, size in effects.items() if size <= ROUNDING}
+    return {name: size for name, size in effects.items() if size <= TEN_BITS}
 
 
 def without_tensor(file, name):
@@ -72,6 +74,8 @@ def served(folder, model, projector, queries):
         return None
     try:
         replies = [server.client.ask(query.request.encode()) for query in queries]
+    except NoReply:
+        return None
     finally:
         server.stop(at_once=True)
     return [scored(reply) for reply in replies] if all(reply.status == 200 for reply in replies) else None
