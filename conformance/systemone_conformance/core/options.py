@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
@@ -86,7 +85,6 @@ def without_key(text: str) -> str:
     return _spellings(key).sub(f"${KEY_VARIABLE}", text) if key else text
 
 
-@cache
 def _spellings(key: str) -> re.Pattern[str]:
     """The key, with each of its signs as it is or escaped in any usual way."""
 

@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -56,7 +56,8 @@ class Child:
         """Ask first, so that a server can flush its log and a build can drop half-written files."""
         try:
             self.process.terminate()
-            _wait_briskly(self.process, grace)
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace)
         finally:
             if self._watchdog.returncode is None:
                 sessions.end_session(self.process.pid)
@@ -69,13 +70,6 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-
-
-def _wait_briskly(process: "subprocess.Popen[bytes]", seconds: float) -> None:
-    """Popen.wait doubles its sleeps, which adds up over hundreds of servers."""
-    deadline = time.monotonic() + seconds
-    while process.poll() is None and time.monotonic() < deadline:
-        time.sleep(0.001)
 
 
 def cores() -> int:

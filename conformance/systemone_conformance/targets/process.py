@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..core.options import given_key, without_key
@@ -18,7 +18,7 @@ from .target import NotStarted, Server
 LINE = 300  # bytes that a line of the log is taken to have at most
 LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
 BUSY = (500, 502, 503, 504)
-TICK, MOST_TICKS = 0.002, 30  # seconds between two looks at a log, and looks between two questions
+PAUSE = 0.02  # seconds between two questions, each of which takes time from a server that is loading
 
 
 class Process(Server):
@@ -35,7 +35,7 @@ class Process(Server):
     def log(self, lines: int = 12) -> str:
         margin = LONGEST_ESCAPE * len(given_key())
         length = LINE * lines + margin
-        start = max(0, self._log_size() - length)
+        start = max(0, os.fstat(self._log.fileno()).st_size - length)
         found = os.pread(self._log.fileno(), length, start).decode(errors="replace").splitlines()
         if start and found:  # the first line is cut, perhaps in the middle of the API key
             found[0] = without_key(found[0])[margin:]
@@ -53,11 +53,11 @@ class Process(Server):
 
     def wait(self, port: int, route: str | None, request: bytes) -> NotStarted | None:
         """This waits until the server is ready, as docs/spec.md defines that, or else says why it is not."""
-        deadline, moments = time.monotonic() + seconds_to_load(self.client), self._moments_to_ask()
+        deadline = time.monotonic() + seconds_to_load(self.client)
         while (status := self._child.process.poll()) is None and time.monotonic() < deadline:
             if is_taken(port) and self._is_ready(route, request):
                 return None
-            next(moments)
+            time.sleep(PAUSE)
         return NotStarted(status, last_words(self.log(40)), self.log(40))
 
     def _is_ready(self, route: str | None, request: bytes) -> bool:
@@ -66,22 +66,6 @@ class Process(Server):
             return status == 200
         self.was_asked = True
         return self.client.status(body=request) not in (None, 503)
-
-    def _moments_to_ask(self) -> Iterator[None]:
-        """Each question takes time from a server that is loading. Most print a line when they are ready."""
-        asked_at_size = 0
-        while True:
-            size = self._log_size()
-            for _ in range(MOST_TICKS):
-                time.sleep(TICK)
-                before, size = size, self._log_size()
-                if size == before != asked_at_size:
-                    break
-            asked_at_size = size
-            yield
-
-    def _log_size(self) -> int:
-        return os.fstat(self._log.fileno()).st_size
 
 
 def free_port() -> int:
