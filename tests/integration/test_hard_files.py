@@ -29,8 +29,8 @@ def test_a_deadly_file_gets_one_line(command, family, keys, template, words, cli
 
 
 def test_a_crash_while_loading_gets_one_line():
-    script = "import ctypes\nfrom systemone_conformance.oracle.crashes import loading\n"
-    script += "with loading('model.gguf'): ctypes.CDLL(None).strlen(None)"
+    script = "import ctypes\nfrom systemone_conformance.oracle.opening import catching_crashes\n"
+    script += "with catching_crashes('model.gguf'): ctypes.CDLL(None).strlen(None)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "SIGSEGV" in done.stderr
 

@@ -76,14 +76,3 @@ def cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def signal_in(status: int) -> int | None:
-    """A shell that ran the command reports its signal as 128 and the signal's number.
-
-    >>> signal_in(-11), signal_in(139), signal_in(1), signal_in(255)
-    (11, 11, None, None)
-    """
-    if status < 0:
-        return -status
-    return status - 128 if 128 < status < 160 else None

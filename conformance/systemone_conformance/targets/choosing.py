@@ -9,9 +9,8 @@ from .capabilities import Capabilities, declared
 from .client import Client
 from .command import CommandTarget, parse_launch
 from .llama.build import find_server
-from .llama.placeholders import SETTINGS
 from .llama.server import IMPLEMENTATION
-from .llama.target import LlamaTarget, RunningLlamaTarget
+from .llama.target import SETTINGS, LlamaTarget, RunningLlamaTarget
 from .target import Target
 from .url import connect
 

@@ -27,9 +27,14 @@ class ProbeFormat:
     released: bool = False  # they have the family's released template, for a server that renders in its own code
     folders: bool = False  # they are in the makers' format
 
+    @cache  # noqa: B019 (the three formats live as long as the process)
     def probes(self, family: str) -> dict[str, Probe]:
         """These are by variant."""
-        return _probes(self, family)
+        if self.folders:
+            return folders.folder_probes(family, released_templates()[family], pinned_source() / "models")
+        if self.released:
+            return released_probes(family, released_templates()[family])
+        return catalogue.variants(family) | catalogue.unservable(family) | catalogue.with_replicas(family)
 
     def model_file(self, setup: Setup) -> ModelFile:
         if self == OURS and not setup.is_experiment:
@@ -75,15 +80,6 @@ class ProbeFormat:
 
 
 OURS, RELEASED, FOLDERS = ProbeFormat(), ProbeFormat(released=True), ProbeFormat(released=True, folders=True)
-
-
-@cache
-def _probes(probe_format: ProbeFormat, family: str) -> dict[str, Probe]:
-    if probe_format.folders:
-        return folders.folder_probes(family, released_templates()[family], pinned_source() / "models")
-    if probe_format.released:
-        return released_probes(family, released_templates()[family])
-    return catalogue.variants(family) | catalogue.unservable(family) | catalogue.with_replicas(family)
 
 
 @lru_cache(maxsize=4)  # the server's file and the oracle are made from the same one

@@ -33,7 +33,6 @@ class Servers:
         self._target, self._options, self._folder, self._probe_format = target, options, folder, probe_format
         self._running: dict[Setup, Server] = {}
         self._failed: dict[Setup, NotStarted] = {}
-        self._loading_until: dict[Setup, float] = {}
         self._bulky: set[Path] = set()
         self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
@@ -51,7 +50,7 @@ class Servers:
                 return started
             self._running[setup] = started
             if self._target.capabilities.restarts:
-                self._loading_until[setup] = time.monotonic() + seconds_to_load(started.client)
+                started.loading_until = time.monotonic() + seconds_to_load(started.client)
         return self._running[setup]
 
     def ready(self, setup: Setup) -> Server:
@@ -62,7 +61,7 @@ class Servers:
         return server
 
     def send(self, setup: Setup, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply:
-        return self._receive(setup, request, partial(self._exchange, setup, self.ready(setup), request, path, timeout))
+        return self._receive(setup, request, partial(self._exchange, self.ready(setup), request, path, timeout))
 
     def try_send(self, setup: Setup, request: str) -> Reply:
         """This is for experiments, where no reply is an outcome too: it comes back with the status 0."""
@@ -78,7 +77,7 @@ class Servers:
 
         def exchange(request: str) -> Reply:
             all_set.wait()
-            return self._exchange(setup, server, request)
+            return self._exchange(server, request)
 
         pool = ThreadPoolExecutor(len(requests))
         pending = [pool.submit(exchange, request) for request in requests]
@@ -109,18 +108,16 @@ class Servers:
             path.unlink(missing_ok=True)
         self._bulky = wanted
 
-    def _exchange(
-        self, setup: Setup, server: Server, request: str, path: str = ENDPOINT, timeout: float | None = None
-    ) -> Reply:
+    def _exchange(self, server: Server, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply:
         if MEDIA_MARKER in request:
             request = request.replace(MEDIA_MARKER, server.describe().media_marker)
         client = replace(server.client, timeout=timeout) if timeout else server.client
         while True:
-            is_loading = time.monotonic() < self._loading_until.get(setup, 0)
+            is_loading = time.monotonic() < server.loading_until
             try:
                 got = client.ask(encode(request), path)
                 if got.status == 200:
-                    self._loading_until.pop(setup, None)
+                    server.loading_until = 0
                 if not (is_loading and got.status == 503):
                     return got
             except NoReply as error:
@@ -159,15 +156,11 @@ def launch_for(
 
 def _as_the_server_sees_it(launch: Launch, options: Options) -> Launch:
     def mapped(path: Path) -> Path:
-        assert options.folder and options.folder_as
-        inside = path.absolute().is_relative_to(options.folder.absolute())
-        return options.folder_as / path.absolute().relative_to(options.folder.absolute()) if inside else path
+        if options.folder and options.folder_as and path.absolute().is_relative_to(options.folder.absolute()):
+            return options.folder_as / path.absolute().relative_to(options.folder.absolute())
+        return path
 
-    return (
-        replace(launch, model=mapped(launch.model), mmproj=launch.mmproj and mapped(launch.mmproj))
-        if options.folder_as
-        else launch
-    )
+    return replace(launch, model=mapped(launch.model), mmproj=launch.mmproj and mapped(launch.mmproj))
 
 
 def not_loaded(failure: NotStarted) -> Failed:

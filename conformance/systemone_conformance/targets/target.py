@@ -9,7 +9,6 @@ from systemone_reference.values import MEDIA_MARKER
 from ..core.causes import Outage
 from ..core.checks import USUAL, Settings, Setup
 from ..core.findings import Operations
-from ..core.processes import signal_in
 from .capabilities import Capabilities
 from .client import Client
 
@@ -40,16 +39,21 @@ class NotStarted:
         return outage_of(self.status, loading=True, blames="model.loads")
 
     def __str__(self) -> str:
-        how = {"crash": "was killed by signal {}", "exit": "exited with status {}"}.get(
-            self.outage.how, "was not ready"
-        )
-        return f"it {how.format(self.outage.number)} ({self.last_words})"
+        ways = {"crash": "was killed by signal {}", "exit": "exited with status {}", "lateness": "was not ready"}
+        return f"it {ways[self.outage.how].format(self.outage.number)} ({self.last_words})"
 
 
 def outage_of(status: int | None, loading: bool = False, blames: str = "") -> Outage:
+    """A shell that ran the command reports its signal as 128 and the signal's number.
+
+    >>> [(outage.how, outage.number) for outage in map(outage_of, (-11, 139, 1, 255))]
+    [('crash', 11), ('crash', 11), ('exit', 1), ('exit', 255)]
+    """
     if status is None:
         return Outage("lateness", 0, loading, blames=blames)
-    return Outage("crash" if signal_in(status) else "exit", signal_in(status) or status, loading, blames=blames)
+    if status < 0 or 128 < status < 160:
+        return Outage("crash", abs(status) % 128, loading, blames=blames)
+    return Outage("exit", status, loading, blames=blames)
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ class Server:
     """Someone else started this server. process.py has one that the suite starts."""
 
     client: Client
+    loading_until: float = 0  # up to this time, or to its first answer, 503 means "still loading"
 
     def describe(self) -> Description:
         return Description()

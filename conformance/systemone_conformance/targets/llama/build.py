@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from systemone_reference.runtime.engine import find_libraries
@@ -16,7 +17,6 @@ from systemone_reference.runtime.engine import find_libraries
 from ...core.processes import Child, cores
 from ...core.storage import cache_folder, exclusive, renaming_to
 from ...core.terminal import CannotRun, note, progress, shorten
-from .cuda import cuda_defines
 from .pin import COMMIT
 from .source import fits_binding, pinned_source
 
@@ -30,6 +30,8 @@ UNUSED = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPEN
 SERVER, LIBRARIES = "llama-server", "mtmd"  # CMake targets; mtmd pulls in llama and ggml
 CORE_MINUTES = {SERVER: 24, LIBRARIES: 10}  # to compile each for the CPU
 STEP = re.compile(rb"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja counts files, make gives a percentage
+USUAL_NVCC = "/usr/local/cuda/bin/nvcc"  # where the toolkit puts it; CMake does not look there
+ANY_RECENT_GPU = "80-virtual"  # compiled further by the driver, for Ampere and whatever came after
 
 # Only ggml does arithmetic, so it alone is worth the time of a full optimisation.
 # GCC 12.2 takes most of AMX's tile configuration for dead stores, and a quantized product then dies of SIGILL.
@@ -41,14 +43,14 @@ endif()
 """
 
 
-def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None, flags: Sequence[str] = ()) -> Path:
+def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None) -> Path:
     """Build `target` unless that is done, and return the folder of the binaries."""
     if source is not None:
         source = source.resolve()
         if not (source / "tools/server/CMakeLists.txt").is_file():
             raise CannotRun(f"{source} is not a llama.cpp tree: --source takes the folder above tools/server")
-    defines = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", "")), *flags]
-    defines += cuda_defines(defines) if backend == "cuda" else []
+    defines = [*BACKENDS[backend], *shlex.split(os.environ.get("SYSTEMONE_CMAKE_ARGS", ""))]
+    defines += _cuda_defines(defines) if backend == "cuda" else []
     defines += ["-DSYSTEMONE_AMX=ON"] if any("amx_tile" in line for line in _processor_features()) else []
     folder = _folder(backend, source, defines)
     stamp = folder / f"{target}.built"
@@ -62,7 +64,7 @@ def build(target: str = SERVER, backend: str = "cpu", source: Path | None = None
                 for built in {target, LIBRARIES}:
                     (folder / f"{built}.built").touch()
     usual = source is None and backend == "cpu"
-    if not flags and (usual or (find_libraries() is None and (source is None or fits_binding(source)))):
+    if usual or (find_libraries() is None and (source is None or fits_binding(source))):
         _offer_libraries(folder / "bin")
     return folder / "bin"
 
@@ -90,6 +92,33 @@ def _offer_libraries(binaries: Path) -> None:
     if link.resolve() != binaries.resolve():
         with renaming_to(link) as scratch:
             scratch.symlink_to(binaries)
+
+
+def _cuda_defines(given: Sequence[str]) -> list[str]:
+    """Those that the user's own leave open. They also keep a build for one GPU from being reused on another."""
+    defines = []
+    if not any("CMAKE_CUDA_COMPILER=" in define for define in given) and not os.environ.get("CUDACXX"):
+        defines.append(f"-DCMAKE_CUDA_COMPILER={_nvcc()}")
+    if not any("CMAKE_CUDA_ARCHITECTURES" in define for define in given):
+        architectures = os.environ.get("CUDAARCHS") or _gpu_architectures() or ANY_RECENT_GPU
+        defines.append(f"-DCMAKE_CUDA_ARCHITECTURES={architectures}")
+    return defines
+
+
+def _nvcc() -> str:
+    in_toolkit = [f"{os.environ['CUDA_PATH']}/bin/nvcc"] if os.environ.get("CUDA_PATH") else []
+    for path in filter(None, map(shutil.which, ["nvcc", *in_toolkit, USUAL_NVCC])):
+        return path
+    raise CannotRun("building llama.cpp needs nvcc: install the CUDA toolkit, or set CUDACXX")
+
+
+def _gpu_architectures() -> str:
+    """The architectures of this machine's GPUs, such as "90-real". Nothing if it has none."""
+    with suppress(OSError):
+        query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+        said = subprocess.run(query, capture_output=True, text=True).stdout
+        return ";".join(sorted({f"{major}{minor}-real" for major, minor in re.findall(r"^(\d+)\.(\d)$", said, re.M)}))
+    return ""
 
 
 def _processor_features() -> list[str]:

@@ -5,7 +5,8 @@ them, and the user's own flags win.
 """
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,13 +19,31 @@ from ..client import api_key
 from ..command import USUAL_SLOTS, CommandTarget, filled
 from ..target import Description, Launch, NotStarted, Server, Target
 from .output import with_its_reason
-from .placeholders import SETTINGS, spelt_out
 from .server import IMPLEMENTATION, LlamaProcess, LlamaServer
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 FINE_CACHE = ("-ctk", "f16", "-ctv", "f16")
 UNROUNDED = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # every other setting leaves the last word to the user
 ROUTER_FLAG = re.compile(r"--models[-_](?:dir|preset)\b")
+
+# In --launch, these stand for the settings, for a llama-server that its variables do not reach.
+SETTINGS, VARIABLES = "{settings}", "{variables}"
+# By variable. The host is not here: a server in a container must listen on another than loopback.
+FLAGS = {
+    "LLAMA_ARG_MMPROJ": "--mmproj",
+    "LLAMA_ARG_THREADS": "-t",
+    "LLAMA_ARG_N_PARALLEL": "-np",
+    "LLAMA_ARG_CTX_SIZE": "-c",
+    "LLAMA_ARG_UBATCH": "-ub",
+    "LLAMA_ARG_BATCH": "-b",
+    "LLAMA_ARG_CACHE_RAM": "--cache-ram",
+    "LLAMA_ARG_FIT": "--fit",
+    "LLAMA_ARG_DEVICE": "-dev",
+    "LLAMA_ARG_LOG_VERBOSITY": "-lv",
+    "LLAMA_ARG_FLASH_ATTN": "-fa",
+    "LLAMA_ARG_CACHE_TYPE_K": "-ctk",
+    "LLAMA_ARG_CACHE_TYPE_V": "-ctv",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +59,13 @@ class LlamaTarget(CommandTarget):
         return with_its_reason(started) if isinstance(started, NotStarted) else started
 
     def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
-        return filled(self._words(launch), launch, port), self._variables(launch)
+        words, variables = self.words, self._variables(launch)
+        takes_flags = self.is_binary or any(SETTINGS in word for word in words)
+        words += ON_CPU if launch.on_cpu and takes_flags else ()
+        words += FINE_CACHE if launch.fine_cache else ()
+        words += ("--no-warmup",) if launch.setup and takes_flags else ()  # it is most of a projector's start
+        words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
+        return filled(spelt_out(words, variables), launch, port), variables
 
     def environment(self, launch: Launch) -> Mapping[str, str]:
         unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
@@ -64,15 +89,6 @@ class LlamaTarget(CommandTarget):
         """The user set up a router, which llama-server does not become once it is given a model."""
         by_variable = {"LLAMA_ARG_MODELS_DIR", "LLAMA_ARG_MODELS_PRESET"} & USER_ENVIRONMENT.keys()
         return bool((by_variable or ROUTER_FLAG.search(self.name)) and (self.is_binary or not self.client.model_name))
-
-    def _words(self, launch: Launch) -> tuple[str, ...]:
-        words = self.words
-        takes_flags = self.is_binary or any(SETTINGS in word for word in words)
-        words += ON_CPU if launch.on_cpu and takes_flags else ()
-        words += FINE_CACHE if launch.fine_cache else ()
-        words += ("--no-warmup",) if launch.setup and takes_flags else ()  # it is most of a projector's start
-        words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
-        return spelt_out(words, self._variables(launch))
 
     def _variables(self, launch: Launch) -> dict[str, str]:
         settings = launch.settings
@@ -105,6 +121,27 @@ class LlamaTarget(CommandTarget):
             "GGML_NO_BACKTRACE": "1",
             **({"GGML_SCHED_DEBUG": "2"} if settings.traced else {}),
         }
+
+
+def spelt_out(words: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
+    """A placeholder that is a word becomes several. Inside a word, which a shell will read, it becomes quoted text.
+
+    >>> spelt_out(["{settings}", "env {variables} run"], {"LLAMA_ARG_THREADS": "1", "OTHER": "a b"})
+    ('-t', '1', "env 'OTHER=a b' run")
+    """
+    meanings = {
+        SETTINGS: [word for name, value in variables.items() if name in FLAGS for word in (FLAGS[name], value)],
+        VARIABLES: [f"{name}={value}" for name, value in variables.items() if not name.startswith("LLAMA_ARG_")],
+    }
+    found: list[str] = []
+    for word in words:
+        if word in meanings:
+            found += meanings[word]
+            continue
+        for placeholder, meaning in meanings.items():
+            word = word.replace(placeholder, shlex.join(meaning))
+        found.append(word)
+    return tuple(found)
 
 
 @dataclass(frozen=True)

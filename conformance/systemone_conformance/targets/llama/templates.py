@@ -43,13 +43,6 @@ class Converter:
         self._serve_config = {"prompt": H2O_PROMPT}
 
 
-class _AnyName:
-    """Stands in for the gguf package, whose constants the classes only store."""
-
-    def __getattr__(self, name: str) -> "_AnyName":
-        return self
-
-
 @cache
 def released_templates() -> dict[str, str]:
     """By family. It downloads the pinned tree if need be, and runs only the converter's lines that write these."""
@@ -59,7 +52,7 @@ def released_templates() -> dict[str, str]:
     nodes = [node for text in sources if any(each in text for each in openings) for node in ast.parse(text).body]
     classes = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
     tokens = json.dumps({"cls_token": START, "sep_token": SEP, "mask_token": MASK})
-    scope: dict[str, Any] = {"json": json, "gguf": _AnyName(), "Converter": Converter}
+    scope: dict[str, Any] = {"json": json, "Converter": Converter}
     scope["open"] = lambda *_, **__: io.StringIO(tokens)
 
     def run(node: ast.stmt) -> None:
@@ -89,7 +82,7 @@ def released_templates() -> dict[str, str]:
 
 
 def _is_needed(node: ast.stmt) -> bool:
-    """A constant of a class, or a method that writes its template."""
+    """A constant of a class that does not need the gguf package, or a method that writes its template."""
     if isinstance(node, ast.Assign):
-        return ast.unparse(node.targets[0]).isupper()
+        return ast.unparse(node.targets[0]).isupper() and "gguf." not in ast.unparse(node.value)
     return getattr(node, "name", None) in METHODS
