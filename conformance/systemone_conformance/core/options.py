@@ -69,11 +69,6 @@ class Options:
     write_known: Path | None = None
     bundle: Path | None = None
 
-    @property
-    def seconds_for_a_reply(self) -> float:
-        """Real weights, and shaders that compile on first use, take long."""
-        return self.timeout or (600 if self.model or self.url else 60)
-
 
 def given_key() -> str:
     return os.environ.get(KEY_VARIABLE, "").strip()

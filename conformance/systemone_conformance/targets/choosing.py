@@ -19,10 +19,12 @@ def choose_target(options: Options) -> Target:
     """Unless the user declares another implementation, any server may turn out to be llama-server."""
     offers = declared(options)
     may_be_llama = offers.implementation in (None, IMPLEMENTATION)
-    client = Client("", options.seconds_for_a_reply, offers.model_name)
+    # Real weights, and shaders that compile on first use, take long.
+    timeout = options.timeout or (600 if options.model or options.url else 60)
     if options.url:
-        client = connect(options.url, client.timeout, client.model_name)
+        client = connect(options.url, timeout, offers.model_name)
         return (RunningLlamaTarget if may_be_llama else Target)(options.url, replace(offers, restarts=False), client)
+    client = Client("", timeout, offers.model_name)
     if options.launch:
         if SETTINGS in options.launch and not may_be_llama:
             raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")
