@@ -3,7 +3,6 @@
 import os
 import re
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
@@ -70,11 +69,6 @@ class Options:
     write_known: Path | None = None
     bundle: Path | None = None
 
-    @property
-    def seconds_for_a_reply(self) -> float:
-        """Real weights, and shaders that compile on first use, take long."""
-        return self.timeout or (600 if self.model or self.url else 60)
-
 
 def given_key() -> str:
     return os.environ.get(KEY_VARIABLE, "").strip()
@@ -86,7 +80,6 @@ def without_key(text: str) -> str:
     return _spellings(key).sub(f"${KEY_VARIABLE}", text) if key else text
 
 
-@cache
 def _spellings(key: str) -> re.Pattern[str]:
     """The key, with each of its signs as it is or escaped in any usual way."""
 

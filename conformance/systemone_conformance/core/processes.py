@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -56,7 +56,8 @@ class Child:
         """Ask first, so that a server can flush its log and a build can drop half-written files."""
         try:
             self.process.terminate()
-            _wait_briskly(self.process, grace)
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace)
         finally:
             if self._watchdog.returncode is None:
                 sessions.end_session(self.process.pid)
@@ -71,25 +72,7 @@ class Child:
         self.stop()
 
 
-def _wait_briskly(process: "subprocess.Popen[bytes]", seconds: float) -> None:
-    """Popen.wait doubles its sleeps, which adds up over hundreds of servers."""
-    deadline = time.monotonic() + seconds
-    while process.poll() is None and time.monotonic() < deadline:
-        time.sleep(0.001)
-
-
 def cores() -> int:
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def signal_in(status: int) -> int | None:
-    """A shell that ran the command reports its signal as 128 and the signal's number.
-
-    >>> signal_in(-11), signal_in(139), signal_in(1), signal_in(255)
-    (11, 11, None, None)
-    """
-    if status < 0:
-        return -status
-    return status - 128 if 128 < status < 160 else None
