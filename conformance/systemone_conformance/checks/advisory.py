@@ -24,7 +24,7 @@ from ..divergences.observations import Crash, SdkError, Unhelpful
 from ..targets.client import api_key
 from .check import Check, plain_setup
 from .context import CheckContext
-from .judging import ask_and_judge, judge, known_or
+from .judging import judge, known_or
 from .own_replies import refused
 
 COMMON = "openjev"  # stands for all, in what does not depend on the family
@@ -56,7 +56,7 @@ def advisory_checks(family: str) -> Iterator[Check]:
         ("bare-base64", seeing, write("s", images=[RED.partition(",")[2]])),
         ("no-instructions", plain, case.asking(case.choice("cd", case.ABSENT))),
     ):
-        yield Check("advisory.clients", name, setup, partial(_answered, name, request))
+        yield Check("advisory.clients", name, setup, partial(_serves_client, name, request))
     tricky = replace(plain, variant="tricky")
     for name, setup, request in (
         ("overlapping-tokens", tricky, case.body("[x]]")),
@@ -64,7 +64,7 @@ def advisory_checks(family: str) -> Iterator[Check]:
         ("oblong-picture", replace(tricky, projector="both"), case.body(images=[png("red", height=2)])),
         ("turned-picture", replace(tricky, projector="both"), case.body(images=[png("red", on_its_side=True)])),
     ):
-        yield Check("advisory.preparation", name, setup, partial(ask_and_judge, request=request))
+        yield Check("advisory.preparation", name, setup, partial(judge, request=request))
     # Not on the main probe, so that it is never sent to a server that someone else is using.
     run = partial(_survives, write("s", files=["data:audio/wav;base64," + wav_of(b"\x90")]))
     yield Check("advisory.client-errors", "one-sample", replace(tricky, projector="both"), run)
@@ -101,7 +101,7 @@ def _survives(request: str, context: CheckContext) -> Finding:
     return Passed()
 
 
-def _answered(name: str, request: str, context: CheckContext) -> Finding:
+def _serves_client(name: str, request: str, context: CheckContext) -> Finding:
     got = context.send(request)
     observed = Unhelpful(f"advisory.clients.{name}", got, got.status == context.expect(request).status)
     return Passed() if got.status == 200 else known_or(refused(request, got), context, observed)
@@ -115,7 +115,7 @@ def _pressure(context: CheckContext) -> Finding:
             known = known_or(refused(request, got), context, Unhelpful("advisory.context-pressure", got))
             if isinstance(known, Known):
                 return known
-            findings.append(judge(context, request, context.compare(request, context.expect(request), got)))
+            findings.append(judge(context, request, context.compare(request, got=got)))
     return worst(findings)
 
 
@@ -140,10 +140,7 @@ def _sdk(name: str, context: CheckContext) -> Finding:
             elif (answered := user.system_one(state, questions).answers.keys()) != questions.keys():
                 return failed(causes.SDK_LOSES, request, got=str(list(answered)))
     except sdk.TypeSafeError as error:
-        found = failed(
-            causes.SDK_RAISES, request, got=shorten(f"{type(error).__name__}: {error}".replace(client.url, ""))
-        )
-        return known_or(
-            found, context, SdkError(name, getattr(error, "status", None), getattr(error, "field_path", ""))
-        )
+        got = shorten(f"{type(error).__name__}: {error}".replace(client.url, ""))
+        observed = SdkError(name, getattr(error, "status", None), getattr(error, "field_path", ""))
+        return known_or(failed(causes.SDK_RAISES, request, got=got), context, observed)
     return Passed()

@@ -1,4 +1,4 @@
-"""What one check works with: a server to ask, the oracle, and a tolerance."""
+"""What one check works with: a server to ask, the oracle (which gives the reference's replies), and a tolerance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -49,11 +49,13 @@ class CheckContext:
     def expect(self, request: str) -> Reply:
         return self.oracle.answer(self.setup, request)
 
-    def compare(self, request: str, right: Reply, got: Reply) -> Comparison:
-        """On the user's file the noise is in the scores, so each question's own temperature scales it."""
+    def compare(self, request: str, right: Reply | None = None, got: Reply | None = None) -> Comparison:
+        """Without `right` the reference is asked now, and without `got` the server is."""
+        seen = Comparison(right or self.expect(request), got or self.send(request), self.tolerance)
         if not self.options.model:
-            return Comparison(right, got, self.tolerance)
-        return Comparison(right, got, replace(self.tolerance, temperatures=temperatures_of(self.model, request)))
+            return seen
+        # On the user's file the noise is in the scores, so each question's own temperature scales it.
+        return replace(seen, tolerance=replace(self.tolerance, temperatures=temperatures_of(self.model, request)))
 
     def send(self, request: str) -> Reply:
         return self.send_together([request])[0]

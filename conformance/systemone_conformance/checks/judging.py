@@ -23,13 +23,12 @@ from .context import CheckContext
 from .own_replies import too_noisy
 
 
-def ask_and_judge(context: CheckContext, request: str, right: Reply | None = None) -> Finding:
-    """Without `right`, the reference is asked now."""
-    return judge(context, request, context.compare(request, right or context.expect(request), context.send(request)))
+def judge(context: CheckContext, request: str, seen: Comparison | None = None) -> Finding:
+    """What the reply says, its legend and its form are judged apart, so that none hides another.
 
-
-def judge(context: CheckContext, request: str, seen: Comparison) -> Finding:
-    """What the reply says, its legend and its form are judged apart, so that none hides another."""
+    Without `seen`, both sides are asked now. A wrong reply is only UNDIAGNOSED here: diagnosis/ finds its cause later.
+    """
+    seen = seen or context.compare(request)
     if seen.tolerance.conventions.is_typesafe and (left_open := dialects.left_open(context, request, seen)):
         return left_open
     content, legend = _content(context, request, seen), _legend(context, request, seen)

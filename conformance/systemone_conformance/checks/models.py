@@ -17,7 +17,7 @@ from ..core.findings import CheckEnded, Failed, Finding, Known, Passed, failed, 
 from ..divergences.observations import Hang
 from .check import Check, plain_setup
 from .context import CheckContext
-from .judging import ask_and_judge, judge, known_or
+from .judging import judge, known_or
 
 SHORTEST_WAIT, SLOWDOWN = 0.3, 30  # a reply is overdue after so many seconds, and so many times a like one's time
 
@@ -62,14 +62,14 @@ def _never_cut(context: CheckContext) -> Finding:
     pairs += [] if family.fixed_question else [([1, 2], [n % 10 for n in range(3000)])]
     findings: list[Finding] = []
     for short, long in pairs:
-        findings.append(control := ask_and_judge(context, request(short)))
+        findings.append(control := judge(context, request(short)))
         if not (isinstance(control, Passed | Known) or (isinstance(control, Failed) and control.right_parts)):
             return control
         got = context.send(huge := request(long))
         if got.status == 413:  # a stated limit on the body is no cut
             findings.append(not_applicable("states past its limit on the body", "a huge state gets 413"))
             continue
-        findings.append(found := judge(context, huge, context.compare(huge, context.expect(huge), got)))
+        findings.append(found := judge(context, huge, context.compare(huge, got=got)))
         if isinstance(found, Failed) and found.cause == causes.UNDIAGNOSED and got.status == 200:
             detail = f"a short state is answered rightly, and one of length {len(long):,} is not"
             return found.with_fault(cause=causes.CUT.of("state"), detail=detail)
@@ -80,7 +80,7 @@ def _one_character(context: CheckContext) -> Finding:
     """The pinned server never answers this, so the wait is kept short."""
     like, request = case.body("a☂b"), case.body(f"a{SNOWMAN}b")
     expected, started = context.expect(like), time.monotonic()
-    if not isinstance(control := ask_and_judge(context, like, expected), Passed | Known):
+    if not isinstance(control := judge(context, like, context.compare(like, expected)), Passed | Known):
         return control
     wait = round(max(SHORTEST_WAIT, SLOWDOWN * (time.monotonic() - started)), 1)
     try:
@@ -89,4 +89,4 @@ def _one_character(context: CheckContext) -> Finding:
         if isinstance(found := ended.finding, Failed) and found.cause == causes.Outage("lateness", wait):
             return known_or(found.with_fault(log=""), context, Hang(context.model, request))
         raise
-    return judge(context, request, context.compare(request, context.expect(request), got))
+    return judge(context, request, context.compare(request, got=got))

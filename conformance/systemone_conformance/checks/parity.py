@@ -1,7 +1,7 @@
 """The user's own model: a small set of cases, and the user's requests, against the reference."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -66,10 +66,6 @@ def _series(family: str) -> Iterator[tuple[str, str, list[str]]]:
         yield "calibration.bias", f"common-offset-score-{size}", plain_requests(family, "score", size)
 
 
-def _exchange(request: str, context: CheckContext) -> Comparison:
-    return context.compare(request, context.expect(request), context.send(request))
-
-
 def _chosen_case(requirement: str, request: str, context: CheckContext) -> Finding:
     """A case about text keeps its last options, which hold that text, if the file has too few labels for all."""
     body = json.loads(request)
@@ -81,18 +77,18 @@ def _chosen_case(requirement: str, request: str, context: CheckContext) -> Findi
             break
         criteria.pop(next(iter(criteria)) if isinstance(criteria, dict) else 0)
         request = json.dumps(body, ensure_ascii=False)
-    seen = _exchange(request, context)
-    return (
-        _judge(request, seen, context) if requirement.startswith("request.") else _answered([(request, seen)], context)
-    )
+    seen = context.compare(request)
+    if requirement.startswith("request."):
+        return _judge(request, seen, context)
+    return _judge_answers({request: seen}, context)
 
 
-def _answered(exchanges: Iterable[tuple[str, Comparison]], context: CheckContext) -> Finding:
+def _judge_answers(exchanges: Exchanges, context: CheckContext) -> Finding:
     """These requests are there for their answers, so to refuse them alike proves nothing."""
-    judged = [(_judge(request, seen, context), seen.right) for request, seen in exchanges]
-    finding, (_, right) = worst(finding for finding, _ in judged), judged[0]
-    if not isinstance(finding, Passed) or any(right.status == 200 for _, right in judged):
+    finding = worst(_judge(request, seen, context) for request, seen in exchanges.items())
+    if not isinstance(finding, Passed) or any(seen.right.status == 200 for seen in exchanges.values()):
         return finding
+    right = next(iter(exchanges.values())).right
     if right.status == 400:
         return not_applicable("questions that this file does not take", f"both sides refuse it: {summary(right)}")
     return NotJudged("the server and the reference both fail on a plain question", summary(right))
@@ -106,7 +102,7 @@ def _judge(request: str, seen: Comparison, context: CheckContext) -> Finding:
 
 
 def _users_request(requests: Spool, place: int, context: CheckContext) -> Finding:
-    seen = _exchange(request := requests[place], context)
+    seen = context.compare(request := requests[place])
     if len(kept := context.notes.setdefault("your exchanges", {})) < MOST_OF_YOURS:
         kept[request] = seen
     finding = _judge(request, seen, context)
@@ -123,7 +119,7 @@ def _users_request(requests: Spool, place: int, context: CheckContext) -> Findin
 def _users_together(requests: Spool, context: CheckContext) -> Finding:
     """An answer that is off by itself has failed its own check, or is a known divergence, so it is left out."""
     kept = context.notes.get("your exchanges", {})
-    exchanges = {each: kept.get(each) or _exchange(each, context) for each in islice(requests, MOST_OF_YOURS)}
+    exchanges = {each: kept.get(each) or context.compare(each) for each in islice(requests, MOST_OF_YOURS)}
     near = {request: seen for request, seen in exchanges.items() if seen.gap <= context.tolerance.gap}
     return _biased(near, context) or Passed()
 
@@ -133,12 +129,12 @@ def _in_series(requests: list[str], context: CheckContext) -> Finding:
     exchanges: Exchanges = {}
     samples: list[Sample] = []
     for request in requests:
-        exchanges[request] = _exchange(request, context)
+        exchanges[request] = context.compare(request)
         samples += _samples(exchanges[request])
         is_open = len(samples) == len(exchanges) and is_in_doubt(samples, context.tolerance.gap / FLOORS)
         if len(exchanges) >= FEWEST and not is_open:
             break
-    return _biased(exchanges, context) or _answered(exchanges.items(), context)
+    return _biased(exchanges, context) or _judge_answers(exchanges, context)
 
 
 def _samples(seen: Comparison) -> list[Sample]:

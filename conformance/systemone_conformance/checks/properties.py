@@ -8,7 +8,7 @@ from systemone_fixtures.traits import traits
 from ..core.findings import Finding
 from .check import Check, plain_setup
 from .context import CheckContext
-from .judging import ask_and_judge
+from .judging import judge
 
 FOR_ALL = ("render.unicode", "render.special-tokens", "request.criteria")
 FOR_ANY_QUESTION = ("render.json", "render.floats", "render.integers", "request.option-limit")
@@ -27,6 +27,5 @@ def _run(requirement: str, context: CheckContext) -> Finding:
 
     family, options = context.setup.family, context.options
     table = strategies.for_classifier() if traits(family).fixed_question else strategies.for_any_question()
-    return search(
-        f"{options.seed} {family}/{requirement}", options.examples, table[requirement], partial(ask_and_judge, context)
-    )
+    seed = f"{options.seed} {family}/{requirement}"
+    return search(seed, options.examples, table[requirement], partial(judge, context))

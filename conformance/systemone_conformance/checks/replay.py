@@ -40,7 +40,7 @@ def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
 def replay(record: Record, context: CheckContext, got: Reply | None = None) -> Finding:
     """With `got`, the request has been sent already."""
     request, right = record.request, context.oracle.reply_to(record, context.setup)
-    return judge(context, request, context.compare(request, right, got or context.send(request)))
+    return judge(context, request, context.compare(request, right, got))
 
 
 def _unsafe(context: CheckContext) -> Finding:
@@ -58,11 +58,10 @@ def _live(case_id: str, context: CheckContext) -> Finding:
     case = next(case for case in logic_cases(context.setup.family) if case.id == case_id)
     request = case.text(context.model)
     is_recorded = context.oracle.probe_format == OURS and context.family == FAMILIES[context.setup.family]
-    expected = bulky_replies(context.setup.family)[case_id] if is_recorded else context.expect(request)
-    got = context.send(request)
-    finding = judge(context, request, context.compare(request, expected, got))
+    seen = context.compare(request, bulky_replies(context.setup.family)[case_id] if is_recorded else None)
+    finding = judge(context, request, seen)
     # A budget that is longer than the probe's context shows only in the length that the refusal states.
-    by_length = is_too_long(expected) and case.requirement != "request.context"
-    if by_length and isinstance(finding, Passed) and error_in(got).prompt_length is None:
+    by_length = is_too_long(seen.right) and case.requirement != "request.context"
+    if by_length and isinstance(finding, Passed) and error_in(seen.got).prompt_length is None:
         return not_applicable("budgets past 4,096 tokens", "the refusal does not say how long the prompt was")
     return finding

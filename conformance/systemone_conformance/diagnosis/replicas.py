@@ -6,7 +6,7 @@ from systemone_fixtures.records import golden_under
 
 from ..checks.check import plain_setup
 from ..checks.context import CheckContext
-from ..checks.judging import ask_and_judge
+from ..checks.judging import judge
 from ..checks.trials.catalogue import ATTENTION, BASE, MEDIA, Trial, changed, plain
 from ..checks.trials.measurement import Measurement
 from ..core import causes
@@ -70,7 +70,7 @@ class ReplicaDiagnoser:
             record = golden_under("media.order", setup.family)[0]
             setup, request = replace(setup, projector=record.projector), record.request
         context = replace(self._context, setup=replace(setup, fine_cache=self._context.survey.has_control_server))
-        if not isinstance(failure := finding_of(ask_and_judge, context, request), Failed):
+        if not isinstance(failure := finding_of(judge, context, request), Failed):
             return None
         failure = ProbeDiagnoser(context.survey.scope).diagnose(failure, context)
         first = failure.faults[0]
