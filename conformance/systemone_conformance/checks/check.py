@@ -46,5 +46,5 @@ class Judged:
 
 @cache
 def plain_setup(family: str) -> Setup:
-    """This is the family's main probe, with a projector if it can answer nothing without one."""
+    """This is the family's main probe (a tiny test model), with a projector if it can answer nothing without one."""
     return Setup(family, projector=golden(family)[BASELINE].projector)

@@ -25,13 +25,14 @@ from .check import Check
 from .context import CheckContext
 from .own_replies import STATE, about, ask, refused
 
-INVALID = {
-    "not-json": case.body()[:-1],
-    "no-state": case.body(case.ABSENT),
-    "no-questions": case.body(questions={}),
-    "unknown-type": case.asking(case.question("boolean")),
-    "no-options": case.asking(case.question("choice", {})),
-}
+# Each of these is invalid in both dialects. A row is its name, the requirement that it breaks, and the request.
+REFUSED_BY_ALL = [
+    ("not-json", "request.json", case.body()[:-1]),
+    ("no-state", "request.state", case.body(case.ABSENT)),
+    ("no-questions", "request.questions", case.body(questions={})),
+    ("unknown-type", "request.type", case.asking(case.question("boolean"))),
+    ("no-options", "request.criteria", case.asking(case.question("choice", {}))),
+]
 LARGEST = {
     "most-options": case.asking(case.numbered(typesafe.MOST_OPTIONS)),
     "most-levels": case.asking(case.score(typesafe.MOST_LEVELS)),
@@ -39,11 +40,11 @@ LARGEST = {
 
 
 def typesafe_checks(setup: Setup) -> Iterator[Check]:
-    for name, request in INVALID.items():
+    for name, _, request in REFUSED_BY_ALL:
         yield Check("typesafe.errors", name, setup, partial(_invalid, request))
     yield Check("response.usage", "typesafe-integers", setup, _counted_in_integers)
     for name, request in () if traits(setup.family).fixed_question else LARGEST.items():
-        yield Check("typesafe.limits", name, setup, partial(_answered, request))
+        yield Check("typesafe.limits", name, setup, partial(_takes_the_largest, request))
 
 
 def _invalid(request: str, context: CheckContext) -> Finding:
@@ -65,7 +66,7 @@ def _counted_in_integers(context: CheckContext) -> Finding:
     return Passed() if are_integers else failed(causes.FLOAT_COUNT, request, got=show(usage))
 
 
-def _answered(request: str, context: CheckContext) -> Finding:
+def _takes_the_largest(request: str, context: CheckContext) -> Finding:
     has_a_model = context.setup.variant != OWN or context.options.model
     if has_a_model and context.expect(request).status != 200:
         return not_applicable("the contract's largest questions", "this model cannot take so large a question")

@@ -20,19 +20,12 @@ from ..core.findings import Failed, Finding, Passed, failed, not_applicable, wor
 from ..core.options import MAKERS, TYPESAFE
 from .check import Check
 from .context import CheckContext
-from .dialects import flag_for
+from .dialects import REFUSED_BY_ALL, flag_for
 from .invariants import invariant_checks
 from .own_replies import QUESTIONS, STATE, STATES, TEAM, about, agreement, answered, ask, refused
 
 LONG_STATE = " ".join(f"Note {i}: the customer wrote again." for i in range(8))
 LOUD_REPEAT = 0.5  # twice the noise that was measured on Q4_0 weights
-REFUSED_BY_ALL = {
-    "request.json": case.body()[:-1],
-    "request.state": case.body(case.ABSENT),
-    "request.questions": case.body(questions={}),
-    "request.type": case.asking(case.question("boolean")),
-    "request.criteria": case.asking(case.question("choice", {})),
-}
 # In both dialects, and in every family that takes a question of the user's own.
 ANSWERED_BY_ALL = {
     "request.json": case.body(STATE, questions=TEAM, unknown_field=1),
@@ -52,7 +45,7 @@ def model_free_checks(setup: Setup) -> Iterator[Check]:
     yield Check("answer.legend", "own-replies", setup, _legend)
     for requirement in ("calibration.softmax", "answer.choice", "answer.score", "answer.confidence"):
         yield Check(requirement, "own-replies", setup, partial(_derived, requirement))
-    for requirement, request in REFUSED_BY_ALL.items():
+    for _, requirement, request in REFUSED_BY_ALL:
         yield Check(requirement, "refused-by-all", setup, partial(_refused, request))
     for requirement, request in ANSWERED_BY_ALL.items():
         yield Check(requirement, "answered-by-all", setup, partial(_answered, request))
@@ -142,12 +135,9 @@ def _answered(request: str, context: CheckContext) -> Finding:
     ask(context, about(STATE))  # if even that is refused, this check has nothing to say
     got = context.send(request)
     if 400 <= got.status < 500:
-        is_excused = context.options.rules == MAKERS
-        return (
-            not_applicable("requests that some makers' code refuses", summary(got))
-            if is_excused
-            else refused(request, got)
-        )
+        if context.options.rules == MAKERS:
+            return not_applicable("requests that some makers' code refuses", summary(got))
+        return refused(request, got)
     answered(request, got)
     return Passed()
 

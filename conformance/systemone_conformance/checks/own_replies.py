@@ -56,9 +56,8 @@ def agreement(context: CheckContext, first: Reply, second: Reply, request: str, 
     before, after, tolerance = first.body["answers"], second.body["answers"], context.tolerance
     answers = {name: before[name.removeprefix(RENAMED)] for name in after}
     usage = (first if len(before) == len(after) else second).body["usage"]
-    seen = Comparison(
-        Reply(200, {"answers": answers, "usage": usage}), second, tolerance, tolerance.conventions.rounding
-    )
+    repeated = Reply(200, {"answers": answers, "usage": usage})
+    seen = Comparison(repeated, second, tolerance, tolerance.conventions.rounding)
     if seen.within(2 * tolerance.gap).agrees:  # both replies have noise
         return Passed()
     if seen.within(2 * tolerance.doubt).agrees:

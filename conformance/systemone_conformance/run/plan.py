@@ -8,7 +8,6 @@ from systemone_fixtures.records import JSON_GROUP
 
 from ..checks.advisory import advisory_checks
 from ..checks.check import Check, plain_setup
-from ..checks.circumstances import circumstance_checks
 from ..checks.constrained import json_checks
 from ..checks.dialects import typesafe_checks
 from ..checks.invariants import invariant_checks
@@ -16,7 +15,7 @@ from ..checks.model_free import model_free_checks
 from ..checks.models import model_checks
 from ..checks.parity import parity_checks
 from ..checks.properties import property_checks
-from ..checks.replay import golden_checks, live_checks
+from ..checks.replay import circumstance_checks, golden_checks, live_checks
 from ..checks.replicas import replica_checks
 from ..core.checks import OWN, USUAL, Setup
 from ..core.options import TYPESAFE, Options
