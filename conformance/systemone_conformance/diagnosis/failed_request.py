@@ -19,7 +19,7 @@ from ..oracle.parsing import prompts_of
 from ..targets.survey import PROBES
 from .spots import Spot, spots_in
 
-FREE_NUMBERS = 8  # that a cause must predict
+FREE_NUMBERS = 8  # probabilities that a cause must predict. An answer with n options has n - 1 that are free
 SPOTS = 4  # to try
 OTHER_LETTERS = "uvwpmkhgf"  # in the probes' vocabulary, these never merge
 
@@ -81,22 +81,21 @@ class FailedRequest(Exchange):
         ]
 
     def ask(self, request: str, setup: Setup | None = None) -> Exchange:
-        model = (
-            self.model if setup in (None, self.setup) else remembering(self.context.oracle.model(setup or self.setup))
-        )
-        got = self.context.servers.try_send(setup or self.setup, request)
+        setup = setup or self.setup
+        model = self.model if setup == self.setup else remembering(self.context.oracle.model(setup))
+        got = self.context.servers.try_send(setup, request)
         return Exchange(model, request, replace(self.seen, right=respond(model, encode(request)), got=got))
 
     def is_right(self, request: str, setup: Setup | None = None) -> bool:
         return self.ask(request, setup).seen.within(self.allowed).agrees
 
-    def variations_of(self, spot: Spot) -> Iterator[str]:
+    def with_other_letters(self, spot: Spot) -> Iterator[str]:
         count = min(FREE_NUMBERS, max(2, math.ceil(FREE_NUMBERS / max(1, self.free_numbers))))
         return map(spot.holding, OTHER_LETTERS.replace(spot.letter or " ", "")[:count])
 
     def keeps_the_fault(self, spot: Spot) -> bool:
         """The fault may need the very letter that is there."""
-        other = self.ask(next(self.variations_of(spot))).seen
+        other = self.ask(next(self.with_other_letters(spot))).seen
         return other.got.status == other.right.status == 200 and not other.within(self.allowed).agrees
 
     @cached_property
@@ -105,20 +104,21 @@ class FailedRequest(Exchange):
         before = [prompt.tokens for prompt in self.prompts(self.model, self.request)]
 
         def change_at(spot: Spot) -> bool | None:
-            after = [prompt.tokens for prompt in self.prompts(self.model, next(self.variations_of(spot)))]
+            after = [prompt.tokens for prompt in self.prompts(self.model, next(self.with_other_letters(spot)))]
             return after != before if len(after) == len(before) else None
 
         spots = [self.spot] if self.spot else list(spots_in(self.request))
         for spot in islice(filter(change_at, spots), SPOTS):
             if self.keeps_the_fault(spot):
-                return list(self.variations_of(spot))
+                return list(self.with_other_letters(spot))
         # A template may print nothing of the request. Then only one with many options will do.
         unseen = (spot for spot in spots if self.free_numbers + 1 >= FREE_NUMBERS and change_at(spot) is False)
-        return next((list(self.variations_of(spot)) for spot in unseen), [])
+        return next((list(self.with_other_letters(spot)) for spot in unseen), [])
 
     @cached_property
     def fresh(self) -> list[Exchange]:
-        """There are none unless the server answers them all. The exact probe would give them the same numbers."""
+        """These are the fresh requests with both replies. There are none unless the server answers them all."""
+        # The exact probe would give them all the same numbers.
         setup = replace(self.setup, variant="main") if self.setup.variant == "exact" else self.setup
         found = [self.ask(request, setup) for request in self.fresh_requests]
         return found if all(self.question in each.seen.samples for each in found) else []

@@ -18,6 +18,7 @@ from systemone_reference.values import MEDIA_MARKER, Column, Json, Label, Logits
 from ..core.causes import Cause, NamedMistake, Stage
 from ..divergences.variations import (
     Variation,
+    both,
     deep,
     floats,
     given,
@@ -29,6 +30,8 @@ from ..divergences.variations import (
     values,
     with_engine,
 )
+
+UNCHANGED = both()  # the reference with no mistake
 
 
 @dataclass(frozen=True)
@@ -78,20 +81,13 @@ def _unescaped(model: Model) -> Model:
 
 def _order(kind: str, change: Callable[[list[Json]], list[Json]]) -> Variation:
     def vary(model: Model) -> Model:
-        right = model.family.order
-        return row(order=lambda k, c, options: change(right(k, c, options)) if k == kind else right(k, c, options))(
-            model
-        )
+        def order(asked: str, criteria: Json, options: list[Json]) -> list[Json]:
+            right = model.family.order(asked, criteria, options)
+            return change(right) if asked == kind else right
+
+        return row(order=order)(model)
 
     return vary
-
-
-def _labels(change: Callable[[Label], Label]) -> Variation:
-    def vary(prompt: Prompt) -> Prompt:
-        assert isinstance(prompt.readout, Logits)
-        return replace(prompt, readout=replace(prompt.readout, labels=tuple(map(change, prompt.readout.labels))))
-
-    return prompts(vary)
 
 
 def _scores(change: Callable[[Sequence[float]], Sequence[float]]) -> Variation:
@@ -111,6 +107,13 @@ def _readout(kind: type, change: Callable[[Json], dict[str, Json]]) -> Variation
     return prompts(
         lambda p: replace(p, readout=replace(p.readout, **change(p.readout))) if isinstance(p.readout, kind) else p
     )
+
+
+def _spellings(kept: slice) -> Variation:
+    def change(readout: Logits) -> dict[str, Json]:
+        return {"labels": tuple(replace(label, tokens=label.tokens[kept]) for label in readout.labels)}
+
+    return _readout(Logits, change)
 
 
 def _start_token(model: Model) -> Model:
@@ -251,10 +254,8 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
          lambda model: replace(model, alphabet=model.alphabet[1:])),
         ("no-gaps", "labels.alphabet", "labels that are not one token are not passed over", _no_gaps),
         ("letters", "labels.alphabet", "labels are A, B, C and not the model's own", _letters),
-        ("first-spelling", "labels.groups", "only the first spelling of a label is read",
-         _labels(lambda label: replace(label, tokens=label.tokens[:1]))),
-        ("last-spelling", "labels.groups", "only the last spelling of a label is read",
-         _labels(lambda label: replace(label, tokens=label.tokens[-1:]))),
+        ("first-spelling", "labels.groups", "only the first spelling of a label is read", _spellings(slice(1))),
+        ("last-spelling", "labels.groups", "only the last spelling of a label is read", _spellings(slice(-1, None))),
     ],
 }  # fmt: skip
 AS_THE_MAKERS = Mistake(

@@ -1,17 +1,19 @@
-"""Naming the mistake behind a wrong reply. It is named only once it has predicted fresh replies."""
+"""Naming the mistake behind a wrong reply. The reference is made to commit each of mistakes.py in turn.
+
+One is named only if the reference then gives the server's reply, and also its replies to slightly changed requests.
+"""
 
 from dataclasses import replace
 
 from systemone_reference import Model
 
 from ..comparison.compare import Comparison
-from ..comparison.tolerance import ON_A_CPU, Tolerance
 from ..core.causes import LEGEND, SCALED, Cause
 from ..divergences.catalogue import bearing_on
-from ..divergences.variations import Variation, attempt, both, remembering
+from ..divergences.variations import Variation, attempt, both
 from .diagnosis import Diagnosis
 from .failed_request import FailedRequest
-from .mistakes import AS_THE_MAKERS, BY_CAUSE, MISTAKES, Mistake
+from .mistakes import AS_THE_MAKERS, MISTAKES, UNCHANGED, Mistake
 from .prompt_diffs import shown_diff
 from .temperatures import is_scaled_before_calibration, wrong_temperature
 
@@ -33,7 +35,7 @@ class MistakeFinder:
         # One token more can scale a probe's scores just as a temperature does.
         may_be_right = wrong.seen.same_count and not shown_diff(wrong.model, wrong.request, wrong.shown)
         if may_be_right and (scaled := wrong_temperature(wrong)):
-            if self._explains(AS_THE_MAKERS, both(), wrong):
+            if self._explains(AS_THE_MAKERS, UNCHANGED, wrong):
                 return replace(scaled, note=f"{scaled.note}, as in the makers' own Python", flag=AS_THE_MAKERS.flag)
             if self._is_scaled is None:
                 self._is_scaled = is_scaled_before_calibration(wrong)
@@ -48,9 +50,11 @@ class MistakeFinder:
     def _first_of(self, mistakes: list[Mistake], wrong: FailedRequest) -> Diagnosis | None:
         # A server can have llama.cpp's divergences beside a mistake of its own.
         known = bearing_on(wrong.model, wrong.request, wrong.context.oracle.revision).values() if mistakes else ()
+        besides = [UNCHANGED, both(*known)] if known else [UNCHANGED]
         for mistake in mistakes:
-            if any(self._explains(mistake, beside, wrong) for beside in [both(), both(*known)][: 1 + bool(known)]):
-                self._found += [] if mistake in self._found else [mistake]
+            if any(self._explains(mistake, beside, wrong) for beside in besides):
+                if mistake not in self._found:
+                    self._found.append(mistake)
                 return Diagnosis(mistake.cause, flag=mistake.flag)
         return None
 
@@ -74,12 +78,3 @@ def cause_of_legend(model: Model, request: str, seen: Comparison) -> Cause:
         if reply and seen.has_the_legends_of(reply):
             return mistake.cause
     return LEGEND
-
-
-def would_differ(model: Model, request: str, cause: Cause, other: Cause | None) -> bool:
-    """The reference answers differently with these two mistakes. An `other` of None stands for no mistake."""
-    model = remembering(model)
-    before = attempt(BY_CAUSE[other].variation if other else both(), model, request)
-    after = attempt(BY_CAUSE[cause].variation, model, request)
-    seen = before and after and Comparison(before, after, Tolerance(ON_A_CPU))
-    return bool(seen and (seen.difference or seen.wrong_legend))

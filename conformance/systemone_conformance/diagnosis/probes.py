@@ -25,7 +25,7 @@ from .failed_request import FailedRequest
 from .naming import MistakeFinder, cause_of_legend
 from .readback.asking import SHORT, read_back
 
-SEARCHES = 12
+SEARCHES = 12  # through all the named mistakes, that may find none
 # Effort is counted in tokens and not in seconds, so that a busy machine gives the same report.
 SPARE_TOKENS = 500  # to read back from prompts that are likely to show what an earlier one has
 KINDS = 3  # of request, that are each looked into whatever is left to spare
@@ -40,18 +40,18 @@ class ProbeDiagnoser:
         self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
     def diagnose(self, failure: Failed, context: CheckContext, circumstance: str = "") -> Failed:
-        """`circumstance` is that of the check."""
+        """This gives the failure with its cause in place of UNDIAGNOSED. `circumstance` is that of the check."""
         if failure.fatal and failure.request and context.setup.family != JSON_GROUP:
-            cause = _only_under(context, failure.request, circumstance, None)
+            cause = _cause_in_circumstances(context, failure.request, circumstance, None)
             conditions = Conditions(seen_as=failure.cause)
             return failure.with_fault(cause=replace(cause, conditions=conditions)) if cause else failure
         if not failure.replies:
             return failure
         seen = context.compare(failure.request, *failure.replies)
         if failure.cause == causes.UNDIAGNOSED:
-            cause = _only_under(context, failure.request, circumstance, seen)
+            cause = _cause_in_circumstances(context, failure.request, circumstance, seen)
             found = Diagnosis(cause) if cause else self._of_reply(context, failure.request, seen)
-            failure = _with_a_replica_part(found, context).given_to(failure)
+            failure = _narrowed_to_template_or_tokenizer(found, context).given_to(failure)
         legend = cause_of_legend(context.model, failure.request, seen) if seen.wrong_legend else causes.LEGEND
         faults = (replace(each, cause=legend) if each.cause == causes.LEGEND else each for each in failure.faults)
         return replace(failure, faults=tuple(faults))
@@ -67,7 +67,7 @@ class ProbeDiagnoser:
         if seen.right.status != 200 or seen.got.status != 200:
             return Diagnosis(causes.OTHER_LENGTH) if is_right else steps.wrong_status(wrong)
         if not seen.samples:
-            return _with_a_prompt(Diagnosis(causes.OTHER_LENGTH), wrong)
+            return _showing_a_prompt(Diagnosis(causes.OTHER_LENGTH), wrong)
         if again.got.status == 200:
             shown = context.servers.ready(context.setup).shown_prompts(len(prompts_of(wrong.model, request)))
             wrong = replace(wrong, shown=tuple(shown))
@@ -89,11 +89,11 @@ class ProbeDiagnoser:
         if self._is_worth_reading_back(wrong, has_a_cause=bool(named or diff)):
             found = steps.first_wrong_step(wrong, read_back(wrong), bool(wrong.shown) and not diff)
         if named:
-            return _with_a_prompt(replace(named, diff=found.diff if found else ""), wrong)
+            return _showing_a_prompt(replace(named, diff=found.diff if found else ""), wrong)
         if diff and not (found and found.diff):
             found = Diagnosis(replace(causes.PROMPT, vague=found is None), diff=diff)
         unread = causes.RIGHT_LENGTH if wrong.seen.same_count else causes.OTHER_LENGTH
-        found = found or _with_a_prompt(Diagnosis(unread), wrong)
+        found = found or _showing_a_prompt(Diagnosis(unread), wrong)
         is_known = found.cause.stage in ("rendering", "tokens") and _is_known_but_for_numbers(wrong)
         return Diagnosis(causes.BESIDE_A_DIVERGENCE, diff=found.diff) if is_known else found
 
@@ -101,13 +101,8 @@ class ProbeDiagnoser:
         """The first riddle with each kind of request is, and others while there are tokens to spare."""
         same_count = wrong.seen.same_count
         kind = (wrong.right_answer["type"], wrong.setup.projector, len(wrong.seen.samples) > 1)
-        if (
-            same_count
-            and wrong.free_numbers
-            and not has_a_cause
-            and kind not in self._kinds
-            and len(self._kinds) < KINDS
-        ):
+        is_riddle = same_count and wrong.free_numbers and not has_a_cause
+        if is_riddle and kind not in self._kinds and len(self._kinds) < KINDS:
             self._kinds.add(kind)
         elif self._spent[same_count] >= SPARE_TOKENS:
             return False
@@ -115,7 +110,9 @@ class ProbeDiagnoser:
         return True
 
 
-def _only_under(context: CheckContext, request: str, circumstance: str, seen: Comparison | None) -> Cause | None:
+def _cause_in_circumstances(
+    context: CheckContext, request: str, circumstance: str, seen: Comparison | None
+) -> Cause | None:
     """This tries the request by itself, and on the CPU. `seen` is None after a crash, and then any reply is right."""
 
     def is_right(setup: Setup) -> bool:
@@ -132,7 +129,7 @@ def _only_under(context: CheckContext, request: str, circumstance: str, seen: Co
     return None
 
 
-def _with_a_replica_part(found: Diagnosis, context: CheckContext) -> Diagnosis:
+def _narrowed_to_template_or_tokenizer(found: Diagnosis, context: CheckContext) -> Diagnosis:
     """Some probes are the main one with another template or vocabulary. If the main one is right, that is why."""
     setup, cause = context.setup, found.cause
     if setup.variant == "template":
@@ -153,7 +150,7 @@ def _with_a_replica_part(found: Diagnosis, context: CheckContext) -> Diagnosis:
     return Diagnosis(replace(narrower, vague=vague), diff=found.diff)
 
 
-def _with_a_prompt(found: Diagnosis, wrong: FailedRequest) -> Diagnosis:
+def _showing_a_prompt(found: Diagnosis, wrong: FailedRequest) -> Diagnosis:
     """A report shows at least the reference's prompt."""
     prompts = wrong.prompts(wrong.model, wrong.request) or prompts_of(wrong.model, wrong.request)
     return found if found.diff else replace(found, diff=prompt_diffs.only_the_reference(wrong.model, prompts[0]))

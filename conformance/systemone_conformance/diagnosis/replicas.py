@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from systemone_fixtures.records import golden_under
+from systemone_fixtures.traits import traits
 
 from ..checks.check import plain_setup
 from ..checks.context import CheckContext
@@ -14,7 +15,6 @@ from ..core.causes import Cause, WrongInParts, WrongInTypes
 from ..core.findings import Failed, finding_of
 from . import places
 from .diagnosis import Diagnosis
-from .experiments import Experiments
 from .probes import ProbeDiagnoser
 
 LOGIC = ("parsing", "rendering", "tokens", "labels", "calibration", "answer")
@@ -24,7 +24,7 @@ class ReplicaDiagnoser:
     """There is one for each family. It measures each trial once."""
 
     def __init__(self, context: CheckContext) -> None:
-        self._context, self._ask = context, Experiments(context)
+        self._context, self._ask = context, places.Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
 
     def diagnose(self, trial: Trial) -> Diagnosis:
@@ -93,7 +93,8 @@ class ReplicaDiagnoser:
             is_readout = probe.cause.blames or not seen.resembles_the_right_answers or not ask.fails(ask.trials[BASE])
             return probe if is_readout else located(cause)
         if probe and probe.cause.stage == "unexplained":
-            is_computed_wrongly = cause.parts or seen.resembles_the_right_answers or trial.has_own_head
+            has_own_head = traits(trial.setup.family).labels == "none"  # its scores are not logits of labels
+            is_computed_wrongly = cause.parts or seen.resembles_the_right_answers or has_own_head
             return located(cause) if probe.cause == causes.AFTER_THE_PROMPT and is_computed_wrongly else probe
         return located(cause)
 

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..checks.check import Judged
+from ..comparison.compare import Comparison
+from ..comparison.tolerance import ON_A_CPU, Tolerance
 from ..core import causes
 from ..core.causes import Cause, NamedMistake, Outage, WrongFormula
 from ..core.findings import Failed, Fault
+from ..divergences.variations import attempt, remembering
 from ..oracle.answers import Oracle
-from .naming import would_differ
+from .mistakes import BY_CAUSE, UNCHANGED
 
 # A fault in the arithmetic can fail any check, and one in the template's engine hardly any but its own.
 WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
@@ -99,11 +102,8 @@ def named_mistake(failures: Failures, judged: Judged, fault: Fault) -> Fault | N
 def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """What a replica has located accounts for what is vague on the probes, and may account for their numbers."""
     located, cause = failures.located, fault.cause
-    if (
-        not located
-        or located.cause == causes.JINJA
-        or (_is_located(cause) and not (cause == causes.JINJA and cause.vague))
-    ):
+    stands_alone = _is_located(cause) and not (cause == causes.JINJA and cause.vague)
+    if not located or located.cause == causes.JINJA or stands_alone:
         return None
     if cause == causes.TOKENS:
         follows = located.cause.stage == "tokens"
@@ -137,8 +137,13 @@ def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:
 
     def differs(judged: Judged, cause: Cause, other: Cause | None) -> bool:
         setup, request = replace(judged.check.setup, replica=None), judged.finding.request
-        is_known = setup.projector in (None, "both", "vision")
-        return bool(request) and is_known and would_differ(oracle.model(setup), request, cause, other)
+        if not request or setup.projector not in (None, "both", "vision"):
+            return False
+        model = remembering(oracle.model(setup))
+        before = attempt(BY_CAUSE[other].variation if other else UNCHANGED, model, request)
+        after = attempt(BY_CAUSE[cause].variation, model, request)
+        seen = before and after and Comparison(before, after, Tolerance(ON_A_CPU))
+        return bool(seen and (seen.difference or seen.wrong_legend))
 
     def rooted(judged: Judged, fault: Fault) -> Fault:
         root = fault

@@ -76,11 +76,6 @@ class Trial:
     def writer(self) -> Writer:
         return Writer(self.setup.family, self.replica.seed)
 
-    @property
-    def has_own_head(self) -> bool:
-        """Its scores are not logits of labels."""
-        return traits(self.setup.family).labels == "none"
-
     def queries(self) -> list[Query]:
         return self.series(self.writer)
 

@@ -55,11 +55,11 @@ class Aim:
     def looks_ahead(self) -> bool:
         return isinstance(self.prompt.readout, Column)
 
-    def readable(self, masked: bool = True) -> Tokens:
+    def readable(self) -> Tokens:
         """This is what a right server's prompt reads as. Of packed questions, each sees only the state and itself."""
         tokens = self.prompt.tokens if self.looks_ahead else self.prompt.tokens[: self.origin + 1]
         groups = getattr(self.prompt.readout, "groups", ()) or (0,) * len(tokens)
-        hidden = [masked and group not in (0, groups[self.origin]) for group in groups]
+        hidden = [group not in (0, groups[self.origin]) for group in groups]
         return tuple(BLANK if hidden[i] or each < 0 or each == self.selector else each for i, each in enumerate(tokens))
 
 

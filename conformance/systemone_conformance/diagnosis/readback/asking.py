@@ -1,7 +1,7 @@
 """Asking a read-back model for one digit after another."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby, islice
@@ -98,11 +98,9 @@ class _Asker:
             return Reading(aim, _trimmed(whole), got, True, self._constants)
         for step, right in arms.items():
             if right and (window := self._around_difference(step, right)):
-                parts = (
-                    _trimmed(right[window.start : window.stop]),
-                    _trimmed(tuple(self._token_at(step * n) for n in window)),
-                )
-                return Reading(aim, parts[0][::-step], parts[1][::-step], False, self._constants)
+                wanted = _trimmed(right[window.start : window.stop])
+                got = _trimmed(tuple(self._token_at(step * n) for n in window))
+                return Reading(aim, wanted[::-step], got[::-step], False, self._constants)
         return Reading(aim, (), (), False, self._constants)
 
     def _arm(self, step: int, right: Tokens) -> Tokens:
@@ -120,8 +118,10 @@ class _Asker:
             wanted = (*right[start : start + 3], BLANK, BLANK, BLANK)
             return all(self._token_at(step * (start + n)) == wanted[n] for n in range(3))
 
-        first = _first_failing(agrees, len(right) - 2)
-        return None if first is None else range(max(0, first - AROUND), first + AROUND)
+        if agrees(last := len(right) - 2):
+            return None
+        first = last - bisect_left(range(last)[::-1], True, key=agrees)
+        return range(max(0, first - AROUND), first + AROUND)
 
     def _ask_token(self, distance: int) -> int:
         reader = self._reader
@@ -151,20 +151,6 @@ class _Asker:
             return [math.sqrt(max(0, share)) for _, share in sorted(shares.items())]
         except (LookupError, TypeError, ValueError):
             raise Illegible from None
-
-
-def _first_failing(holds: Callable[[int], bool], last: int) -> int | None:
-    """
-    >>> _first_failing(lambda n: n < 7, 100), _first_failing(lambda n: True, 100)
-    (7, None)
-    """
-    low, high = -1, last
-    if holds(high):
-        return None
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return high
 
 
 def _trimmed(tokens: Tokens) -> Tokens:
