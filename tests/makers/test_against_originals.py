@@ -161,7 +161,7 @@ def long_states():
 @cache
 def generated():
     found = []
-    for strategy in [*dict.fromkeys(strategies.for_any_question().values()), *of_every_type() * 3, long_states()]:
+    for strategy in [*dict.fromkeys(strategies.FOR_ANY_QUESTION.values()), *of_every_type() * 3, long_states()]:
 
         @hypothesis.seed(len(found))
         @hypothesis.settings(max_examples=EXAMPLES, suppress_health_check=list(hypothesis.HealthCheck))

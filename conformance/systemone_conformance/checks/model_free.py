@@ -21,8 +21,8 @@ from ..core.options import MAKERS, TYPESAFE
 from .check import Check
 from .context import CheckContext
 from .dialects import REFUSED_BY_ALL, flag_for
-from .invariants import invariant_checks
 from .own_replies import QUESTIONS, STATE, STATES, TEAM, about, agreement, answered, ask, refused
+from .properties import invariant_checks
 
 LONG_STATE = " ".join(f"Note {i}: the customer wrote again." for i in range(8))
 LOUD_REPEAT = 0.5  # twice the noise that was measured on Q4_0 weights

@@ -3,7 +3,6 @@
 import json
 import math
 import struct
-from functools import cache
 
 from hypothesis import strategies as st
 from systemone_fixtures.cases import case
@@ -99,27 +98,21 @@ def damaged(valid: list[str]) -> Requests:
     return st.builds(damage, st.sampled_from(valid), st.sampled_from(fields), junk)
 
 
-@cache
-def for_any_question() -> dict[str, Requests]:
-    """These are by requirement."""
-    valid = [case.asking(asked) for asked in (case.choice("cd"), case.score(2), case.noul({"true": "t"}))]
-    return {
-        "render.json": placed(VALUES),
-        "render.floats": sweep(FLOATS),
-        "render.integers": sweep(INTEGERS),
-        "render.unicode": in_values_and_keys(UNICODE),
-        "render.special-tokens": in_values_and_keys(SPECIAL),
-        "request.option-limit": counted(),
-        "request.criteria": damaged(valid),
-        "layout.head-budget": budgeted(),
-        "layout.piece-budget": budgeted(),
-    }
-
-
-@cache
-def for_classifier() -> dict[str, Requests]:
-    return {
-        "render.unicode": UNICODE.map(pair),
-        "render.special-tokens": SPECIAL.map(pair),
-        "request.criteria": damaged([pair(), pair("s", case.noul(case.ABSENT, case.ABSENT))]),
-    }
+# These two tables are by requirement.
+VALID = [case.asking(asked) for asked in (case.choice("cd"), case.score(2), case.noul({"true": "t"}))]
+FOR_ANY_QUESTION = {
+    "render.json": placed(VALUES),
+    "render.floats": sweep(FLOATS),
+    "render.integers": sweep(INTEGERS),
+    "render.unicode": in_values_and_keys(UNICODE),
+    "render.special-tokens": in_values_and_keys(SPECIAL),
+    "request.option-limit": counted(),
+    "request.criteria": damaged(VALID),
+    "layout.head-budget": budgeted(),
+    "layout.piece-budget": budgeted(),
+}
+FOR_CLASSIFIER = {
+    "render.unicode": UNICODE.map(pair),
+    "render.special-tokens": SPECIAL.map(pair),
+    "request.criteria": damaged([pair(), pair("s", case.noul(case.ABSENT, case.ABSENT))]),
+}

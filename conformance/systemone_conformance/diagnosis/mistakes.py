@@ -1,7 +1,7 @@
 """Mistakes that ports make. One is named as a cause only if it reproduces the server's reply."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from string import ascii_uppercase
@@ -90,8 +90,8 @@ def _order(kind: str, change: Callable[[list[Json]], list[Json]]) -> Variation:
     return vary
 
 
-def _scores(change: Callable[[Sequence[float]], Sequence[float]]) -> Variation:
-    return lambda model: with_engine(model, score=lambda ps: [tuple(change(s)) for s in model.engine.score(ps)])
+def _reversed_scores(model: Model) -> Model:
+    return with_engine(model, score=lambda asked: [scores[::-1] for scores in model.engine.score(asked)])
 
 
 def _one_early(prompt: Prompt) -> Prompt:
@@ -243,7 +243,7 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
          lambda model: with_engine(model, tokenize=lambda text, special=True: model.engine.tokenize(text, False))),
     ],
     "labels": [
-        ("scores-reversed", "layout.readout", "the scores are in reverse order", _scores(lambda s: s[::-1])),
+        ("scores-reversed", "layout.readout", "the scores are in reverse order", _reversed_scores),
         ("one-early", "layout.readout", "scores are read one token early", prompts(_one_early)),
         ("first-column", "layout.readout", "the first column is read for every type",
          _readout(Column, lambda _: {"column": 0})),

@@ -42,16 +42,16 @@ class ProbeDiagnoser:
     def diagnose(self, failure: Failed, context: CheckContext, circumstance: str = "") -> Failed:
         """This gives the failure with its cause in place of UNDIAGNOSED. `circumstance` is that of the check."""
         if failure.fatal and failure.request and context.setup.family != JSON_GROUP:
-            cause = _cause_in_circumstances(context, failure.request, circumstance, None)
+            cause = _only_when(context, failure.request, circumstance, None)
             conditions = Conditions(seen_as=failure.cause)
             return failure.with_fault(cause=replace(cause, conditions=conditions)) if cause else failure
         if not failure.replies:
             return failure
         seen = context.compare(failure.request, *failure.replies)
         if failure.cause == causes.UNDIAGNOSED:
-            cause = _cause_in_circumstances(context, failure.request, circumstance, seen)
+            cause = _only_when(context, failure.request, circumstance, seen)
             found = Diagnosis(cause) if cause else self._of_reply(context, failure.request, seen)
-            failure = _narrowed_to_template_or_tokenizer(found, context).given_to(failure)
+            failure = _narrowed_by_variant(found, context).given_to(failure)
         legend = cause_of_legend(context.model, failure.request, seen) if seen.wrong_legend else causes.LEGEND
         faults = (replace(each, cause=legend) if each.cause == causes.LEGEND else each for each in failure.faults)
         return replace(failure, faults=tuple(faults))
@@ -110,9 +110,7 @@ class ProbeDiagnoser:
         return True
 
 
-def _cause_in_circumstances(
-    context: CheckContext, request: str, circumstance: str, seen: Comparison | None
-) -> Cause | None:
+def _only_when(context: CheckContext, request: str, circumstance: str, seen: Comparison | None) -> Cause | None:
     """This tries the request by itself, and on the CPU. `seen` is None after a crash, and then any reply is right."""
 
     def is_right(setup: Setup) -> bool:
@@ -129,7 +127,7 @@ def _cause_in_circumstances(
     return None
 
 
-def _narrowed_to_template_or_tokenizer(found: Diagnosis, context: CheckContext) -> Diagnosis:
+def _narrowed_by_variant(found: Diagnosis, context: CheckContext) -> Diagnosis:
     """Some probes are the main one with another template or vocabulary. If the main one is right, that is why."""
     setup, cause = context.setup, found.cause
     if setup.variant == "template":

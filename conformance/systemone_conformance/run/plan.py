@@ -10,11 +10,10 @@ from ..checks.advisory import advisory_checks
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import json_checks
 from ..checks.dialects import typesafe_checks
-from ..checks.invariants import invariant_checks
 from ..checks.model_free import model_free_checks
 from ..checks.models import model_checks
 from ..checks.parity import parity_checks
-from ..checks.properties import property_checks
+from ..checks.properties import invariant_checks, property_checks
 from ..checks.replay import circumstance_checks, golden_checks, live_checks
 from ..checks.replicas import replica_checks
 from ..core.checks import OWN, USUAL, Setup
