@@ -7,6 +7,7 @@ import pytest
 from faults import answering, varied
 from serving import report_on
 from systemone_conformance.diagnosis import root_causes
+from systemone_conformance.diagnosis.mistakes import without_spelling
 from systemone_conformance.diagnosis.probes import ProbeDiagnoser
 from systemone_conformance.divergences.variations import rendered
 
@@ -31,6 +32,12 @@ def test_a_swapped_legend_is_one_cause_and_leaves_the_numbers_right(family, tmp_
     report = report_on(tmp_path, fault, *(f"{family}/{case}" for case in cases))
     assert {each.cause_ids[0] for each in faults_in(report)} == {"answer/legend"}
     assert report.parts == {"prompt": "pass", "numbers": "pass", "wire": "fail"}
+
+
+def test_one_spelling_that_is_not_read_is_not_blamed_on_the_forward_pass(tmp_path):
+    fault = varied(lambda model: without_spelling(*model.engine.tokenize("NO"))(model))
+    report = report_on(tmp_path, fault, "lfm2-d1/labels.groups.words-16", reads_back=True)
+    assert {each.stage for each in faults_in(report)} == {"labels"}
 
 
 def test_the_report_does_not_depend_on_the_clock(tmp_path, monkeypatch):

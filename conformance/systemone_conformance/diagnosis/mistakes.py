@@ -13,7 +13,18 @@ from systemone_reference.loading import TEMPLATE_KEY
 from systemone_reference.makers import under_makers_rules
 from systemone_reference.template import environment, tojson
 from systemone_reference.text import break_bars, map_text, sort_keys
-from systemone_reference.values import MEDIA_MARKER, Column, Json, Label, Logits, Pointer, Question, Request, Spans
+from systemone_reference.values import (
+    MEDIA_MARKER,
+    Column,
+    Json,
+    Label,
+    Logits,
+    Pointer,
+    Question,
+    Request,
+    Spans,
+    Tokens,
+)
 
 from ..core.causes import Cause, NamedMistake, Stage
 from ..divergences.variations import (
@@ -109,11 +120,17 @@ def _readout(kind: type, change: Callable[[Json], dict[str, Json]]) -> Variation
     )
 
 
-def _spellings(kept: slice) -> Variation:
+def _spellings(kept: Callable[[Tokens], Tokens]) -> Variation:
+    """Only some of each label's tokens are read."""
+
     def change(readout: Logits) -> dict[str, Json]:
-        return {"labels": tuple(replace(label, tokens=label.tokens[kept]) for label in readout.labels)}
+        return {"labels": tuple(replace(label, tokens=kept(label.tokens)) for label in readout.labels)}
 
     return _readout(Logits, change)
+
+
+def without_spelling(token: int) -> Variation:
+    return _spellings(lambda tokens: tuple(each for each in tokens if each != token))
 
 
 def _start_token(model: Model) -> Model:
@@ -254,8 +271,10 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
          lambda model: replace(model, alphabet=model.alphabet[1:])),
         ("no-gaps", "labels.alphabet", "labels that are not one token are not passed over", _no_gaps),
         ("letters", "labels.alphabet", "labels are A, B, C and not the model's own", _letters),
-        ("first-spelling", "labels.groups", "only the first spelling of a label is read", _spellings(slice(1))),
-        ("last-spelling", "labels.groups", "only the last spelling of a label is read", _spellings(slice(-1, None))),
+        ("first-spelling", "labels.groups", "only the first spelling of a label is read",
+         _spellings(lambda tokens: tokens[:1])),
+        ("last-spelling", "labels.groups", "only the last spelling of a label is read",
+         _spellings(lambda tokens: tokens[-1:])),
     ],
 }  # fmt: skip
 AS_THE_MAKERS = Mistake(

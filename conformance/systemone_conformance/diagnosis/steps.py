@@ -28,6 +28,7 @@ from ..targets.llama.output import error_in, gist_of
 from . import prompt_diffs
 from .diagnosis import Diagnosis
 from .failed_request import FailedRequest
+from .mistakes import without_spelling
 from .readback.asking import AROUND, Reading
 from .temperatures import wrong_temperature
 
@@ -170,12 +171,19 @@ def _after_the_prompt(wrong: FailedRequest, reading: Reading | None) -> Cause:
             return causes.NOUL if wrong.right_answer["type"] == "noul" else causes.CALIBRATION
     if not reading:
         return causes.AFTER_THE_PROMPT
-    if not all(_is_read_rightly(wrong, each) for each in reading.constants):
-        return causes.READOUT
     prompt = reading.aim.prompt
+    if not all(_is_read_rightly(wrong, each) for each in reading.constants) or _misses_a_spelling(wrong, prompt):
+        return causes.READOUT
     if (prompt.media or len(prompt.asks) > 1) and wrong.is_right(golden(wrong.setup.family)[BASELINE].request):
         return causes.MEDIA if prompt.media else causes.READOUT
     return causes.FORWARD
+
+
+def _misses_a_spelling(wrong: FailedRequest, prompt: Prompt) -> bool:
+    """That shows only where the missed one scores highest, which on a read-back model it may never do."""
+    labels = prompt.readout.labels if isinstance(prompt.readout, Logits) else ()
+    variations = (without_spelling(token) for label in labels if label.tokens[1:] for token in label.tokens)
+    return any(wrong.under(each).agrees and wrong.is_predicted_by(each) for each in variations)
 
 
 def _is_read_rightly(wrong: FailedRequest, constant: Comparison) -> bool:

@@ -29,7 +29,7 @@ from ..reports.wording import words_for
 from ..targets.client import Client, NoReply
 from ..targets.llama.pin import COMMIT
 from ..targets.llama.server import LlamaServer
-from ..targets.url import connect, require_access
+from ..targets.url import connect, require_not_turned_away
 from .journal import Journal, Source
 from .originals import open_original
 from .snapshots import Origin, Snapshot, is_snapshot, read_snapshot
@@ -185,9 +185,8 @@ def _served(client: Client, request: str) -> Reply:
         for name, answer in got.body["answers"].items():
             got.body["answers"][name] = {key: answer[key] for key in VALUES if key in answer}
         return Reply(200, {key: got.body[key] for key in ("answers", "usage")})
-    if got.status // 100 == 4:
-        require_access(client, request.encode())
     message = shorten(error_message(got))
+    require_not_turned_away(client, got.status, message)
     if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
         raise CannotRun(f"{client.url} answered {got.status} ({message}): {RESUME}")
     return Reply(got.status, {"error": message})

@@ -40,7 +40,7 @@ def execute(
     usual = min(cores(), MOST_ON_A_GPU) if survey.description.build.on_device else cores()
     jobs, start = (options.jobs or usual) if survey.scope == PROBES else 1, (options, survey, folder)
 
-    def run(some: list[Check]) -> ById:
+    def run_and_diagnose(some: list[Check]) -> ById:
         found = {check.id: Judged(check, LOST, check.setup) for check in some}
         for done, judged in enumerate(_spread(Worker.run, _batches(some, jobs), jobs, start), start=1):
             found[judged.check.id] = judged
@@ -51,7 +51,7 @@ def execute(
         diagnosed = _spread(Worker.diagnose, [list(group) for _, group in groups], jobs, start)
         return found | {judged.check.id: judged for judged in diagnosed}
 
-    found = run_sharing(checks, run)
+    found = run_sharing(checks, run_and_diagnose)  # a result is shared only once its cause is known
     with closing(Oracle(options, survey.revision.judged_by, survey.probe_format)) as oracle:
         for _, family in groupby(checks, lambda check: check.setup.family):
             found |= {each.check.id: each for each in with_root_causes([found[check.id] for check in family], oracle)}

@@ -35,7 +35,8 @@ def base_url(url: str) -> str:
 def connect(url: str, timeout: float, model_name: str | None = None) -> Client:
     """This gives a client of a running server that is there, is ready, and takes our requests."""
     client = Client(base_url(url), timeout, model_name)
-    status, reason = require_access(client, b"{}")  # a router loads its model for this, so it gets the whole time
+    status, reason = _status_and_reason(client, b"{}")  # a router loads its model for this, so it gets the whole time
+    require_not_turned_away(client, status, reason)
     if status is None:
         raise CannotRun(f"{client.url}: no reply ({reason}): is the server running there?")
     if status == 503:
@@ -45,9 +46,12 @@ def connect(url: str, timeout: float, model_name: str | None = None) -> Client:
     return client
 
 
-def require_access(client: Client, request: bytes = GREETING) -> tuple[int | None, str]:
-    """This stops if the server turns a request away for a reason that only the user can remove."""
-    status, reason = _status_and_reason(client, request)
+def require_access(client: Client, request: bytes = GREETING) -> None:
+    require_not_turned_away(client, *_status_and_reason(client, request))
+
+
+def require_not_turned_away(client: Client, status: int | None, reason: str) -> None:
+    """This stops if the server has refused a request for a reason that only the user can remove."""
     if status in (401, 403):
         problem = "refused the key: correct" if api_key() else "wants an API key: set"
         raise CannotRun(f"the server ({status}) {problem} {KEY_VARIABLE}")
@@ -59,7 +63,6 @@ def require_access(client: Client, request: bytes = GREETING) -> tuple[int | Non
         if not client.model_name and _needs_a_name(client):
             cure = "give --model-name, or --dialect typesafe"
             raise CannotRun(f"the server wants the name of a model ({status}: {reason}): {cure}")
-    return status, reason
 
 
 def _needs_a_name(client: Client) -> bool:
