@@ -12,7 +12,7 @@ import time
 import pytest
 from real_server import started
 from systemone_conformance.checks.model_free import ANSWERED_BY_ALL
-from systemone_conformance.core.checks import Setup
+from systemone_conformance.core.setups import Setup
 from systemone_conformance.targets.probe_formats import RELEASED
 from systemone_fixtures.models.probes.catalogue import assemble, variants, write_probe
 from systemone_fixtures.schemas import violation

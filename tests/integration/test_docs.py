@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
-from systemone_conformance.core.checks import SMALL_BATCHES
+from systemone_conformance.core.setups import SMALL_BATCHES
 from systemone_conformance.divergences.catalogue import DIVERGENCES
 from systemone_fixtures.cases.case import choice, noul
 from systemone_fixtures.models.probes.catalogue import file_name, write_probe

@@ -8,8 +8,8 @@ from faults import right, varied
 from real_server import check_here
 from serving import LIKE_LLAMA, Planted, Served
 from systemone_conformance.checks.replicas import replica_checks
-from systemone_conformance.core.checks import Settings
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.setups import Settings
 from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.diagnosis.places import in_common
 from systemone_conformance.divergences.variations import rendered, with_engine

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
-from systemone_conformance.core.checks import USUAL
+from systemone_conformance.core.setups import USUAL
 from systemone_conformance.divergences.variations import floats, given, prompts, rendered, requests, row, values
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.probes.catalogue import probe_file

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from real_server import started
 from scoring import widest_gap
-from systemone_conformance.core.checks import USUAL
+from systemone_conformance.core.setups import USUAL
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_conformance.targets.llama.templates import released_templates
 from systemone_fixtures.cases import case, classifier

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.commands.gate import open_gate
-from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.setups import USUAL
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.target import Launch, NotStarted
 

@@ -7,8 +7,8 @@ from functools import partial
 from unittest.mock import patch
 
 from systemone_conformance.commands.gate import Gate
-from systemone_conformance.core.checks import VARIABLE_SETTINGS
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.setups import VARIABLE_SETTINGS
 from systemone_conformance.core.spool import Spool
 from systemone_conformance.diagnosis import probes
 from systemone_conformance.diagnosis.readback import asking

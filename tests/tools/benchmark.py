@@ -14,9 +14,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from systemone_conformance.core.checks import FOR_REAL_MODELS
 from systemone_conformance.core.options import EXAMPLES
 from systemone_conformance.core.processes import cores
+from systemone_conformance.core.setups import FOR_REAL_MODELS
 from systemone_conformance.own_model.reading.requests import read_requests
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.models.probes.catalogue import write_probe, write_projector

@@ -15,9 +15,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from systemone_conformance.checks.trials.catalogue import MEDIA, trials_of
-from systemone_conformance.core.checks import FOR_REAL_MODELS, Setup
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
+from systemone_conformance.core.setups import FOR_REAL_MODELS, Setup
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_conformance.targets.servers import launch_for

@@ -9,9 +9,9 @@ import numpy as np
 from systemone_conformance.comparison.compare import Comparison
 from systemone_conformance.comparison.tolerance import Tolerance
 from systemone_conformance.core import causes
-from systemone_conformance.core.checks import USUAL
 from systemone_conformance.core.findings import Failed
 from systemone_conformance.core.processes import USER_ENVIRONMENT
+from systemone_conformance.core.setups import USUAL
 from systemone_conformance.diagnosis.mistakes import BY_CAUSE
 from systemone_conformance.oracle.answers import Oracle
 from systemone_conformance.oracle.parsing import prompts_of

@@ -12,8 +12,8 @@ from real_server import check_here
 from serving import Planted, serving
 from systemone_conformance.checks.model_free import model_free_checks
 from systemone_conformance.cli import cli as commands
-from systemone_conformance.core.checks import Setup
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.setups import Setup
 from systemone_conformance.divergences.catalogue import DIVERGENCES
 from systemone_conformance.divergences.recognisers import ascii_strip, library_floats
 from systemone_conformance.divergences.variations import both

@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 import pytest
 from systemone_conformance import cli
-from systemone_conformance.core.checks import CheckId
 from systemone_conformance.core.options import KEY_VARIABLE, Options, without_key
 from systemone_conformance.core.processes import Child
+from systemone_conformance.core.setups import CheckId
 from systemone_conformance.core.storage import replacing, require_writable, write_text
 from systemone_conformance.core.terminal import CannotRun, note, say, shorten
 from systemone_conformance.oracle import export

@@ -11,9 +11,9 @@ import pytest
 from serving import Planted
 from systemone_conformance.checks.check import Check, Judged
 from systemone_conformance.core.causes import PROMPT, Outage, WrongStatus
-from systemone_conformance.core.checks import Setup
 from systemone_conformance.core.findings import Known, NotJudged, Passed, Unsupported, failed, not_applicable
 from systemone_conformance.core.options import Options
+from systemone_conformance.core.setups import Setup
 from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.reports import building
 from systemone_conformance.reports.html import html

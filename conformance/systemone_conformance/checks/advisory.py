@@ -17,8 +17,8 @@ from systemone_reference.families import FAMILIES
 from ..comparison.form import wrong_shape
 from ..comparison.replies import summary, tokens_in
 from ..core import causes
-from ..core.checks import SMALL_BATCHES, SMALL_CONTEXT
 from ..core.findings import CheckEnded, Failed, Finding, Known, NotJudged, Passed, failed, not_applicable, worst
+from ..core.setups import SMALL_BATCHES, SMALL_CONTEXT
 from ..core.terminal import shorten
 from ..divergences.observations import Crash, SdkError, Unhelpful
 from ..targets.client import api_key

@@ -7,8 +7,8 @@ from functools import cache
 from systemone_fixtures.records import BASELINE, golden
 
 from ..comparison.tolerance import Tolerance
-from ..core.checks import CheckId, Setup
 from ..core.findings import Finding
+from ..core.setups import CheckId, Setup
 from .context import CheckContext
 from .trials.catalogue import Trial
 

@@ -14,8 +14,8 @@ from systemone_reference import Reply
 from ..comparison.replies import summary
 from ..comparison.tolerance import WIDEST
 from ..core import causes
-from ..core.checks import Setup
 from ..core.findings import CheckEnded, Finding, Known, NotJudged, Passed, failed
+from ..core.setups import Setup
 from ..divergences.observations import WrongToken
 from .check import Check
 from .context import CheckContext

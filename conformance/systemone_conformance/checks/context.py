@@ -11,9 +11,9 @@ from ..comparison.compare import Comparison
 from ..comparison.form import wrong_shape
 from ..comparison.tolerance import Tolerance, for_cache
 from ..core.causes import WITH_CACHE, Conditions
-from ..core.checks import Setup
 from ..core.findings import CheckEnded, Failed, Finding
 from ..core.options import Options
+from ..core.setups import Setup
 from ..oracle.answers import Oracle
 from ..oracle.parsing import temperatures_of
 from ..targets.servers import Servers

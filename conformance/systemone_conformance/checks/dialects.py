@@ -16,9 +16,9 @@ from ..comparison.compare import Comparison
 from ..comparison.form import faults_of_form
 from ..comparison.replies import show, summary
 from ..core import causes
-from ..core.checks import OWN, Setup
 from ..core.findings import Fault, Finding, Passed, failed, not_applicable
 from ..core.options import TYPESAFE
+from ..core.setups import OWN, Setup
 from ..oracle.parsing import is_too_long, refusal_of
 from ..targets.llama.server import IMPLEMENTATION
 from .check import Check

@@ -15,9 +15,9 @@ from ..comparison.conventions import Conventions
 from ..comparison.form import wrong_shape, wrong_values
 from ..comparison.replies import same, show, summary
 from ..core import causes
-from ..core.checks import Setup
 from ..core.findings import Failed, Finding, Passed, failed, not_applicable, worst
 from ..core.options import MAKERS, TYPESAFE
+from ..core.setups import Setup
 from .check import Check
 from .context import CheckContext
 from .dialects import REFUSED_BY_ALL, flag_for

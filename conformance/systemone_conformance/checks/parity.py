@@ -14,8 +14,8 @@ from ..comparison.compare import Comparison, Sample
 from ..comparison.noise import ALL, FLOORS, LEAN, SCATTER, biases, is_in_doubt
 from ..comparison.replies import summary
 from ..core import causes
-from ..core.checks import OWN, Setup
 from ..core.findings import Failed, Finding, Known, NotJudged, Passed, not_applicable, worst
+from ..core.setups import OWN, Setup
 from ..core.spool import Spool
 from ..oracle.noise import floor_for, plain_requests
 from ..oracle.parsing import refusal_of

@@ -14,8 +14,8 @@ from systemone_reference.values import Json
 
 from ..comparison.compare import Comparison
 from ..core import causes
-from ..core.checks import UNKNOWN_FAMILY, Setup
 from ..core.findings import Failed, Finding, Passed, not_applicable
+from ..core.setups import UNKNOWN_FAMILY, Setup
 from .check import Check, plain_setup
 from .context import CheckContext
 from .judging import judge

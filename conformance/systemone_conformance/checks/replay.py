@@ -13,8 +13,8 @@ from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 from systemone_reference.model import Revision
 
-from ..core.checks import ONE_SLOT, SMALL_BATCHES, Setup
 from ..core.findings import Finding, Passed, not_applicable, worst
+from ..core.setups import ONE_SLOT, SMALL_BATCHES, Setup
 from ..oracle.parsing import is_too_long
 from ..targets.llama.output import error_in
 from ..targets.probe_formats import OURS

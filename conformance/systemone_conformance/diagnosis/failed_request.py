@@ -13,7 +13,7 @@ from systemone_reference.values import Json
 from ..checks.context import CheckContext
 from ..comparison.compare import Comparison
 from ..comparison.replies import shares_of
-from ..core.checks import Setup
+from ..core.setups import Setup
 from ..divergences.variations import Variation, attempt, remembering
 from ..oracle.parsing import prompts_of
 from ..targets.survey import PROBES

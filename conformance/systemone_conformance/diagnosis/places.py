@@ -17,7 +17,7 @@ from ..checks.trials.catalogue import ATTENTION, BASE, LONG, MEDIA, WEIGHTS, Tri
 from ..checks.trials.measurement import Measurement
 from ..core import causes
 from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
-from ..core.checks import USUAL, Settings, Setup
+from ..core.setups import USUAL, Settings, Setup
 from .diagnosis import Diagnosis
 
 MIXERS = (layers.DELTA_NET, layers.CONVOLUTION, layers.ATTENTION, layers.WINDOW, layers.HEAD)  # of tokens

@@ -12,8 +12,8 @@ from ..comparison.replies import shares_of, tokens_in
 from ..comparison.tolerance import WIDEST
 from ..core import causes
 from ..core.causes import Cause, Conditions, Part
-from ..core.checks import USUAL, Setup
 from ..core.findings import Failed
+from ..core.setups import USUAL, Setup
 from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
 from ..divergences.variations import remembering

@@ -16,8 +16,8 @@ from systemone_reference.makers import MAKERS as MAKERS_ROWS
 from systemone_reference.makers import under_makers_rules
 from systemone_reference.model import Family, Revision
 
-from ..core.checks import Setup
 from ..core.options import LLAMA_CPP, MAKERS, Options
+from ..core.setups import Setup
 from ..core.terminal import CannotRun, note
 from ..targets.probe_formats import OURS, RELEASED, ProbeFormat
 from .opening import open_model

@@ -21,7 +21,7 @@ from systemone_reference.families import LATEST, REVISIONS
 from systemone_reference.values import Json
 
 from ..comparison import formulas, tolerance
-from ..core.checks import Setup
+from ..core.setups import Setup
 from ..core.terminal import CannotRun
 from ..targets.llama.pin import COMMIT
 from ..targets.probe_formats import FOLDERS, OURS, ProbeFormat

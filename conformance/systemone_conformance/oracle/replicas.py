@@ -10,7 +10,7 @@ from systemone_reference.families import FAMILIES, families_in
 from systemone_reference.model import Revision
 
 from ..comparison.replies import blank_reply
-from ..core.checks import Setup
+from ..core.setups import Setup
 
 
 def right_answer(setup: Setup, query: Query, revision: Revision) -> Reply | None:

@@ -16,8 +16,8 @@ from systemone_reference import BadModel, Reply
 from ..checks.check import Judged
 from ..checks.constrained import ROUTE
 from ..core.causes import ONLY_WHEN
-from ..core.checks import Setup
 from ..core.options import KEY_VARIABLE, Options, without_key
+from ..core.setups import Setup
 from ..core.terminal import CannotRun, note
 from ..oracle.answers import Oracle
 from ..oracle.replicas import right_answer

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..core.checks import UNKNOWN_FAMILY, CheckId, Setup
 from ..core.options import KEY_VARIABLE, Options, given_key, without_key
+from ..core.setups import UNKNOWN_FAMILY, CheckId, Setup
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.servers import launch_for
 from ..targets.survey import Survey

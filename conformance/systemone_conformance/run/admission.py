@@ -23,9 +23,9 @@ from ..comparison.form import wrong_shape
 from ..comparison.noise import FLOORS
 from ..comparison.tolerance import Tolerance
 from ..core.causes import SETTING_IGNORED
-from ..core.checks import OWN, VARIABLE_SETTINGS, Setup
 from ..core.findings import CheckEnded, Failed, Finding, NotJudged, Passed, Unsupported, failed, not_applicable
 from ..core.options import LLAMA_CPP, MAKERS
+from ..core.setups import OWN, VARIABLE_SETTINGS, Setup
 from ..oracle.noise import floor_for
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.servers import not_loaded

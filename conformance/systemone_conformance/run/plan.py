@@ -16,8 +16,8 @@ from ..checks.parity import parity_checks
 from ..checks.properties import invariant_checks, property_checks
 from ..checks.replay import circumstance_checks, golden_checks, live_checks
 from ..checks.replicas import replica_checks
-from ..core.checks import OWN, USUAL, Setup
 from ..core.options import TYPESAFE, Options
+from ..core.setups import OWN, USUAL, Setup
 from ..core.spool import Spool
 from ..core.terminal import CannotRun
 from ..targets.probe_formats import OURS, ProbeFormat

@@ -10,9 +10,9 @@ from systemone_reference.families import LATEST, find_revision
 
 from ..checks.check import Check
 from ..checks.context import CheckContext
-from ..core.checks import Setup
 from ..core.findings import CheckEnded, Passed, finding_of
 from ..core.options import MAKERS, TYPESAFE, Options
+from ..core.setups import Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..targets.capabilities import Capabilities

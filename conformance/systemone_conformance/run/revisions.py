@@ -9,7 +9,7 @@ from systemone_reference import Reply
 from systemone_reference.families import LATEST, REVISIONS
 
 from ..comparison.replies import tokens_in
-from ..core.checks import Setup
+from ..core.setups import Setup
 from ..targets.servers import Servers
 from ..targets.survey import RevisionFound
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from ..checks.check import Check, Judged, plain_setup
 from ..checks.models import loaded
 from ..checks.trials.catalogue import BASE, trials_of
-from ..core.checks import CheckId
 from ..core.findings import Failed, Finding, Passed, Unsupported
+from ..core.setups import CheckId
 
 ById = dict[CheckId, Judged]
 SHARED_STAGES = ("numerics", "media", "server", "tokens")  # any other fault can lie in one family's own rules

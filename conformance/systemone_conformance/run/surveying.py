@@ -11,8 +11,8 @@ from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_i
 
 from ..checks.check import plain_setup
 from ..comparison.tolerance import FINE_CACHES
-from ..core.checks import OWN, UNKNOWN_FAMILY, USUAL, Setup
 from ..core.options import LLAMA_CPP, MAKERS, Options
+from ..core.setups import OWN, UNKNOWN_FAMILY, USUAL, Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..targets.choosing import choose_target

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from systemone_reference.families import FAMILIES
 
 from ..comparison import typesafe
-from ..core.checks import VARIABLE_SETTINGS
 from ..core.options import TYPESAFE, Options
+from ..core.setups import VARIABLE_SETTINGS
 from ..core.terminal import CannotRun
 from ..core.text import numbered_lines
 

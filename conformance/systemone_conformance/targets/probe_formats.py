@@ -15,7 +15,7 @@ from systemone_fixtures.models.readback.heads import read_back_file, silent_proj
 from systemone_fixtures.models.replicas import files as replicas
 from systemone_fixtures.records import JSON_GROUP
 
-from ..core.checks import Setup
+from ..core.setups import Setup
 from .llama.source import pinned_source
 from .llama.templates import released_templates
 

@@ -14,9 +14,9 @@ from systemone_reference import Reply
 from systemone_reference.values import MEDIA_MARKER
 
 from ..core.causes import Outage
-from ..core.checks import FOR_REAL_MODELS, USUAL, Setup
 from ..core.findings import CheckEnded, Failed, NotJudged, failed
 from ..core.options import Options
+from ..core.setups import FOR_REAL_MODELS, USUAL, Setup
 from ..core.terminal import tail
 from .client import ENDPOINT, NoReply
 from .probe_formats import OURS, ProbeFormat

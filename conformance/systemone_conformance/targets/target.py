@@ -7,8 +7,8 @@ from typing import Literal, Self
 from systemone_reference.values import MEDIA_MARKER
 
 from ..core.causes import Outage
-from ..core.checks import USUAL, Settings, Setup
 from ..core.findings import Operations
+from ..core.setups import USUAL, Settings, Setup
 from .capabilities import Capabilities
 from .client import Client
 

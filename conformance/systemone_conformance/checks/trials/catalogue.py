@@ -14,7 +14,7 @@ from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON, OTHERS
 from systemone_fixtures.traits import traits
 
-from ...core.checks import ONE_SLOT, SMALL_BATCHES, USUAL, Settings, Setup
+from ...core.setups import ONE_SLOT, SMALL_BATCHES, USUAL, Settings, Setup
 
 GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
 SCHEDULING, MEDIA = "replica.scheduling", "replica.media"

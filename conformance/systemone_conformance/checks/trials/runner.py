@@ -18,8 +18,8 @@ from ...comparison.form import wrong_shape
 from ...comparison.replies import summary
 from ...comparison.tolerance import Tolerance, for_replica
 from ...core.causes import WrongStatus
-from ...core.checks import Setup
 from ...core.findings import CheckEnded, Failed, Operations, failed
+from ...core.setups import Setup
 from ...oracle.replicas import right_answer
 from ...targets.llama.output import gist_of
 from ...targets.servers import Servers

@@ -12,8 +12,8 @@ from systemone_reference import Reply
 
 from ...comparison.replies import error_message
 from ...comparison.tolerance import FINE_CACHES, for_cache
-from ...core.checks import Settings
 from ...core.findings import Operations
+from ...core.setups import Settings
 from ...core.terminal import head, shorten
 from ..target import Build, NotStarted
 

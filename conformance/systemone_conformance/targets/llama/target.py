@@ -12,8 +12,8 @@ from typing import Self
 
 from systemone_reference.values import MEDIA_MARKER
 
-from ...core.checks import FOR_REAL_MODELS, USUAL
 from ...core.processes import USER_ENVIRONMENT
+from ...core.setups import FOR_REAL_MODELS, USUAL
 from ..capabilities import Capabilities
 from ..client import api_key
 from ..command import USUAL_SLOTS, CommandTarget, filled
