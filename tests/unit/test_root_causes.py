@@ -38,6 +38,7 @@ CASES = [
     (rules.located_fault, c.TOKENS, [KERNEL], None),
     (rules.located_fault, c.PROMPT, [KERNEL, c.FORWARD], None),
     (rules.jinja, c.JINJA, [c.PROMPT], c.PROMPT),
+    (rules.jinja, c.JINJA, [c.BUDGET], c.BUDGET),
     (rules.jinja, c.JINJA, [c.TEMPERATURE], c.JINJA),
     (rules.vague_cause, c.RIGHT_LENGTH, [c.TEMPERATURE, c.PROMPT, c.PROMPT], c.PROMPT),
     (rules.vague_cause, c.RIGHT_LENGTH, [c.FORWARD], c.FORWARD),

@@ -131,7 +131,9 @@ def _narrowed_by_variant(found: Diagnosis, context: CheckContext) -> Diagnosis:
     """Some probes are the main one with another template or vocabulary. If the main one is right, that is why."""
     setup, cause = context.setup, found.cause
     if setup.variant == "template":
-        applies = cause.stage in ("rendering", "server") or cause in (causes.RIGHT_LENGTH, causes.OTHER_LENGTH)
+        # What a template leaves out looks just like what a budget cuts.
+        unplaced = (causes.RIGHT_LENGTH, causes.OTHER_LENGTH, causes.BUDGET)
+        applies = cause.stage in ("rendering", "server") or cause in unplaced
         narrower = causes.JINJA
     elif setup.variant.startswith("tokenizer"):
         applies = cause.stage != "parsing"

@@ -116,7 +116,7 @@ def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | N
 
 def jinja(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """A wrong prompt on the main probe too shows that Jinja may not be why the template's probe fails."""
-    prompts = failures.commonest(lambda other: other.cause == causes.PROMPT and not other.cause.vague)
+    prompts = failures.commonest(lambda other: other.cause in (causes.PROMPT, causes.BUDGET) and not other.cause.vague)
     return next(iter(prompts), fault) if fault.cause == causes.JINJA else None
 
 
