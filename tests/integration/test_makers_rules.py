@@ -95,8 +95,7 @@ def test_load_takes_the_rules(tmp_path):
 
 
 def test_inspection_warns_once_of_each_difference(tmp_path):
-    spool = Spool(tmp_path)
-    spool.fill([asking(choice()), asking(noul()), LONG_STATE, asking(score(3)), LONG_STATE])
+    spool = Spool([asking(choice()), asking(noul()), LONG_STATE, asking(score(3)), LONG_STATE])
     warnings = inspect_model(model_of(probe_of("laya")), spool).warnings
     assert [text.partition(". ")[0] for text in warnings if "own Python" in text] == [
         "laya's own Python differs on request 3, 5 (state-cut)",

@@ -171,8 +171,7 @@ def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
     ],
 )
 def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, tmp_path):
-    spool = Spool(tmp_path)
-    spool.fill(filter(None, [request_text]))
+    spool = Spool(filter(None, [request_text]))
     model = model_from(NumpyEngine(assemble(replace(variants(family)["main"], **changes))), "m")
     assert words in " ".join(inspect_model(model, spool).warnings)
 
@@ -180,8 +179,7 @@ def test_faults_in_the_file_are_warned_of(family, changes, request_text, words, 
 def test_a_lost_pre_tokenizer_and_choices_that_follow_the_order_are_warned_of(tmp_path):
     file = assemble(replace(variants("openjev")["main"], gain=0))  # all scores are equal, so the first option wins
     file.metadata |= {"tokenizer.ggml.pre": None, "general.file_type": 42}
-    spool = Spool(tmp_path)
-    spool.fill([body("a", choice("cd")), body("b", noul()), body("c", choice("ef"))])
+    spool = Spool([body("a", choice("cd")), body("b", noul()), body("c", choice("ef"))])
     with load(file.write(tmp_path / "m.gguf")) as model:
         found = inspect_model(model, spool)
     assert "weights are F32;" in found.note and "names no pre-tokenizer" in " ".join(found.warnings)
@@ -194,9 +192,7 @@ def test_a_sound_file_gets_no_warning(write, tmp_path):
         write("m.gguf", "lfm3-d1", temperatures=dict.fromkeys(("choice", "score", "noul"), 1.0), vocabulary=vocabulary)
     ) as model:
         assert [
-            text
-            for text in inspect_model(model, Spool(tmp_path)).warnings
-            if "coverage" not in text and "unread" not in text
+            text for text in inspect_model(model, Spool()).warnings if "coverage" not in text and "unread" not in text
         ] == []
 
 

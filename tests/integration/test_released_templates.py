@@ -54,6 +54,6 @@ def test_released_template(family, file_of, tmp_path):
 @pytest.mark.parametrize(("family", "drops"), [("granite-switch", True), ("openjev", False), ("h2o-lightning", False)])
 def test_inspection_of_released_templates(family, drops, file_of, tmp_path):
     model = model_from(NumpyEngine(file_of(family)), family)
-    warnings = " ".join(inspect_model(model, Spool(tmp_path)).warnings)
+    warnings = " ".join(inspect_model(model, Spool()).warnings)
     assert ("drops option names" in warnings) == drops
     assert "renders differently" not in warnings

@@ -103,7 +103,7 @@ def report_on(folder, fault, *cases, description=ON_CPU, reads_back=False, reque
     """
     chosen = Options(families=(cases[0].split("/")[0],), cases=cases, jobs=1, **options)
     survey = Survey(Planted(fault, description=description), PROBES, description, tuple(FAMILIES))
-    checks = chosen_checks(chosen, survey, Spool(folder))
+    checks = chosen_checks(chosen, survey, Spool())
     spare = probes.SPARE_TOKENS if reads_back else 0
     with patch.object(probes, "SPARE_TOKENS", spare), patch.object(asking, "MOST_REQUESTS", requests):
-        return Gate(chosen, survey, checks, [], Spool(folder), Inspection(), folder).run(checks)
+        return Gate(chosen, survey, checks, [], Spool(), Inspection(), folder).run(checks)

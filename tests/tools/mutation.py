@@ -61,7 +61,7 @@ def planned():
     """The survey and the checks by id, with no mutant on. The pool's processes inherit them."""
     folder = Path(mkdtemp(dir=FOLDER))
     found = survey(OPTIONS, folder)
-    return found, {str(check.id): check for check in chosen_checks(OPTIONS, found, Spool(folder))}
+    return found, {str(check.id): check for check in chosen_checks(OPTIONS, found, Spool())}
 
 
 @contextmanager

@@ -11,7 +11,6 @@ import pytest
 from systemone_conformance.commands.check import parse_check_flags
 from systemone_conformance.core import text
 from systemone_conformance.core.options import Fields
-from systemone_conformance.core.spool import Spool
 from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.own_model.reading import rows as formats
 from systemone_conformance.own_model.reading.labelled import Labelling, read_labelled
@@ -55,9 +54,9 @@ def read(save, tmp_path):
 
     def run(content, questions=None, name="data", encoding="utf-8", state=None, request=None, **labelling):
         fields = Fields(request, state, questions and save(json.dumps(questions), "questions.json"))
-        source, spool = "-" if content is None else save(content, name, encoding), Spool(tmp_path)
-        found = read_labelled(source, fields, Labelling(**labelling), spool)
-        return list(zip(map(json.loads, spool), found.examples, strict=True))
+        source = "-" if content is None else save(content, name, encoding)
+        found = read_labelled(source, fields, Labelling(**labelling))
+        return list(zip(map(json.loads, found.requests), found.examples, strict=True))
 
     return run
 

@@ -8,7 +8,6 @@ import click
 from systemone_reference.families import FAMILIES, USUAL
 
 from ..core.options import Fields
-from ..core.spool import spooled
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, say
 from ..oracle.opening import open_model
@@ -47,15 +46,15 @@ def calibrate(
         raise CannotRun("--output writes a copy of the model, so it needs --model")
     require_writable([output, flags["json"], flags["plot"]], [model, mmproj, data, flags["test"], fields.questions])
     labelling = Labelling(flags["label"], flags["first_id"], flags["split"], flags["test"])
+    labelled = read_labelled(data, fields, labelling)
     with ExitStack() as stack:
-        labelled = read_labelled(data, fields, labelling, requests := stack.enter_context(spooled()))
         if model:
             side = file_side(stack.enter_context(open_model(model, mmproj)), model, mmproj)
         else:
             side = url_side(flags["url"], flags["model_name"])
         family = side.model.family if side.model else FAMILIES.get(flags["family"], USUAL)
         journal = Journal(["calibrate", side.identity], flags["fresh"])
-        rows = answer_all(Run([side], requests, journal), labelled.examples, family)
+        rows = answer_all(Run([side], labelled.requests, journal), labelled.examples, family)
     minds_images = model is not None and family.takes_media and not flags["text_only"]
     result, changes = calibrated(rows, labelled, family, side.model, flags["min_rows"], minds_images)
     say(printed(result))

@@ -71,18 +71,18 @@ def open_gate(options: Options, target: Target | None = None) -> Iterator[Gate]:
         require_room(options.bundle)
     if options.folder and not options.folder.is_dir():
         raise CannotRun(f"--folder {options.folder} is no folder: make it first")
-    with tempfile.TemporaryDirectory(prefix="systemone-", dir=options.folder) as name:
-        folder, family, inspection = Path(name).absolute(), None, Inspection()
-        if options.folder and not options.requests:  # the server may run as another user, but requests stay private
-            folder.chmod(0o755)
-        requests = Spool(folder)
-        if options.requests:
-            from ..own_model.reading.requests import read_requests  # the default check does without its libraries
+    requests, family, inspection = Spool(), None, Inspection()
+    if options.requests:
+        from ..own_model.reading.requests import read_requests  # the default check does without its libraries
 
-            requests.fill(written.text for written in read_requests(options.requests, options.fields))
-        if options.model:
-            with open_model(options.model, options.mmproj) as model:
-                require_within_limits(model, requests)
-                family, inspection = model.family.name, inspect_model(model, requests)
+        requests = Spool(written.text for written in read_requests(options.requests, options.fields))
+    if options.model:
+        with open_model(options.model, options.mmproj) as model:
+            require_within_limits(model, requests)
+            family, inspection = model.family.name, inspect_model(model, requests)
+    with tempfile.TemporaryDirectory(prefix="systemone-", dir=options.folder) as name:
+        folder = Path(name).absolute()
+        if options.folder:  # the server may run as another user
+            folder.chmod(0o755)
         found = survey(options, folder, family, target)
         yield Gate(options, found, chosen_checks(options, found, requests), entries, requests, inspection, folder)

@@ -20,7 +20,7 @@ from systemone_reference.values import Json
 from ..comparison.form import wrong_shape
 from ..comparison.noise import LEAST, Floor
 from ..comparison.replies import error_message
-from ..core.spool import Spool, spooled
+from ..core.spool import Spool
 from ..core.terminal import CannotRun, note, shorten
 from ..oracle.noise import measure, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
@@ -111,7 +111,8 @@ def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Ma
         raise CannotRun("a folder takes its family and template from a GGUF: make one the other side, or add --model")
     if "original" in kinds and mmproj:
         raise CannotRun("a folder is compared on text alone: leave out --mmproj")
-    with spooled(rows) as spool, ExitStack() as stack:
+    spool = Spool(rows)
+    with ExitStack() as stack:
         model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj)))
 
         def side(name: str, kind: Kind, model_name: str | None) -> Side:

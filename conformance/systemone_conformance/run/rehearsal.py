@@ -13,6 +13,7 @@ from ..checks.context import CheckContext
 from ..core.findings import CheckEnded, Passed, finding_of
 from ..core.options import MAKERS, TYPESAFE, Options
 from ..core.setups import Setup
+from ..core.spool import Spool
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..targets.capabilities import Capabilities
@@ -48,7 +49,7 @@ def rehearsed(name: str, revision: str | None, rules: str) -> tuple[Check, Model
     found = RevisionFound(find_revision(revision) if revision else LATEST)
     target, probe_format = Target("", Capabilities(), Client("", 0)), RELEASED if rules == MAKERS else OURS
     survey = Survey(target, PROBES, Description(), (family,), found, probe_format=probe_format)
-    checks = all_checks(options, survey, cast(Any, None), survey.families)
+    checks = all_checks(options, survey, Spool(), survey.families)
     if not (check := next((each for each in checks if str(each.id) == name), None)):
         raise CannotRun(f"there is no check {name}: take its id from a report's line `example`")
 

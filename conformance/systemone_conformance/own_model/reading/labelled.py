@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tempfile
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -53,7 +52,7 @@ class Labelling:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """An example is a distinct request. Its text is in the spool, in the same order."""
+    """An example is a distinct request. Its text has the same place in `Labelled.requests`."""
 
     where: str
     labels: dict[str, Label]  # by question id
@@ -64,17 +63,19 @@ class Example:
 class Labelled:
     rows: int
     examples: list[Example]
+    requests: Spool
     split_is_given: bool
 
 
-def read_labelled(source: str, fields: Fields, labelling: Labelling, spool: Spool) -> Labelled:
+def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled:
     """Reads every row, so that a bad one is named before the long part of a run."""
     if labelling.test and labelling.split:
         raise CannotRun("give either --test FILE or --split FIELD")
     questions = shared_questions(source, fields)
     files = [(source, "train"), (labelling.test, "test")] if labelling.test else [(source, "")]
     found: dict[tuple[int, bytes], Copies] = defaultdict(list)
-    with tempfile.TemporaryFile() as texts:
+
+    def distinct_requests() -> Iterator[str]:
         for name, part in files:
             for request, split, cells in _labelled_rows(name, part, fields, labelling, questions):
                 sent = _as_sent(request.value)
@@ -82,18 +83,15 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling, spool: Spoo
                 copies = found[zlib.crc32(identity), hashlib.blake2b(identity, digest_size=16).digest()]
                 if not copies:
                     with blaming(request.where):
-                        texts.write(text_of(sent).encode() + b"\n")
+                        yield text_of(sent)
                 copies.append((split, cells))
-        ways = _ways(source, found.values(), labelling.first_id)
-        held_out = _choose_splits(source, found.values(), labelling.split)
-        texts.seek(0)
-        spool.fill(text[:-1].decode() for text, copies in zip(texts, found.values(), strict=True) if copies)
 
-    examples = []
-    for (checksum, _), copies in found.items():
-        if copies:
-            examples.append(_example(copies, checksum, ways, held_out))
-    return Labelled(sum(map(len, found.values())), examples, bool(held_out))
+    texts = Spool(distinct_requests())
+    ways = _ways(source, found.values(), labelling.first_id)
+    held_out = _choose_splits(source, found.values(), labelling.split)
+    examples = [_example(copies, checksum, ways, held_out) for (checksum, _), copies in found.items() if copies]
+    requests = Spool(text for text, copies in zip(texts, found.values(), strict=True) if copies)
+    return Labelled(sum(map(len, found.values())), examples, requests, bool(held_out))
 
 
 def _labelled_rows(
