@@ -2,7 +2,7 @@
 
 import pytest
 from real_server import check_here, started
-from systemone_conformance.checks.trials.catalogue import AS_SERVED, trials_of
+from systemone_conformance.checks.trials.catalogue import TRACED, trials_of
 from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.reports.outline import about, verdict_line
 from systemone_conformance.targets.llama.output import fallen_back
@@ -79,7 +79,7 @@ def test_the_users_own_settings_are_checked_and_the_others_named(flags, unchecke
 
 def test_a_clips_spectrum_is_not_taken_for_a_network_on_the_cpu(tmp_path):
     trial = trials_of("lfm3-d1-omni")["replica.media.clips"]
-    with started(*OURS.write(tmp_path, trial.setup), settings=AS_SERVED) as server:
+    with started(*OURS.write(tmp_path, trial.setup), settings=TRACED) as server:
         assert server.operations() == ()  # those of loading do not count
         server.client.ask(trial.queries()[0].request.encode())
         operations = server.operations()

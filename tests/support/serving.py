@@ -73,6 +73,7 @@ class Planted:
     capabilities: Capabilities = field(default_factory=lambda: Capabilities(settings=VARIABLE_SETTINGS, restarts=True))
     description: Description = ON_CPU
     name: str = "the reference"
+    given = {}  # noqa: RUF012
 
     def start(self, launch):
         setup = launch.setup

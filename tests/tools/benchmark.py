@@ -16,7 +16,7 @@ from pathlib import Path
 
 from systemone_conformance.core.options import EXAMPLES
 from systemone_conformance.core.processes import cores
-from systemone_conformance.core.setups import FOR_REAL_MODELS
+from systemone_conformance.core.setups import SERVED
 from systemone_conformance.own_model.reading.requests import read_requests
 from systemone_conformance.targets.llama.source import pinned_source
 from systemone_fixtures.models.probes.catalogue import write_probe, write_projector
@@ -159,7 +159,7 @@ def masks():
 
 def reference(model, requests):
     bodies = [written.text.encode() for written in read_requests(requests)]
-    with started(Path(model), settings=FOR_REAL_MODELS) as server, load(model) as loaded:
+    with started(Path(model), settings=SERVED) as server, load(model) as loaded:
         # In turns, so that a busy machine slows both alike.
         times = [(timed(respond, loaded, body), timed(post, server, body)) for body in bodies]
     ours, theirs = map(sum, zip(*times, strict=True))

@@ -17,7 +17,7 @@ from pathlib import Path
 from systemone_conformance.checks.trials.catalogue import MEDIA, trials_of
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
-from systemone_conformance.core.setups import FOR_REAL_MODELS, Setup
+from systemone_conformance.core.setups import SERVED, Setup
 from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_conformance.targets.servers import launch_for
@@ -55,7 +55,7 @@ def life_size_runs(name):
     family, widths = LIFE_SIZE[name][:2]
     for kind in (*COMMON[1:], *LINEAGES[family].more_types):
         if kind not in BLOCKS or widths[1] % BLOCKS[kind].weights == 0:
-            setup = Setup(family, settings=FOR_REAL_MODELS, replica=Replica(name, kind, stretched=widths))
+            setup = Setup(family, settings=SERVED, replica=Replica(name, kind, stretched=widths))
             yield setup, Writer(family).lengths(*LENGTHS)
 
 

@@ -13,7 +13,7 @@ from ..comparison.tolerance import Tolerance, for_cache
 from ..core.causes import WITH_CACHE, Conditions
 from ..core.findings import CheckEnded, Failed, Finding
 from ..core.options import Options
-from ..core.setups import Setup
+from ..core.setups import Settings, Setup
 from ..oracle.answers import Oracle
 from ..oracle.parsing import temperatures_of
 from ..targets.servers import Servers
@@ -46,13 +46,20 @@ class CheckContext:
     def model(self) -> Model:
         return self.oracle.model(self.setup)
 
+    @property
+    def sizes(self) -> Settings:
+        """These are the settings in force: those that the server reports, or else those that it is declared to take."""
+        said, declared = self.servers.ready(self.setup).describe(), self.survey.target.capabilities.settings
+        given = {name: getattr(self.setup.settings, name) for name in declared or ()}
+        return said.settings if said.implementation else Settings(**given)
+
     def expect(self, request: str) -> Reply:
         return self.oracle.answer(self.setup, request)
 
     def compare(self, request: str, right: Reply | None = None, got: Reply | None = None) -> Comparison:
         """Without `right` the reference is asked now, and without `got` the server is."""
         seen = Comparison(right or self.expect(request), got or self.send(request), self.tolerance)
-        if not self.options.model:
+        if not (self.options.model and self.setup.is_own):
             return seen
         # On the user's file the noise is in the scores, so each question's own temperature scales it.
         return replace(seen, tolerance=replace(self.tolerance, temperatures=temperatures_of(self.model, request)))

@@ -1,5 +1,6 @@
 """What a reply amounts to: a pass, a known divergence, something that cannot be judged, or a failure."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,13 +14,14 @@ from ..comparison.form import faults_of_form
 from ..comparison.replies import show, tokens_in
 from ..core import causes
 from ..core.findings import Failed, Finding, Known, NotJudged, Passed, worst
-from ..divergences.catalogue import recognise
+from ..divergences.catalogue import bearing_on, recognise
 from ..divergences.observations import Observation, WrongReply
 from ..divergences.variations import attempt, remembering, values
 from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import error_in
 from . import dialects
 from .context import CheckContext
+from .limits import Limit, limit_met
 from .own_replies import too_noisy
 
 
@@ -50,6 +52,9 @@ def _content(context: CheckContext, request: str, seen: Comparison) -> Finding:
     if not (difference := seen.difference or wrong_length):
         passed = Passed(gap=gap, tolerance=seen.tolerance.gap)
         return passed if seen.agrees else NotJudged("the reply has no numbers")  # which is a fault of its form
+
+    if limit := past_a_limit(context, request, seen):
+        return limit.finding
 
     def matches(reply: Reply) -> bool:
         return not wrong_length and replace(seen, right=reply).within(seen.tolerance.with_doubt).agrees
@@ -87,6 +92,15 @@ def known_or(failure: Failed, context: CheckContext, *observed: Observation) -> 
     return Known(names, replace(failure.with_fault(cause=cause), fatal=False, gap=None), request=failure.request)
 
 
+def past_a_limit(context: CheckContext, request: str, seen: Comparison) -> Limit | None:
+    """What the reference refuses for its length can be judged anyway. A divergence can make a prompt longer."""
+    if not error_in(seen.got).said or is_too_long(seen.right):
+        return None
+    lengths = [len(prompt.tokens) for prompt in prompts_of(context.model, request)]
+    is_certain = lengths and not bearing_on(context.model, request, context.survey.revision.judged_by)
+    return limit_met(seen.got, context.setup, context.sizes, max(lengths) if is_certain else math.inf)
+
+
 def _wrong_length(context: CheckContext, request: str, seen: Comparison) -> str:
     """Of several prompts that are too long, a refusal may state any."""
     if (stated := error_in(seen.got).prompt_length) in (None, error_in(seen.right).prompt_length):
@@ -109,10 +123,6 @@ def _doubt(context: CheckContext, seen: Comparison, observed: WrongReply) -> Not
     """This finds a reason why the difference may be no fault of the server's. It is never a reason to pass."""
     if seen.same_count and seen.gap <= seen.tolerance.doubt:
         return too_noisy(seen.tolerance)
-    would_fit = seen.right.status == 200 or is_too_long(seen.right)
-    if error_in(seen.got).is_over_a_size and would_fit and not context.survey.sizes_are_ours:
-        why = "a prompt does not fit the server's sizes: raise its context and batch"
-        return NotJudged(why, unchecked="prompts past the server's sizes")
     for rival in context.survey.revision.rivals:
         has_family = context.setup.family in families_in(rival)
         if has_family and observed.matches(context.oracle.answer(context.setup, observed.request, rival)):

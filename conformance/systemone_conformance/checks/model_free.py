@@ -138,7 +138,7 @@ def _answered(request: str, context: CheckContext) -> Finding:
         if context.options.rules == MAKERS:
             return not_applicable("requests that some makers' code refuses", summary(got))
         return refused(request, got)
-    answered(request, got)
+    answered(context, request, got)
     return Passed()
 
 
@@ -152,6 +152,6 @@ def _repeat(context: CheckContext) -> Finding:
 def _together(context: CheckContext) -> Finding:
     requests = [about(state, TEAM) for state in (LONG_STATE, "Hi.", STATE)]
     alone = [ask(context, request) for request in requests]
-    together = map(answered, requests, context.send_together(requests))
+    together = map(partial(answered, context), requests, context.send_together(requests))
     cause = causes.INCONSISTENT.of("beside-others")
     return worst(agreement(context, *each, cause) for each in zip(alone, together, requests, strict=True))

@@ -12,8 +12,9 @@ from ..comparison.replies import blank_reply, summary
 from ..comparison.tolerance import Tolerance
 from ..core.causes import Cause, WrongStatus
 from ..core.findings import CheckEnded, Failed, Finding, NotJudged, Passed, failed
-from ..targets.llama.output import error_in, gist_of
+from ..targets.llama.output import gist_of
 from .context import CheckContext
+from .limits import limit_met
 
 STATE = "The parcel came two days late, and the box was crushed."
 STATES = (STATE, "Thank you, all is well.", "?")
@@ -32,11 +33,13 @@ def about(state: Json, questions: Json = QUESTIONS) -> str:
 
 def ask(context: CheckContext, request: str) -> Reply:
     """This gives a well-formed answer to a plain request, or ends the check."""
-    return answered(request, context.send(request))
+    return answered(context, request, context.send(request))
 
 
-def answered(request: str, got: Reply) -> Reply:
-    if got.status >= 500 and not error_in(got).is_over_a_size:
+def answered(context: CheckContext, request: str, got: Reply) -> Reply:
+    if got.status != 200 and (limit := limit_met(got, context.setup, context.sizes)):
+        raise CheckEnded(limit.finding)
+    if got.status >= 500:
         raise CheckEnded(refused(request, got, vague=True))
     if got.status != 200:
         raise CheckEnded(NotJudged(f"a plain request gets {got.status}", summary(got), request=request))

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from systemone_fixtures.cases import logic_cases
-from systemone_fixtures.models.probes.catalogue import PROBES
+from systemone_fixtures.cases import case, classifier, logic_cases
+from systemone_fixtures.models.probes.catalogue import CONTEXT, PROBES
 from systemone_fixtures.models.replicas.vocabularies import tokenizer_subject
-from systemone_fixtures.records import Record, all_records, bulky_replies, golden
+from systemone_fixtures.records import Record, all_records, bulky_replies, golden, golden_under
+from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 from systemone_reference.families import FAMILIES
 from systemone_reference.model import Revision
 
-from ..core.findings import Finding, Passed, not_applicable, worst
-from ..core.setups import ONE_SLOT, SMALL_BATCHES, Setup
+from ..core.findings import Finding, NotJudged, Passed, Unsupported, not_applicable, worst
+from ..core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, Setup
 from ..oracle.parsing import is_too_long
 from ..targets.llama.output import error_in
 from ..targets.probe_formats import OURS
@@ -22,6 +23,7 @@ from ..targets.survey import RevisionFound
 from .check import Check, plain_setup
 from .context import CheckContext
 from .judging import judge
+from .limits import longest_prompt
 
 FAULTY_VARIANTS = ("nan", "misshapen", "wordless")
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
@@ -75,6 +77,31 @@ def circumstance_checks(family: str, revision: Revision) -> Iterator[Check]:
     yield Check("state.batching", "small-batches", small, run, ("batch",), circumstance="small-batches")
     run = partial(_together, fitting[::-1][:4])
     yield Check("state.concurrency", "small-batches", small, run, ("batch",), circumstance="crowded-batches")
+    served = replace(usual, settings=SERVED)
+    run = partial(_as_served, [*golden_under("layout.readout", family), *shapes])
+    yield Check("state.batching", "as-served", served, run, circumstance="as-served")
+    run = partial(_together, [long, short, medium, short, medium])
+    yield Check("state.concurrency", "as-served", served, run, circumstance="crowded-as-served")
+    yield Check("request.context", "as-served", served, _at_the_limit, circumstance="as-served")
+
+
+def _as_served(records: Sequence[Record], context: CheckContext) -> Finding:
+    """However small the user's sizes are, some request must be answered for the family to count as checked."""
+    findings = [replay(record, context) for record in records]
+    judged = [finding for finding in findings if not isinstance(finding, Unsupported)]
+    return worst(judged) if judged else NotJudged("no request fits the server's sizes", limit=findings[0].limit)
+
+
+def _at_the_limit(context: CheckContext) -> Finding:
+    """The longest prompt that the user's sizes allow must be answered. One token more shows the limit."""
+    limit = longest_prompt(context.setup.family, context.sizes)
+    if not limit or limit.tokens >= CONTEXT - 1:  # the probe's own context, which other checks are about
+        return Passed()
+    write = classifier.pair if traits(context.setup.family).fixed_question else case.body
+    longest, over = (
+        judge(context, case.prompt_of(length, write)(context.model)) for length in (limit.tokens, limit.tokens + 1)
+    )
+    return replace(longest, limit=over.limit) if isinstance(over, Unsupported) else worst([longest, over])
 
 
 def _in_turn(records: Sequence[Record], context: CheckContext) -> Finding:
@@ -88,20 +115,20 @@ def _together(records: Sequence[Record], context: CheckContext) -> Finding:
 
 def live_checks(family: str) -> Iterator[Check]:
     """A live case is too bulky for a golden file, so its request is written when it runs."""
-    for case in logic_cases(family):
-        if case.live:
-            setup = Setup(family, case.variant, case.projector)
-            yield Check(case.requirement, case.name, setup, partial(_live, case.id))
+    for each in logic_cases(family):
+        if each.live:
+            setup = Setup(family, each.variant, each.projector)
+            yield Check(each.requirement, each.name, setup, partial(_live, each.id))
 
 
 def _live(case_id: str, context: CheckContext) -> Finding:
-    case = next(case for case in logic_cases(context.setup.family) if case.id == case_id)
-    request = case.text(context.model)
+    live = next(each for each in logic_cases(context.setup.family) if each.id == case_id)
+    request = live.text(context.model)
     is_recorded = context.oracle.probe_format == OURS and context.family == FAMILIES[context.setup.family]
     seen = context.compare(request, bulky_replies(context.setup.family)[case_id] if is_recorded else None)
     finding = judge(context, request, seen)
     # A budget that is longer than the probe's context shows only in the length that the refusal states.
-    by_length = is_too_long(seen.right) and case.requirement != "request.context"
+    by_length = is_too_long(seen.right) and live.requirement != "request.context"
     if by_length and isinstance(finding, Passed) and error_in(seen.got).prompt_length is None:
         return not_applicable("budgets past 4,096 tokens", "the refusal does not say how long the prompt was")
     return finding

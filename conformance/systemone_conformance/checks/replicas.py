@@ -32,8 +32,8 @@ def replica_checks(family: str, options: Options, build: Build) -> Iterator[Chec
 
 def _run(trial: Trial, context: CheckContext) -> Finding:
     seen, build = context.trials.measure_trial(trial), context.survey.description.build
-    if seen.trouble:
-        return seen.trouble
+    if ending := seen.trouble or (None if seen.answers else seen.too_long):
+        return ending
     found: Finding = _failure(seen) if seen.is_wrong else Passed()
     if not seen.is_wrong and build.on_device and (on_cpu := fallen_back(seen.operations)):
         why, found = f"{', '.join(on_cpu)} ran on the CPU, not on {build.device}", Passed(unchecked=FELL_BACK)
@@ -41,6 +41,8 @@ def _run(trial: Trial, context: CheckContext) -> Finding:
             found = not_applicable("attention settings that the device has no kernel for", why)
         elif context.options.require_gpu:
             found = NotJudged(f"--require-gpu: {why}", unchecked=FELL_BACK)
+    if seen.too_long:
+        found = replace(found, unchecked=found.unchecked or seen.too_long.unchecked, limit=seen.too_long.limit)
     return replace(found, gap=seen.distance, tolerance=seen.limit, operations=seen.operations)
 
 

@@ -32,6 +32,7 @@ class Finding:
     gap: float | None = None  # between the right numbers and the server's
     tolerance: float | None = None
     unchecked: str = ""  # what this leaves unchecked, in a few words for the verdict's line
+    limit: str = ""  # what this shows that the deployment cannot do, for that line too
     operations: Operations = ()
 
 

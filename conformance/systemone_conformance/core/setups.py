@@ -50,15 +50,17 @@ class Settings:
     flash_attention: bool | None = None
     cache_types: tuple[str, str] | None = None  # of the keys and the values that attention keeps
     traced: bool = False  # it logs where each operation runs
+    quick_start: bool = False  # without a warm-up, and without fitting itself to the memory
 
 
 VARIABLE_SETTINGS = ("slots", "batch", "context", "cache")
 
-USUAL = Settings(batch=2048, context=4096, threads=1)
-ONE_SLOT = Settings(slots=1, batch=2048, context=4096, cache=True, threads=1)
-SMALL_BATCHES = Settings(slots=3, batch=128, context=1024, threads=1)
-SMALL_CONTEXT = Settings(batch=16, context=512, threads=1)
-FOR_REAL_MODELS = Settings(batch=2048, context=8192)
+SERVED = Settings()  # all is as the user has it
+# These only fill in what the user has not set. The first is quick, and has room for the longest cases.
+USUAL = Settings(batch=2048, context=4096, threads=1, quick_start=True)
+ONE_SLOT = replace(USUAL, slots=1, cache=True)
+SMALL_BATCHES = replace(USUAL, slots=3, batch=128, context=1024)
+SMALL_CONTEXT = replace(USUAL, batch=16, context=512)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ class Setup:
     # A diagnosis experiments with these.
     uncalibrated: bool = False  # the probe without its temperatures and biases
     reader: Reader | None = None  # the probe with the weights of a read-back model
+
+    @property
+    def is_own(self) -> bool:
+        return self.variant == OWN
+
+    @property
+    def is_as_served(self) -> bool:
+        """The server has the user's own threads, warm-up and --fit."""
+        return self.is_own or not self.settings.quick_start
 
     @property
     def is_experiment(self) -> bool:

@@ -13,7 +13,7 @@ from systemone_fixtures.models.replicas.weight_types import BLOCKS
 from systemone_fixtures.traits import traits
 
 from ..checks.context import CheckContext
-from ..checks.trials.catalogue import ATTENTION, BASE, LONG, MEDIA, WEIGHTS, Trial, changed, trials_of
+from ..checks.trials.catalogue import BASE, LONG, MEDIA, WEIGHTS, Trial, changed, trials_of
 from ..checks.trials.measurement import Measurement
 from ..core import causes
 from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
@@ -29,6 +29,7 @@ class Experiments:
     def __init__(self, context: CheckContext) -> None:
         self._context, self.measure = context, context.trials.measure
         self.trials = trials_of(context.setup.family, context.options.seed, context.options.all_types)
+        self.served = context.survey.description.settings
         self._measured: dict[Trial, Measurement | None] = {}
 
     def again(self, trial: Trial) -> Measurement | None:
@@ -78,12 +79,26 @@ class Experiments:
         return Conditions("from", (high,))
 
 
+def needed_setting(ask: Experiments, trial: Trial) -> str:
+    """This is the one of the user's own settings that the fault needs, if there is one."""
+    said, settings = ask.served, trial.setup.settings
+    changes = {
+        f"{said.threads} threads": replace(settings, threads=USUAL.threads),
+        f"a micro-batch of {said.batch}": replace(settings, batch=USUAL.batch),
+        "the warm-up or --fit": replace(settings, quick_start=True),
+    }
+    for words, other in changes.items() if trial.setup.is_as_served else ():
+        if not ask.fails(replace(trial, setup=replace(trial.setup, settings=other))):
+            return words
+    return ""
+
+
 def in_attention_settings(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
     """The trial is right with an f32 cache and without flash attention."""
-    if not trial.varies:
+    if "flash_attention" not in trial.varies:
         cause = causes.SERVED_ATTENTION.of("media" if trial.requirement == MEDIA else "text")
-        return Diagnosis(replace(cause, conditions=ask.conditions(trial, seen)))
-    kin = [each for each in ask.trials.values() if each.requirement == ATTENTION and each.varies]
+        return Diagnosis(replace(cause, conditions=replace(ask.conditions(trial, seen), only_with=trial.only_with)))
+    kin = [each for each in ask.trials.values() if "flash_attention" in each.varies]
     wrong, right, fault = ask.sorted_out(kin)
     common = in_common([each.setup.settings for each in wrong], [each.setup.settings for each in right])
     return Diagnosis(replace(common, conditions=ask.conditions(wrong[0], fault)))
@@ -108,6 +123,7 @@ def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosi
     if not ask.is_wrong_alone(setup, query):
         return Diagnosis(causes.ONLY_WHEN.of("beside-others" if trial.together else "after-others"), query.what)
     roomy = replace(setup, settings=replace(settings, slots=None, batch=USUAL.batch, context=USUAL.context, cache=None))
+    roomy = setup if setup.is_as_served else roomy
     if roomy != setup and not ask.is_wrong_alone(roomy, query):
         return Diagnosis(causes.ONLY_WHEN.of("one-slot" if settings.slots == 1 else "small-batches"), query.what)
     apart = one_by_one(query) if traits(setup.family).independent and trial.requirement != MEDIA else []

@@ -58,6 +58,7 @@ class ReplicaDiagnoser:
         if seen.trouble and isinstance(found.cause, WrongInParts) and not found.cause.parts:
             return Diagnosis(seen.trouble.cause)  # nothing was learnt of where it lies
         conditions = replace(found.cause.conditions, seen_as=seen.trouble.cause if seen.trouble else None)
+        conditions = replace(conditions, only_with=places.needed_setting(ask, trial) or conditions.only_with)
         if (build := self._context.survey.description.build).on_device:
             on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
             conditions = replace(conditions, device=build.device_id or build.backend, on_cpu_too=on_cpu)

@@ -35,7 +35,7 @@ class Oracle:
         return replace(row, **MAKERS_ROWS[name]) if self._options.rules == MAKERS else row
 
     def model(self, setup: Setup, revision: Revision | None = None) -> Model:
-        if self._options.model:
+        if self._options.model and setup.is_own:
             model = self._own = self._own or open_model(self._options.model, self._options.mmproj)
         elif self.probe_format == OURS and not setup.is_experiment:
             model = reference(setup.family, setup.variant, setup.projector)

@@ -7,6 +7,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from typing import get_args
 
+from systemone_fixtures.models.probes.catalogue import CONTEXT
 from systemone_fixtures.records import weakest_signal
 
 from ..checks.check import Judged
@@ -16,12 +17,15 @@ from ..core.causes import Part
 from ..core.findings import Failed, Unsupported
 from ..core.options import LLAMA_CPP, MAKERS, Options
 from ..targets.llama.server import IMPLEMENTATION
+from ..targets.llama.settings import CHANGING_THE_MODEL, FOR_OWN_MODEL, LEFT_OUT
 from ..targets.probe_formats import OURS
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
+from .outline import counted
 from .repeating import flags_of, invocation_of
 from .report import Entry, Report
 from .results import clean, result_of
 from .verdict import concluded
+from .wording import listed
 
 SCOPES: dict[Scope, str] = {
     PROBES: "on probe models",
@@ -45,7 +49,7 @@ def report_of(
     failures = [each.finding for each in checks if isinstance(each.finding, Failed) and each.check.id.binding]
     shown_right = {part for failure in failures for part in failure.right_parts}
     names_conventions = options.dialect != LLAMA_CPP or survey.implementation != IMPLEMENTATION
-    build = survey.description.build
+    build = survey.deployed.build
     report = Report(
         tool=f"systemone-conformance {version('systemone-conformance')}",
         target=clean(survey.target.name),
@@ -59,6 +63,8 @@ def report_of(
             build, version=build.version and clean(build.version), device=build.device and clean(build.device)
         ),
         settings_note=_settings_note(survey),
+        changed_settings=_changed_settings(survey, checks),
+        model_flags=list(filter(CHANGING_THE_MODEL.fullmatch, survey.target.given)),
         operations=_operations(survey, checks),
         dialect=options.dialect,
         rules=options.rules,
@@ -126,12 +132,36 @@ def _revision_note(found: RevisionFound) -> str:
 
 
 def _settings_note(survey: Survey) -> str:
-    said, parts = survey.description, []
-    if survey.coarse_cache:
-        control = " (the logic is judged on the same build with f16)" if survey.has_control_server else ""
-        parts.append(f"{survey.coarse_cache} KV cache{control}")
-    if said.settings.flash_attention is not None:
-        parts.append(f"flash attention {'on' if said.settings.flash_attention else 'off'}")
-    if said.settings.slots:
-        parts.append("1 slot" if said.settings.slots == 1 else f"{said.settings.slots} slots")
-    return ", ".join(parts)
+    said = survey.deployed.settings
+    parts = {
+        f"{survey.coarse_cache} KV cache": survey.coarse_cache,
+        f"flash attention {'on' if said.flash_attention else 'off'}": said.flash_attention is not None,
+        counted(said.slots or 0, "slot"): said.slots,
+        counted(said.threads or 0, "thread"): said.threads,
+        f"a micro-batch of {said.batch or 0:,}": said.batch,
+        f"a context of {said.context or 0:,}": said.context and (survey.scope != PROBES or said.context != CONTEXT),
+    }
+    return ", ".join(words for words, applies in parts.items() if applies)
+
+
+def _changed_settings(survey: Survey, checks: Sequence[Judged]) -> str:
+    """This says where the suite's servers differ from the user's."""
+    usual, served, given = survey.usual, survey.description.settings, survey.target.given
+    quick = {
+        counted(usual.threads or 0, "thread"): usual.threads != served.threads,
+        f"a micro-batch of {usual.batch or 0:,}": usual.batch != served.batch,
+        f"a context of {usual.context or 0:,}": usual.context != served.context,
+        "no warm-up or --fit": True,
+    }
+    changes = listed([words for words, applies in quick.items() if applies])
+    is_llama = bool(survey.description.implementation)
+    left_out = [flag for flag in given if LEFT_OUT.fullmatch(flag) or FOR_OWN_MODEL.fullmatch(flag)]
+    parts = {
+        f"for speed and room, most checks have {changes}": is_llama and survey.generates,
+        "the as-served and scheduling checks have your own": is_llama and survey.generates,
+        "a check that is about a setting has its own": any(each.check.varies for each in checks),
+        "most replicas have an f32 KV cache and no flash attention": any(each.check.trial for each in checks),
+        "the logic is judged on the same build with an f16 KV cache": survey.has_control_server,
+        f"generated models do not get {', '.join(left_out)}": is_llama and survey.generates and left_out,
+    }
+    return "; ".join(words for words, applies in parts.items() if applies)

@@ -67,7 +67,7 @@ def _write_one(
 ) -> None:
     setup, request, steps = judged.setup, judged.finding.request, []
     if started := group.example.started:
-        if not options.model:
+        if not setup.is_own:
             survey.probe_format.write(folder, setup)
         _script(folder / "server.sh", _server_lines(started))
         steps.append("sh server.sh &    # SERVER=path/to/program picks another build")
@@ -75,7 +75,7 @@ def _write_one(
         name = (survey.target.capabilities.model_name or "").replace("{stem}", Path(group.example.model).stem)
         body = encode(request)
         (folder / "request.json").write_bytes(with_model(body, name) if name else body)
-        url = base_url(options.url) if options.url else f"http://127.0.0.1:{PORT}"
+        url = base_url(options.url) if options.url else survey.target.url_at(PORT)
         steps.append(curl := _curl(url + (ROUTE if setup.family == JSON_GROUP else ENDPOINT)))
         _script(folder / "ask.sh", [curl])
         if right := survey.scope != MODEL_FREE and _right_reply(setup, request, oracle):

@@ -113,6 +113,7 @@ def about(report: Report) -> list[tuple[str, str]]:
         "target": report.target,
         "date": report.date and f"{report.date}, by {report.tool}",
         "runs on": "; ".join(filter(None, [str(report.build), report.settings_note])),
+        "changed": report.changed_settings,
         "computed": _computed(report.operations) if report.operations else "",
         "revision": report.revision_note or named or report.revision or "not determined",
         "checked": report.scope_text + (f"; shard {report.shard}" if report.shard else ""),
@@ -170,6 +171,9 @@ def verdict_line(report: Report) -> str:
     if report.verdict == "pass" and report.scope == "model-free":
         headline += ", as far as the model-free checks can see"
     line = f"{report.verdict.upper()}: {headline} ({counts}; {report.seconds:.0f} s)"
+    line += "".join(f". Limit: it {limit}" for limit in report.limits)
+    if report.model_flags:
+        line += f". The server has {' and '.join(report.model_flags)}, which can change a right model's answers"
     unchecked = f"Unchecked: {'; '.join(report.unchecked)}." if report.unchecked else "No check was left out."
     return line if report.unchecked is None else f"{line}. {unchecked}"
 

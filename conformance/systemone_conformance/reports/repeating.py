@@ -57,11 +57,10 @@ def invocation_of(options: Options, survey: Survey, setup: Setup) -> Invocation 
     """Generated files go by their bare names. It is None for a server that the suite did not start."""
     if not survey.target.capabilities.restarts:
         return None
-    model, mmproj = (
-        (None, None) if options.model else (Path(n) if n else None for n in survey.probe_format.names(setup))
-    )
+    names = ("", "") if setup.is_own else survey.probe_format.names(setup)
+    model, mmproj = (Path(name) if name else None for name in names)
     launch = launch_for(options, setup, model, mmproj)
-    words, variables = survey.target.command_for(replace(launch, verbose=False), PORT)
+    words, variables = survey.target.command_for(launch, PORT)
     variables = variables if survey.implementation == IMPLEMENTATION else {}
     settings = (f"{name} {value}" for name, value in asdict(launch.settings).items() if value not in (None, False))
     return Invocation(

@@ -66,6 +66,7 @@ class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
     fatal: bool = False
     optional: bool = False
     unchecked: str = ""
+    limit: str = ""
     divergence: str = ""
     shared_from: str = ""
     also: tuple[Stated, ...] = ()  # further faults of the same reply
@@ -143,6 +144,9 @@ class Report(Struct, frozen=True, kw_only=True):
     revision_note: str = ""
     implementation: str = ""
     settings_note: str = ""
+    changed_settings: str = ""  # where the suite runs the server otherwise than the user does
+    model_flags: list[str] = []  # the server's flags that change the model
+    limits: list[str] = []  # what the server cannot do with the user's settings
     unchecked: list[str] | None = None  # None where the report does not say
     operations: dict[str, list[str]] = {}  # by the device that was seen to run them
     dialect: str = LLAMA_CPP

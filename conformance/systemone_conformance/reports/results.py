@@ -30,6 +30,7 @@ def result_of(judged: Judged, options: Options, server: Invocation | None) -> Re
         gap=finding.gap,
         tolerance=finding.tolerance,
         unchecked=finding.unchecked,
+        limit=finding.limit,
         shared_from=judged.shared_from,
         model=server.model if server else "",
         server=server,

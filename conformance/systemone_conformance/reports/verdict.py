@@ -1,7 +1,7 @@
 """The one verdict, and all else that follows from a report's results. A run and a merged report both end here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 from systemone_fixtures.records import JSON_GROUP
@@ -29,6 +29,7 @@ def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
         verdict="incomplete" if missing and verdict == "pass" else verdict,
         reasons=[*problems, *missing, *([] if results else ["no check was run"])],
         unchecked=None if report.unchecked is None else list(dict.fromkeys(unchecked)),
+        limits=_with_families(results, lambda result: result.limit),
         parts={part: _verdict_on(part, report, results) for part in report.parts},
         fitting_flags=[] if "" in flags else sorted(flags),
         families=[
@@ -66,11 +67,18 @@ def _verdict_on(part: Part, report: Report, results: Sequence[Result]) -> Outcom
 
 
 def unchecked_in(results: Sequence[Result]) -> list[str]:
-    """This is what the results leave unchecked, each with the families that it holds for."""
+    def unchecked(result: Result) -> str:
+        unjudged = counts(result) and result.outcome in ("unsupported", "not-judged")
+        return result.unchecked or ("some checks" if unjudged else "")
+
+    return _with_families(results, unchecked)
+
+
+def _with_families(results: Sequence[Result], words: Callable[[Result], str]) -> list[str]:
+    """This is what the results say, each with the families that it holds for."""
     families: dict[str, dict[str, None]] = {}
     for result in results:
-        unjudged = counts(result) and result.outcome in ("unsupported", "not-judged")
-        if result.binding and (what := result.unchecked or ("some checks" if unjudged else "")):
+        if result.binding and (what := words(result)):
             families.setdefault(what, {})[result.family] = None
 
     def where(names: list[str]) -> str:

@@ -85,6 +85,8 @@ CIRCUMSTANCES = {
     "one-slot": "with one slot",
     "small-batches": "with small batches",
     "crowded-batches": "beside other requests, with small batches",
+    "as-served": "with its own threads, batches and warm-up",
+    "crowded-as-served": "beside other requests, with its own threads, batches and warm-up",
 }
 BODIES = {
     "redirect": "is a redirect, which is never followed",

@@ -21,7 +21,7 @@ from ..core.options import Options
 from ..core.processes import cores
 from ..diagnosis.root_causes import with_root_causes
 from ..oracle.answers import Oracle
-from ..targets.survey import PROBES, Survey
+from ..targets.survey import Survey
 from .sharing import ById, run_sharing
 from .worker import Worker
 
@@ -37,25 +37,41 @@ def execute(
     checks: Sequence[Check], options: Options, survey: Survey, folder: Path, update: Callable[[int], None]
 ) -> list[Judged]:
     """The results are in the order of `checks`. `update` is told how many are done."""
-    usual = min(cores(), MOST_ON_A_GPU) if survey.description.build.on_device else cores()
-    jobs, start = (options.jobs or usual) if survey.scope == PROBES else 1, (options, survey, folder)
+    start = options, survey, folder
 
     def run_and_diagnose(some: list[Check]) -> ById:
         found = {check.id: Judged(check, LOST, check.setup) for check in some}
-        for done, judged in enumerate(_spread(Worker.run, _batches(some, jobs), jobs, start), start=1):
-            found[judged.check.id] = judged
-            update(len(checks) - len(some) + done)
-        # These batches do not depend on the number of jobs or on which is quicker, so neither does the report.
-        failures = (judged for judged in found.values() if isinstance(judged.finding, Failed))
-        groups = groupby(failures, lambda judged: (judged.setup.family, bool(judged.check.trial)))
-        diagnosed = _spread(Worker.diagnose, [list(group) for _, group in groups], jobs, start)
-        return found | {judged.check.id: judged for judged in diagnosed}
+        done = len(checks) - len(some)
+        for jobs, group in _in_turns(some, options, survey):
+            for judged in _spread(Worker.run, _batches(group, jobs), jobs, start):
+                found[judged.check.id] = judged
+                update(done := done + 1)
+            # These batches do not depend on the number of jobs or on which is quicker, so neither does the report.
+            failures = (found[check.id] for check in group if isinstance(found[check.id].finding, Failed))
+            kinds = groupby(failures, lambda judged: (judged.setup.family, bool(judged.check.trial)))
+            diagnosed = _spread(Worker.diagnose, [list(each) for _, each in kinds], jobs, start)
+            found |= {judged.check.id: judged for judged in diagnosed}
+        return found
 
     found = run_sharing(checks, run_and_diagnose)  # a result is shared only once its cause is known
     with closing(Oracle(options, survey.revision.judged_by, survey.probe_format)) as oracle:
         for _, family in groupby(checks, lambda check: check.setup.family):
             found |= {each.check.id: each for each in with_root_causes([found[check.id] for check in family], oracle)}
     return [found[check.id] for check in checks]
+
+
+def _in_turns(checks: Sequence[Check], options: Options, survey: Survey) -> Iterator[tuple[int, list[Check]]]:
+    """This gives groups of checks, each after its number of jobs. Threads that must share a core are very slow."""
+    said = survey.description
+
+    def jobs(threads: int | None) -> int:
+        fitting = min(cores(), MOST_ON_A_GPU) if said.build.on_device else max(1, cores() // (threads or 1))
+        return (options.jobs or fitting) if survey.generates else 1
+
+    generated = [check for check in checks if not check.setup.is_own]
+    yield jobs(survey.usual.threads), [check for check in generated if not check.setup.is_as_served]
+    yield jobs(said.settings.threads), [check for check in generated if check.setup.is_as_served]
+    yield 1, [check for check in checks if check.setup.is_own]
 
 
 def _spread(task: Task, batches: Sequence[Any], jobs: int, start: tuple[Options, Survey, Path]) -> Iterator[Judged]:

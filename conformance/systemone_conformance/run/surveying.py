@@ -12,7 +12,7 @@ from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_i
 from ..checks.check import plain_setup
 from ..comparison.tolerance import FINE_CACHES
 from ..core.options import LLAMA_CPP, MAKERS, Options
-from ..core.setups import OWN, UNKNOWN_FAMILY, USUAL, Setup
+from ..core.setups import OWN, SERVED, UNKNOWN_FAMILY, Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..targets.choosing import choose_target
@@ -56,7 +56,7 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
 
 def _with_operations(found: Survey, servers: Servers) -> Survey:
     """Weights on a device do not prove that it computes, so one request is traced."""
-    setup = Setup(WITH_A_CACHE if found.scope == PROBES else found.families[0], settings=replace(USUAL, traced=True))
+    setup = Setup(WITH_A_CACHE if found.scope == PROBES else found.families[0], settings=replace(SERVED, traced=True))
     servers.try_send(setup, golden(setup.family)[BASELINE].request)
     server = servers.get(setup)
     found = replace(found, operations=() if isinstance(server, NotStarted) else server.operations())
@@ -94,16 +94,14 @@ def _on_probes(options: Options, target: Target, servers: Servers, probe_format:
     may_ignore = probe_format == OURS and target.capabilities.templates is None and not said.implementation
     if may_ignore and ignores_templates(setup.family, servers):
         probe_format = RELEASED
-    if said.implementation and said.cache_type is None and not probe_format.folders and setup.family != WITH_A_CACHE:
-        other = servers.get(plain_setup(WITH_A_CACHE), verbose=True)
-        if not isinstance(other, NotStarted):
-            setup, said = plain_setup(WITH_A_CACHE), other.describe()
-    has_our_sizes = (said.settings.batch, said.settings.context) == (USUAL.batch, USUAL.context)
-    found = Survey(
-        target, PROBES, said, (*FAMILIES, JSON_GROUP), sizes_are_ours=has_our_sizes, probe_format=probe_format
-    )
+    usual = said.settings
+    if said.implementation:
+        setup = setup if said.cache_type or probe_format.folders else plain_setup(WITH_A_CACHE)
+        served = servers.get(replace(setup, settings=SERVED))
+        said = said if isinstance(served, NotStarted) else served.describe()  # the checks report a failed start
+    found = Survey(target, PROBES, said, (*FAMILIES, JSON_GROUP), usual=usual, probe_format=probe_format)
     if found.coarse_cache:
-        control = servers.get(replace(setup, fine_cache=True), verbose=True)
+        control = servers.get(replace(setup, fine_cache=True))
         is_fine = not isinstance(control, NotStarted) and control.describe().cache_type in FINE_CACHES
         found = replace(found, has_control_server=is_fine)
     is_settled = options.revision or probe_format != OURS  # the tests' replies are recorded for our own templates
@@ -134,7 +132,7 @@ def _revision_on_probes(found: Survey, servers: Servers) -> RevisionFound:
 def _first_to_start(options: Options, target: Target, servers: Servers) -> tuple[Setup, Server]:
     failures = []
     for setup in _setups_to_try(options, target):
-        server = servers.get(setup, verbose=True)
+        server = servers.get(setup)
         if not isinstance(server, NotStarted):
             return setup, server
         if server.status is None:
@@ -157,7 +155,7 @@ def _on_own_model(options: Options, target: Target, servers: Servers, family: st
     if options.families not in ((), (family,)):
         raise CannotRun(f"{options.model} is of the family {family}: leave out --family")
     setup = Setup(family, OWN)
-    server = servers.get(setup, verbose=True)
+    server = servers.get(setup)
     if isinstance(server, NotStarted):
         raise CannotRun(f"the server does not load {options.model}: {server}")
     require_access(server.client)

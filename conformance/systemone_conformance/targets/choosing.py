@@ -1,15 +1,17 @@
 """From the user's options to a target."""
 
+import os
 import shlex
 from dataclasses import replace
 
-from ..core.options import Options
+from ..core.options import KEY_VARIABLE, Options, given_key
 from ..core.terminal import CannotRun
 from .capabilities import Capabilities, declared
 from .client import Client
 from .command import CommandTarget, parse_launch
 from .llama.build import find_server
 from .llama.server import IMPLEMENTATION
+from .llama.settings import LEFT_OUT, first_key, given, without
 from .llama.target import SETTINGS, LlamaTarget, RunningLlamaTarget
 from .target import Target
 from .url import connect
@@ -24,13 +26,15 @@ def choose_target(options: Options) -> Target:
     if options.url:
         client = connect(options.url, timeout, offers.model_name)
         return (RunningLlamaTarget if may_be_llama else Target)(options.url, replace(offers, restarts=False), client)
-    client = Client("", timeout, offers.model_name)
+    client, settings = Client("", timeout, offers.model_name), given([options.launch or "", *options.flags])
+    if may_be_llama and not given_key() and (key := first_key(settings)):
+        os.environ[KEY_VARIABLE] = key
     if options.launch:
         if SETTINGS in options.launch and not may_be_llama:
             raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")
         words, offers = parse_launch(options.launch, offers)
         return (LlamaTarget if may_be_llama else CommandTarget)(options.launch, offers, client, words)
     command = (str(find_server(options.server, options.backend, options.source)), *options.flags)
-    words = (*command, "-m", "{model}", "--host", "127.0.0.1", "--port", "{port}")
+    words = (*without(LEFT_OUT, command), "-m", "{model}", "--host", "127.0.0.1", "--port", "{port}")
     offers = offers.or_else(Capabilities(media=True, restarts=True))
     return LlamaTarget(shlex.join(command), offers, client, words, is_binary=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ..core.processes import USER_ENVIRONMENT
+from ..core.setups import USUAL
 from ..core.terminal import CannotRun
 from .capabilities import Capabilities
 from .process import Process, free_port, is_taken
@@ -15,6 +16,7 @@ from .url import GREETING
 
 SETTING_PLACEHOLDERS = ("slots", "batch", "context")
 USUAL_SLOTS = 4
+OWN_CONTEXT = 8192  # for the placeholder, on the user's own model
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class CommandTarget(Target):
         # An empty request shows most cheaply that a server is ready. One that dies of it is to fail that check.
         for request in (b"{}", GREETING):
             port = free_port()
-            client = replace(self.client, url=f"http://127.0.0.1:{port}", model_name=name)
+            client = replace(self.client, url=self.url_at(port), model_name=name)
             command, variables = self.command_for(launch, port)
             server = self.kind_of_server(client, command, {**self.environment(launch), **variables})
             try:
@@ -69,7 +71,8 @@ def parse_launch(command: str, declared: Capabilities) -> tuple[tuple[str, ...],
 def filled(words: Sequence[str], launch: Launch, port: int) -> list[str]:
     settings = launch.settings
     values = {"model": launch.model, "port": port, "mmproj": launch.mmproj}
-    values |= {"slots": settings.slots or USUAL_SLOTS, "batch": settings.batch, "context": settings.context}
+    values |= {"slots": settings.slots or USUAL_SLOTS, "batch": settings.batch or USUAL.batch}
+    values |= {"context": settings.context or (USUAL.context if launch.setup else OWN_CONTEXT)}
     placeholder = re.compile(r"\{(" + "|".join(values) + r")\}")
     command: list[str] = []
     for word in words:

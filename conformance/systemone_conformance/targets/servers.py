@@ -16,7 +16,7 @@ from systemone_reference.values import MEDIA_MARKER
 from ..core.causes import Outage
 from ..core.findings import CheckEnded, Failed, NotJudged, failed
 from ..core.options import Options
-from ..core.setups import FOR_REAL_MODELS, USUAL, Setup
+from ..core.setups import SERVED, Setup
 from ..core.terminal import tail
 from .client import ENDPOINT, NoReply
 from .probe_formats import OURS, ProbeFormat
@@ -36,13 +36,13 @@ class Servers:
         self._bulky: set[Path] = set()
         self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
-    def get(self, setup: Setup, verbose: bool = False) -> Server | NotStarted:
+    def get(self, setup: Setup) -> Server | NotStarted:
         if setup in self._failed:
             return self._failed[setup]
         if setup not in self._running:
             for other in [other for other in self._running if not _differ_only_as_controls(other, setup)]:
                 self.stop(other)
-            launch = self._launch(setup, verbose)
+            launch = self._launch(setup)
             self._keep_only(launch)
             started = self._target.start(_as_the_server_sees_it(launch, self._options))
             if isinstance(started, NotStarted):
@@ -92,10 +92,10 @@ class Servers:
         for setup in list(self._running):
             self.stop(setup)
 
-    def _launch(self, setup: Setup, verbose: bool) -> Launch:
-        has_own = self._options.model or not self._target.capabilities.restarts
+    def _launch(self, setup: Setup) -> Launch:
+        has_own = setup.is_own or not self._target.capabilities.restarts
         model, mmproj = (None, None) if has_own else self._probe_format.write(self._folder, setup)
-        return launch_for(self._options, setup, model, mmproj, verbose)
+        return launch_for(self._options, setup, model, mmproj)
 
     def _keep_only(self, launch: Launch) -> None:
         """All the replicas together would take a gigabyte, and so would the folders."""
@@ -142,16 +142,12 @@ class Servers:
             raise CheckEnded(failure) from None
 
 
-def launch_for(
-    options: Options, setup: Setup, model: Path | None, mmproj: Path | None, verbose: bool = False
-) -> Launch:
+def launch_for(options: Options, setup: Setup, model: Path | None, mmproj: Path | None) -> Launch:
     """`model` and `mmproj` are the generated files. Without them, the server has the user's own."""
-    verbose = verbose or options.require_gpu or setup.settings != USUAL or bool(setup.replica)
-    control = setup.on_cpu, setup.fine_cache
     if model is None:
-        settings = replace(FOR_REAL_MODELS, traced=setup.settings.traced)
-        return Launch(options.model or Path(), options.mmproj, settings, *control, verbose)
-    return Launch(model, mmproj, setup.settings, *control, verbose, setup)
+        settings = replace(SERVED, traced=setup.settings.traced)
+        return Launch(options.model or Path(), options.mmproj, settings, setup.on_cpu, setup.fine_cache)
+    return Launch(model, mmproj, setup.settings, setup.on_cpu, setup.fine_cache, setup)
 
 
 def _as_the_server_sees_it(launch: Launch, options: Options) -> Launch:

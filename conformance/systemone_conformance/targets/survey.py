@@ -8,6 +8,7 @@ from systemone_reference.model import Revision
 
 from ..comparison.tolerance import FINE_CACHES
 from ..core.findings import Operations
+from ..core.setups import Settings
 from .probe_formats import OURS, ProbeFormat
 from .target import Description, Target
 
@@ -40,10 +41,21 @@ class Survey:
     revision: RevisionFound = RevisionFound()
     promised: tuple[str, ...] = ()  # those that it is declared or known to have
     has_control_server: bool = False  # its cache is coarse, and it can also be started with a fine one
-    sizes_are_ours: bool = False  # it runs with the context and batch that the suite chose
+    usual: Settings = Settings()  # noqa: RUF009 (in force for the logic checks; `description` has the user's)
     unchecked: tuple[str, ...] = ()
     operations: Operations = ()  # of one request, if it runs on a device
     probe_format: ProbeFormat = OURS
+    on_own_model: Description | None = None  # if it is checked on the user's file beside the generated models
+
+    @property
+    def generates(self) -> bool:
+        """The server is started on generated models."""
+        return self.scope == PROBES or self.on_own_model is not None
+
+    @property
+    def deployed(self) -> Description:
+        """The user's own file may get another context than a probe does, and fewer of its layers on a GPU."""
+        return self.on_own_model or self.description
 
     @property
     def implementation(self) -> str:

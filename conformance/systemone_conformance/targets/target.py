@@ -22,7 +22,6 @@ class Launch:
     settings: Settings = USUAL
     on_cpu: bool = False
     fine_cache: bool = False
-    verbose: bool = False  # it will be asked to describe itself
     setup: Setup | None = None  # that the files were generated for
 
 
@@ -96,6 +95,7 @@ class Description:
     media_marker: str = MEDIA_MARKER
     settings: Settings = Settings()  # noqa: RUF009
     cache_type: str | None = None  # the coarser of its keys' and its values'
+    image_cap: int | None = None  # tokens to which it scales an image down, for want of a larger micro-batch
 
 
 @dataclass
@@ -141,6 +141,15 @@ class Target:
     def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
         """This is the command that `start` runs, with the variables that it sets."""
         return [], {}
+
+    def url_at(self, port: int) -> str:
+        """A server that it starts on this port answers here."""
+        return f"http://127.0.0.1:{port}{self.given.get('--api-prefix', '')}"
+
+    @property
+    def given(self) -> dict[str, str]:
+        """These are the user's own settings of llama-server, by their long flags."""
+        return {}
 
     def knowing(self, description: Description) -> Self:
         """This is the same target, once one of its servers has described itself."""

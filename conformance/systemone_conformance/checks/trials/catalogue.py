@@ -14,13 +14,13 @@ from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON, OTHERS
 from systemone_fixtures.traits import traits
 
-from ...core.setups import ONE_SLOT, SMALL_BATCHES, USUAL, Settings, Setup
+from ...core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, USUAL, Settings, Setup
 
 GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
 SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
 REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA)
 
-BASE, FULL, SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
+BASE, FULL, AS_SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
 LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
 
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
@@ -44,7 +44,7 @@ def plain(settings: Settings) -> Settings:
 
 
 PLAIN = plain(USUAL)
-AS_SERVED = replace(USUAL, traced=True)
+TRACED = replace(SERVED, traced=True)
 THREADED, SEVERAL_THREADS = replace(PLAIN, threads=3), "3 threads"  # few counts of rows or heads divide by 3
 Series = Callable[[Writer], list[Query]]
 
@@ -76,12 +76,9 @@ class Trial:
     def writer(self) -> Writer:
         return Writer(self.setup.family, self.replica.seed)
 
-    def queries(self) -> list[Query]:
-        return self.series(self.writer)
-
-    def fresh_queries(self, number: int) -> list[Query]:
-        """This is the same series with other text."""
-        return [replace(each, fresh=True) for each in self.series(replace(self.writer, round=number))]
+    def queries(self, round: int = 0) -> list[Query]:
+        """In each further round, the same series has other text."""
+        return [replace(each, fresh=bool(round)) for each in self.series(replace(self.writer, round=round))]
 
 
 @cache
@@ -98,6 +95,11 @@ def changed(setup: Setup, **fields: object) -> Setup:
     """This is the setup with other fields in its replica."""
     assert setup.replica
     return replace(setup, replica=replace(setup.replica, **fields))  # type: ignore[arg-type]
+
+
+def _roomy(base: Setup) -> Settings:
+    """These are the user's settings, with room for a long prompt if the family needs it in one micro-batch."""
+    return SERVED if LINEAGES[base.family].cached else replace(SERVED, batch=USUAL.batch)
 
 
 def _weight_types(family: str, all_types: bool) -> list[str]:
@@ -118,6 +120,14 @@ def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     threaded, simpler = replace(changed(base, weights="Q4_K"), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
     yield trial(
         "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
+    )
+    yield trial(
+        "as-served",
+        replace(threaded, settings=SERVED),
+        series.few_lengths,
+        subject=lineage.architecture,
+        simpler=(*simpler, f"{WEIGHTS}.threads", AS_SERVED),
+        only_with="the server's own settings",
     )
 
 
@@ -148,8 +158,8 @@ def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
 def _attention_tiles(base: Setup) -> Iterator[Trial]:
     """A GPU's flash attention has a kernel for each number of tokens and of heads on a key."""
     for size in ("full", "wide"):
-        setup, subject = replace(changed(base, size=size), settings=USUAL), LINEAGES[base.family].blocks
-        simpler = (SERVED, LONG[1], f"{WEIGHTS}.wide")
+        setup, subject = replace(changed(base, size=size), settings=_roomy(base)), LINEAGES[base.family].blocks
+        simpler = (AS_SERVED, LONG[1], f"{WEIGHTS}.wide")
         yield Trial(ATTENTION, f"tiles-{size}", setup, series.every_attention_tile, subject, simpler=simpler)
 
 
@@ -170,9 +180,21 @@ def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
     lineage, full = LINEAGES[base.family], changed(base, size="full")
     trial = partial(Trial, ATTENTION, series=series.attention_kernels)
     simpler = (FULL, LONG[0], *(f"{ATTENTION}.{name}" for name in ("f16-flash", "f16", "flash")))
-    yield trial("as-served", replace(full, settings=AS_SERVED), subject=lineage.blocks, simpler=simpler)
-    usual = replace(base, settings=USUAL)
-    yield Trial(ATTENTION, "long-prompt", usual, series.longest_prompt, lineage.architecture, simpler=(LONG[0], SERVED))
+    yield trial("as-served", replace(full, settings=TRACED), subject=lineage.blocks, simpler=simpler)
+    roomy = replace(base, settings=_roomy(base))
+    yield Trial(
+        ATTENTION, "long-prompt", roomy, series.longest_prompt, lineage.architecture, simpler=(LONG[0], AS_SERVED)
+    )
+    # With one slot, threads divide the keys of a single token among them. Otherwise they divide the tokens.
+    threaded, simpler = replace(full, settings=replace(USUAL, threads=3, slots=1)), (*simpler, f"{GRAPH}.threads")
+    yield trial(
+        "threads",
+        threaded,
+        subject=lineage.architecture,
+        varies=("threads",),
+        simpler=simpler,
+        only_with=SEVERAL_THREADS,
+    )
     if not lineage.cached:
         flash = replace(base, settings=replace(USUAL, flash_attention=True))
         yield trial("flash", flash, subject=lineage.name, varies=("flash_attention",), simpler=LONG[:1])
@@ -188,22 +210,22 @@ def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
                 replace(full if is_commonest else base, settings=settings),
                 subject=lineage.architecture,
                 varies=("flash_attention", "cache_types"),
-                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}", *([SERVED] if is_commonest else [])),
+                simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}", *([AS_SERVED] if is_commonest else [])),
             )
 
 
 def _scheduling(base: Setup) -> Iterator[Trial]:
     """A cache is laid out in one way for flash attention and in another without, so some trials have each."""
     lineage = LINEAGES[base.family]
-    usual, small = replace(base, settings=USUAL), replace(base, settings=plain(SMALL_BATCHES))
+    served, small = replace(base, settings=SERVED), replace(base, settings=plain(SMALL_BATCHES))
 
     def trial(name: str, setup: Setup, asked: Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
-        simpler = (FULL, SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
+        simpler = (FULL, AS_SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
         return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, name.endswith("together"), simpler)
 
-    yield trial("shared-prefixes", usual, series.shared_prefixes)
-    yield trial("reused-slots", usual, series.reused_slots)
-    yield trial("together", usual, series.unequal_lengths, "shared-prefixes", "reused-slots")
+    yield trial("shared-prefixes", served, series.shared_prefixes)
+    yield trial("reused-slots", served, series.reused_slots)
+    yield trial("together", served, series.unequal_lengths, "shared-prefixes", "reused-slots")
     if lineage.cached:
         one_slot = replace(base, settings=ONE_SLOT)
         yield trial(
@@ -224,6 +246,6 @@ def _media(base: Setup) -> Iterator[Trial]:
     simpler += (f"{MEDIA}.images",)
     if any(sample.sense == "audio" for sample in samples_for(kind)):
         yield Trial(MEDIA, "clips", seeing, series.clips, kind, simpler=simpler)
-    simpler += (f"{MEDIA}.clips", SERVED, f"{SCHEDULING}.shared-prefixes")
+    simpler += (f"{MEDIA}.clips", AS_SERVED, f"{SCHEDULING}.shared-prefixes")
     subject = f"{kind} before {LINEAGES[base.family].name}"
-    yield Trial(MEDIA, "as-served", replace(seeing, settings=USUAL), series.plainest_media, subject, simpler=simpler)
+    yield Trial(MEDIA, "as-served", replace(seeing, settings=SERVED), series.plainest_media, subject, simpler=simpler)

@@ -7,7 +7,7 @@ from functools import cached_property
 from systemone_fixtures.models.replicas.requests import Query
 
 from ...comparison.compare import Comparison, distance, samples_in, scale_of
-from ...core.findings import Failed, Operations
+from ...core.findings import Failed, Operations, Unsupported
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Measurement:
     trouble: Failed | None = None  # a crash or a refusal, which ended the series
     troubled: Query | None = None  # the request that met it
     operations: Operations = ()
+    too_long: Unsupported | None = None  # why some requests are left out
 
     def distance_of(self, queries: Iterable[Query], factor: float = 1) -> float:
         return distance([sample.errors(factor) for sample in samples_in(self.answers[query] for query in queries)])

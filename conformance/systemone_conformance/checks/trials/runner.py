@@ -15,16 +15,17 @@ from systemone_reference import Reply
 from ...comparison.compare import Comparison, distance, noise_in, samples_in
 from ...comparison.conventions import Conventions, decimals_in
 from ...comparison.form import wrong_shape
-from ...comparison.replies import summary
+from ...comparison.replies import summary, tokens_in
 from ...comparison.tolerance import Tolerance, for_replica
 from ...core.causes import WrongStatus
 from ...core.findings import CheckEnded, Failed, Operations, failed
-from ...core.setups import Setup
+from ...core.setups import USUAL, Setup
 from ...oracle.replicas import right_answer
 from ...targets.llama.output import gist_of
 from ...targets.servers import Servers
 from ...targets.survey import Survey
 from ...targets.target import Description, NotStarted
+from ..limits import IMAGES, Limit, limit_met, longest_prompt
 from .catalogue import MEDIA, PLAIN, Trial, plain
 from .measurement import Measurement
 
@@ -41,7 +42,7 @@ class TrialRunner:
 
     def started_as(self, setup: Setup) -> Setup:
         """This is what the server is really started with."""
-        settings = setup.settings
+        settings, _ = setup.settings, self.in_float32  # which takes a server of its own, and so comes first
         if settings == plain(settings) and not self._takes_plain_settings:
             settings = replace(settings, flash_attention=None, cache_types=None)
         on_device = self._survey.description.build.on_device and not setup.on_cpu
@@ -59,30 +60,32 @@ class TrialRunner:
 
     def measure_trial(self, trial: Trial) -> Measurement:
         """One request can be far noisier than most. So a narrow miss is settled on more requests of the same kind."""
-        seen = self.measure(trial.setup, trial.queries(), trial.together)
+        seen = self.measure(trial.setup, self._fitted(trial), trial.together)
         if seen.trouble or trial.requirement == MEDIA or not seen.limit < seen.distance < 2 * seen.limit:
             return seen
         for number in range(1, 1 + FRESH_ROUNDS):
-            more = self.measure(trial.setup, trial.fresh_queries(number), trial.together)
+            more = self.measure(trial.setup, self._fitted(trial, number), trial.together)
             if (seen := replace(more, answers=seen.answers | more.answers)).trouble:
                 break
         return seen
 
     def measure(self, setup: Setup, queries: Sequence[Query], together: bool = False) -> Measurement:
-        in_float32 = self.in_float32  # first, since it takes a server of its own
         setup = self.started_as(setup)
         revision, replies = self._survey.revision.judged_by, dict[Query, Reply]()
         rights = {query: right for query in queries if (right := right_answer(setup, query, revision))}
-        limit = 0.0
+        limit, too_long = 0.0, None
         trouble: Failed | None = None
         operations: Operations = ()
         try:
             server = self._servers.ready(setup)
-            limit = self._limit(setup, server.describe(), in_float32)
+            limit = self._limit(setup, said := server.describe())
             for batch in [list(rights)] if together else [[query] for query in rights]:
                 answered = self._servers.send_together(setup, [query.request for query in batch])
                 for query, got in zip(batch, answered, strict=True):
-                    replies[query] = _well_formed(query.request, got, rights[query])
+                    if met := _limit_met(setup, said, got, rights[query]):
+                        too_long = met.finding
+                    else:
+                        replies[query] = _well_formed(query.request, got, rights[query])
             operations = server.operations()
         except CheckEnded as ended:
             if not isinstance(ended.finding, Failed):
@@ -92,7 +95,16 @@ class TrialRunner:
         tolerance = Tolerance(conventions=Conventions(decimals=decimals_in(replies.values())))
         answers = {query: Comparison(rights[query], got, tolerance) for query, got in replies.items()}
         troubled = next((each for each in queries if each.request == trouble.request), queries[0]) if trouble else None
-        return Measurement(answers, limit, trouble, troubled, operations)
+        return Measurement(answers, limit, trouble, troubled, operations, too_long)
+
+    def _fitted(self, trial: Trial, round: int = 0) -> list[Query]:
+        """A prompt that is too long for the server's sizes gives way to the longest that is not."""
+        queries, server = trial.queries(round), self._servers.get(self.started_as(trial.setup))
+        limit = not isinstance(server, NotStarted) and longest_prompt(trial.setup.family, server.describe().settings)
+        if not limit or all((query.length or 0) <= limit.tokens for query in queries):
+            return queries
+        longest = replace(trial.writer, round=round).of_length(limit.tokens, f"longest-{limit.tokens}")
+        return [query for query in queries if (query.length or 0) < limit.tokens] + longest
 
     @cached_property
     def _takes_plain_settings(self) -> bool:
@@ -126,13 +138,21 @@ class TrialRunner:
         samples = Comparison(right, self._servers.try_send(ONLY_FEED_FORWARD, query.request)).samples.values()
         return bool(samples) and distance([sample.errors() for sample in samples]) < FLOAT32_NOISE
 
-    def _limit(self, setup: Setup, said: Description, in_float32: bool) -> float:
+    def _limit(self, setup: Setup, said: Description) -> float:
         """It goes by the settings in force, which the user's flags can make other than those that were asked for."""
         assert setup.replica
         unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
         cache = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
         flash_attention, media = said.settings.flash_attention is not False, setup.projector not in (None, BLANK)
-        return for_replica(setup.replica.weights, cache, flash_attention, media, in_float32)
+        return for_replica(setup.replica.weights, cache, flash_attention, media, self.in_float32)
+
+
+def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Limit | None:
+    """The answers for media were recorded with the usual micro-batch. With a smaller one, an image is scaled down."""
+    tokens, is_capped = tokens_in(right) or 0, (said.settings.batch or 0) < (USUAL.batch or 0)
+    if is_capped and setup.projector not in (None, BLANK) and tokens > (said.image_cap or tokens):
+        return Limit(IMAGES, said.image_cap or 0)
+    return limit_met(got, setup, said.settings, tokens)
 
 
 def _well_formed(request: str, got: Reply, right: Reply) -> Reply:

@@ -4,7 +4,7 @@ Messages are free, so nothing else in the suite reads one.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -46,6 +46,7 @@ class Said(Enum):
 class Error:
     said: Said | None = None
     length: int | None = None  # of what did not fit
+    most: int = 0  # tokens that would, if it says
 
     @property
     def is_over_a_size(self) -> bool:
@@ -63,7 +64,9 @@ def error_in(reply: Reply) -> Error:
     for said in Said:
         if found := re.search(said.value, message):
             numbers = [int(number) for number in re.findall(r"\d{1,9}", message)] if found.groups() else []
-            return Error(said, numbers[0] if numbers else None) if numbers[:1] >= numbers[1:2] else Error()
+            length, size, *_ = [*numbers, 0, 0]
+            most = size - ("exceeds the available" in message)  # a cache keeps one position free
+            return Error(said, length or None, most) if length > most or not length else Error()
     return Error()
 
 
@@ -155,15 +158,16 @@ def _cache_types_in(log: str) -> list[str]:
     return re.findall(r"\b[KV] \((\w+)\): +[\d.]+ MiB", log)
 
 
-def coarsest_cache(log: str, command: Sequence[str]) -> str | None:
-    """The log of a model without a KV cache names none, and then the command's last flags tell.
-
-    >>> coarsest_cache("", ["-ctk", "q4_0", "-ctv", "q8_0"]), coarsest_cache("", ["-ctk", "q4_0", "-ctk", "f16"])
-    ('q4_0', 'f16')
-    """
-    flags = dict(re.findall(r"(?:-ct|--cache-type-)([kv])[ =]+(\w+)", " ".join(command)))
-    types = _cache_types_in(log) or flags.values()
+def coarsest_cache(log: str, given: Iterable[str]) -> str | None:
+    """The log of a model without a KV cache names none, and then the types that the user has given tell."""
+    types = _cache_types_in(log) or given
     return max(types, key=lambda name: (0 if name in FINE_CACHES else for_cache(name), name != "f32"), default=None)
+
+
+def image_cap_in(log: str) -> int | None:
+    """The server scales an image down to so many tokens, if it must fit a micro-batch."""
+    found = re.search(r"cap image_max_tokens \(original=\d+\) to (\d+)", log)
+    return int(found[1]) if found else None
 
 
 def last_words(log: str) -> str:

@@ -12,6 +12,7 @@ from ..process import Process
 from ..target import Description, Server
 from . import output
 from .pin import age_of
+from .settings import given
 
 IMPLEMENTATION = "llama.cpp"
 WHOLE_LOG = 100_000  # lines
@@ -40,13 +41,15 @@ class LlamaServer(Server):
             return said
         slots = _field(properties, int, "total_slots")
         context = _field(properties, int, "default_generation_settings", "n_ctx")
+        types = (kind for flag, kind in given(self.command).items() if self.command and "--cache-type-" in flag)
         return replace(
             said,
             implementation=IMPLEMENTATION,
             build=output.build_in(log, version and one_line(head(version, 100))),
             age=age_of(version or ""),
             settings=replace(output.settings_in(log), slots=slots, context=context),
-            cache_type=output.coarsest_cache(log, self.command),
+            cache_type=output.coarsest_cache(log, types),
+            image_cap=output.image_cap_in(log),
         )
 
 

@@ -1,49 +1,33 @@
 """Starting llama-server: the binary itself, or a command that may turn out to run it.
 
-Settings go in its environment variables. They then reach it through a wrapper, another server ignores
-them, and the user's own flags win.
+Settings go in its environment variables. They then reach it through a wrapper, another server ignores them, and
+the user's own flags win. So do the user's variables and config.ini, since the suite then sets no variable.
 """
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from systemone_reference.values import MEDIA_MARKER
 
 from ...core.processes import USER_ENVIRONMENT
-from ...core.setups import FOR_REAL_MODELS, USUAL
+from ...core.setups import USUAL
 from ..capabilities import Capabilities
-from ..client import api_key
 from ..command import USUAL_SLOTS, CommandTarget, filled
 from ..target import Description, Launch, NotStarted, Server, Target
 from .output import with_its_reason
 from .server import IMPLEMENTATION, LlamaProcess, LlamaServer
+from .settings import FOR_OWN_MODEL, LEFT_OUT, SPELLINGS, given, long_name, without
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 FINE_CACHE = ("-ctk", "f16", "-ctv", "f16")
 UNROUNDED = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")  # every other setting leaves the last word to the user
-ROUTER_FLAG = re.compile(r"--models[-_](?:dir|preset)\b")
-
 # In --launch, these stand for the settings, for a llama-server that its variables do not reach.
 SETTINGS, VARIABLES = "{settings}", "{variables}"
 # By variable. The host is not here: a server in a container must listen on another than loopback.
-FLAGS = {
-    "LLAMA_ARG_MMPROJ": "--mmproj",
-    "LLAMA_ARG_THREADS": "-t",
-    "LLAMA_ARG_N_PARALLEL": "-np",
-    "LLAMA_ARG_CTX_SIZE": "-c",
-    "LLAMA_ARG_UBATCH": "-ub",
-    "LLAMA_ARG_BATCH": "-b",
-    "LLAMA_ARG_CACHE_RAM": "--cache-ram",
-    "LLAMA_ARG_FIT": "--fit",
-    "LLAMA_ARG_DEVICE": "-dev",
-    "LLAMA_ARG_LOG_VERBOSITY": "-lv",
-    "LLAMA_ARG_FLASH_ATTN": "-fa",
-    "LLAMA_ARG_CACHE_TYPE_K": "-ctk",
-    "LLAMA_ARG_CACHE_TYPE_V": "-ctv",
-}
+FLAGS = {variable: flag for flag, variable in SPELLINGS.values()}
 
 
 @dataclass(frozen=True)
@@ -60,18 +44,26 @@ class LlamaTarget(CommandTarget):
 
     def command_for(self, launch: Launch, port: int) -> tuple[list[str], dict[str, str]]:
         words, variables = self.words, self._variables(launch)
+        if self.is_binary and launch.setup:
+            words = without(FOR_OWN_MODEL, words)
         takes_flags = self.is_binary or any(SETTINGS in word for word in words)
         words += ON_CPU if launch.on_cpu and takes_flags else ()
         words += FINE_CACHE if launch.fine_cache else ()
-        words += ("--no-warmup",) if launch.setup and takes_flags else ()  # it is most of a projector's start
+        words += ("--no-warmup",) if launch.settings.quick_start and takes_flags else ()  # most of a start
         words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
         return filled(spelt_out(words, variables), launch, port), variables
 
     def environment(self, launch: Launch) -> Mapping[str, str]:
-        unwanted = ["LLAMA_ARG_MMPROJ"] if api_key() else ["LLAMA_ARG_MMPROJ", "LLAMA_API_KEY"]
+        def is_wanted(flag: str) -> bool:
+            return not (LEFT_OUT.fullmatch(flag) or (launch.setup and FOR_OWN_MODEL.fullmatch(flag)))
+
         # Huge pages save hundreds of short-lived servers most of their page faults.
-        tuning = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if launch.setup else {}
-        return tuning | {name: value for name, value in USER_ENVIRONMENT.items() if name not in unwanted}
+        tuning = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if launch.settings.quick_start else {}
+        return tuning | {name: value for name, value in USER_ENVIRONMENT.items() if is_wanted(long_name(name))}
+
+    @cached_property
+    def given(self) -> dict[str, str]:
+        return given(shlex.split(self.name))
 
     def knowing(self, description: Description) -> Self:
         if description.implementation != IMPLEMENTATION:
@@ -87,35 +79,32 @@ class LlamaTarget(CommandTarget):
     @property
     def has_idle_router(self) -> bool:
         """The user set up a router, which llama-server does not become once it is given a model."""
-        by_variable = {"LLAMA_ARG_MODELS_DIR", "LLAMA_ARG_MODELS_PRESET"} & USER_ENVIRONMENT.keys()
-        return bool((by_variable or ROUTER_FLAG.search(self.name)) and (self.is_binary or not self.client.model_name))
+        is_router = {"--models-dir", "--models-preset"} & self.given.keys()
+        return bool(is_router and (self.is_binary or not self.client.model_name))
 
     def _variables(self, launch: Launch) -> dict[str, str]:
-        settings = launch.settings
-        assert settings.batch and settings.context
-        on_a_probe = replace(settings, traced=False) != FOR_REAL_MODELS
+        settings, users = launch.settings, given()
         # Once their number is given, the slots divide the context among them.
-        sharers = max(self.slots or 1, settings.slots or 1) if on_a_probe else 1
-        arguments = {
-            "HOST": "127.0.0.1",
-            "MMPROJ": launch.mmproj,
-            "THREADS": settings.threads,
-            "N_PARALLEL": settings.slots,
-            "CTX_SIZE": settings.context * sharers,
-            "UBATCH": settings.batch,
-            "BATCH": min(2 * settings.batch, 2048),  # so that a small batch is also a part of a larger one
-            "CACHE_RAM": 64 if settings.cache else None,
-            "FIT": "off" if on_a_probe else None,
-            "DEVICE": "none" if launch.on_cpu else None,
-            "LOG_VERBOSITY": 5 if settings.traced else 4 if launch.verbose else None,
-        }
-        # A user who sets these has a reason, such as a kernel that crashes.
+        sharers = max(self.slots or 1, settings.slots or 1)
         keys, values = settings.cache_types or (None, None)
-        flash_attention = {True: "on", False: "off", None: None}[settings.flash_attention]
-        for name, value in {"FLASH_ATTN": flash_attention, "CACHE_TYPE_K": keys, "CACHE_TYPE_V": values}.items():
-            arguments[name] = USER_ENVIRONMENT.get(f"LLAMA_ARG_{name}", value)
+        unless_given = {
+            "--threads": settings.threads,
+            "--parallel": settings.slots,
+            "--ctx-size": settings.context and settings.context * sharers,
+            "--ubatch-size": settings.batch,
+            "--batch-size": settings.batch and min(2 * settings.batch, 2048),  # a small batch is part of a larger one
+            "--cache-ram": 64 if settings.cache else None,
+            "--fit": "off" if settings.quick_start else None,
+            "--flash-attn": {True: "on", False: "off", None: None}[settings.flash_attention],
+            "--cache-type-k": keys,
+            "--cache-type-v": values,
+        }
+        flags: dict[str, object] = {flag: value for flag, value in unless_given.items() if flag not in users}
+        flags |= {"--mmproj": launch.mmproj, "--device": "none" if launch.on_cpu else None}
+        flags |= {"--log-verbosity": 5 if settings.traced else 4}
         return {
-            **{f"LLAMA_ARG_{name}": str(value) for name, value in arguments.items() if value is not None},
+            "LLAMA_ARG_HOST": "127.0.0.1",
+            **{SPELLINGS[flag][1]: str(value) for flag, value in flags.items() if value is not None},
             "LLAMA_MEDIA_MARKER": MEDIA_MARKER,
             "LLAMA_SERVER_SLOTS_DEBUG": "1",
             "GGML_NO_BACKTRACE": "1",
