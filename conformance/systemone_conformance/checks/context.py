@@ -47,6 +47,10 @@ class CheckContext:
         return self.oracle.model(self.setup)
 
     @property
+    def has_reference(self) -> bool:
+        return bool(self.options.model) or not self.setup.is_own
+
+    @property
     def sizes(self) -> Settings:
         """These are the settings in force: those that the server reports, or else those that it is declared to take."""
         said, declared = self.servers.ready(self.setup).describe(), self.survey.target.capabilities.settings

@@ -18,7 +18,7 @@ from ..comparison.replies import show, summary
 from ..core import causes
 from ..core.findings import Fault, Finding, Passed, failed, not_applicable
 from ..core.options import TYPESAFE
-from ..core.setups import OWN, Setup
+from ..core.setups import Setup
 from ..oracle.parsing import is_too_long, refusal_of
 from ..targets.llama.server import IMPLEMENTATION
 from .check import Check
@@ -67,8 +67,7 @@ def _counted_in_integers(context: CheckContext) -> Finding:
 
 
 def _takes_the_largest(request: str, context: CheckContext) -> Finding:
-    has_a_model = context.setup.variant != OWN or context.options.model
-    if has_a_model and context.expect(request).status != 200:
+    if context.has_reference and context.expect(request).status != 200:
         return not_applicable("the contract's largest questions", "this model cannot take so large a question")
     got = context.send(request)
     return Passed() if got.status == 200 else refused(request, got)

@@ -1,6 +1,5 @@
 """What a reply amounts to: a pass, a known divergence, something that cannot be judged, or a failure."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -89,7 +88,8 @@ def known_or(failure: Failed, context: CheckContext, *observed: Observation) -> 
         return failure
     names = tuple(dict.fromkeys(divergence.id for divergences in found for divergence in divergences))
     cause = replace(causes.DIVERGENCE.of(", ".join(names)), stage=found[0][0].stage)
-    return Known(names, replace(failure.with_fault(cause=cause), fatal=False, gap=None), request=failure.request)
+    failure = replace(failure.with_fault(cause=cause), fatal=False, gap=None)
+    return Known(names, failure, request=failure.request, limit=found[0][0].limit)
 
 
 def past_a_limit(context: CheckContext, request: str, seen: Comparison) -> Limit | None:
@@ -97,8 +97,8 @@ def past_a_limit(context: CheckContext, request: str, seen: Comparison) -> Limit
     if not error_in(seen.got).said or is_too_long(seen.right):
         return None
     lengths = [len(prompt.tokens) for prompt in prompts_of(context.model, request)]
-    is_certain = lengths and not bearing_on(context.model, request, context.survey.revision.judged_by)
-    return limit_met(seen.got, context.setup, context.sizes, max(lengths) if is_certain else math.inf)
+    is_certain = not bearing_on(context.model, request, context.survey.revision.judged_by)
+    return limit_met(seen.got, context.setup, context.sizes, lengths if is_certain else ())
 
 
 def _wrong_length(context: CheckContext, request: str, seen: Comparison) -> str:

@@ -1,6 +1,6 @@
 """What a server's own sizes keep it from answering. That is a limit of the deployment, and no fault."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from systemone_fixtures.models.probes.catalogue import PROBES
@@ -40,15 +40,16 @@ def longest_prompt(family: str, said: Settings) -> Limit | None:
     return min(limits, key=lambda limit: limit.tokens, default=None)
 
 
-def limit_met(got: Reply, setup: Setup, said: Settings, length: float = math.inf) -> Limit | None:
-    """This is the limit for which the server rightly refuses a request, whose longest prompt has this length.
+def limit_met(got: Reply, setup: Setup, said: Settings, lengths: Sequence[int] = ()) -> Limit | None:
+    """This is the limit for which the server rightly refuses a request, whose prompts have these lengths if they are known.
 
     `said` has the sizes in force. A refusal that names a smaller one is a fault.
     """
     error = error_in(got)
-    if error.said is Said.CONTEXT_IS_FULL and said.context and (said.context < (USUAL.context or 0) or setup.is_own):
+    is_crowded = said.context and (said.context < (USUAL.context or 0) or sum(lengths) >= said.context)
+    if error.said is Said.CONTEXT_IS_FULL and said.context and is_crowded:
         return Limit(SHARED, said.context)
-    if error.said not in BY_ERROR or length <= error.most:
+    if error.said not in BY_ERROR or (lengths and max(lengths) <= error.most):
         return None
     in_force = (said.context or 0) - 1 if error.said is Said.OVER_THE_CONTEXT else said.batch or 0
     can_split = error.said is Said.OVER_THE_BATCH and not (setup.is_own or PROBES[setup.family].one_batch)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from systemone_fixtures.cases import cases_for
+from systemone_fixtures.cases import cases_for, everyday
 from systemone_fixtures.traits import traits
 from systemone_reference.values import TooMany
 
@@ -14,11 +14,14 @@ from ..comparison.compare import Comparison, Sample
 from ..comparison.noise import ALL, FLOORS, LEAN, SCATTER, biases, is_in_doubt
 from ..comparison.replies import summary
 from ..core import causes
-from ..core.findings import Failed, Finding, Known, NotJudged, Passed, not_applicable, worst
-from ..core.setups import OWN, Setup
+from ..core.findings import Failed, Finding, Known, NotJudged, Passed, failed, not_applicable, worst
+from ..core.options import Options
+from ..core.setups import Setup
 from ..core.spool import Spool
 from ..oracle.noise import floor_for, plain_requests
-from ..oracle.parsing import refusal_of
+from ..oracle.parsing import is_too_long, prompts_of, refusal_of
+from ..targets.survey import Survey
+from .as_served import as_served, exchange_of
 from .check import Check
 from .context import CheckContext
 from .judging import judge
@@ -42,17 +45,19 @@ MOST_OF_YOURS = 500  # requests that are judged together
 Exchanges = dict[str, Comparison]  # by request
 
 
-def parity_checks(family: str, has_projector: bool, requests: Spool) -> Iterator[Check]:
-    setup = Setup(family, OWN)
-    for each in cases_for(family):
-        if each.id in CHOSEN and isinstance(each.request, str) and (has_projector or not each.projector):
+def parity_checks(setup: Setup, options: Options, survey: Survey, requests: Spool) -> Iterator[Check]:
+    # The probes have the everyday texts too, and show more in them.
+    chosen = {*CHOSEN, *(() if survey.generates else (each.id for each in everyday.CASES))}
+    for each in cases_for(setup.family):
+        if each.id in chosen and isinstance(each.request, str) and (options.mmproj or not each.projector):
             yield Check(each.requirement, each.name, setup, partial(_chosen_case, each.requirement, each.request))
-    for requirement, name, asked in _series(family):
+    for requirement, name, asked in _series(setup.family):
         yield Check(requirement, name, setup, partial(_in_series, asked))
     for place in range(len(requests)):
         yield Check("model.parity", f"request-{place + 1}", setup, partial(_users_request, requests, place))
     if len(requests) > 1:
         yield Check("calibration.bias", "your-requests", setup, partial(_users_together, requests))
+    yield Check("model.parity", "as-served", setup, partial(as_served, requests))
 
 
 def _series(family: str) -> Iterator[tuple[str, str, list[str]]]:
@@ -102,10 +107,15 @@ def _judge(request: str, seen: Comparison, context: CheckContext) -> Finding:
 
 
 def _users_request(requests: Spool, place: int, context: CheckContext) -> Finding:
-    seen = context.compare(request := requests[place])
-    if len(kept := context.notes.setdefault("your exchanges", {})) < MOST_OF_YOURS:
-        kept[request] = seen
+    seen = exchange_of(context, request := requests[place])
     finding = _judge(request, seen, context)
+    if finding.limit or (is_too_long(seen.right) and isinstance(finding, Passed | Known)):
+        length = max(len(prompt.tokens) for prompt in prompts_of(context.model, request))
+        why = f"the server {finding.limit}" if finding.limit else "that is more than the model itself takes"
+        too_long = failed(
+            causes.TOO_LONG, request, detail=f"it has {length:,} tokens, and {why}", got=summary(seen.got)
+        )
+        return replace(too_long, limit=finding.limit)
     if seen.right.status == 200 or not isinstance(finding, Passed | Known):
         return finding
     if "any answered" not in context.notes:
@@ -118,8 +128,7 @@ def _users_request(requests: Spool, place: int, context: CheckContext) -> Findin
 
 def _users_together(requests: Spool, context: CheckContext) -> Finding:
     """An answer that is off by itself has failed its own check, or is a known divergence, so it is left out."""
-    kept = context.notes.get("your exchanges", {})
-    exchanges = {each: kept.get(each) or context.compare(each) for each in islice(requests, MOST_OF_YOURS)}
+    exchanges = {each: exchange_of(context, each) for each in islice(requests, MOST_OF_YOURS)}
     near = {request: seen for request, seen in exchanges.items() if seen.gap <= context.tolerance.gap}
     return _biased(near, context) or Passed()
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from systemone_fixtures.models.replicas.likeness import Likeness
 
 from ..comparison.replies import tokens_in
 from ..core import causes
@@ -21,8 +22,8 @@ from .trials.measurement import Measurement
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 
-def replica_checks(family: str, options: Options, build: Build) -> Iterator[Check]:
-    for trial in trials_of(family, options.seed, options.all_types).values():
+def replica_checks(family: str, options: Options, build: Build, like: Likeness | None = None) -> Iterator[Check]:
+    for trial in trials_of(family, options.seed, options.all_types, like).values():
         is_for_gpus = trial.for_gpus and not options.all_types
         if not (build.on_device and "threads" in trial.varies) and not (build.backend == "cpu" and is_for_gpus):
             run = partial(_run, trial)

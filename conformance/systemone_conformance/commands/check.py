@@ -11,6 +11,7 @@ from ..core.options import EXAMPLES, KEY_VARIABLE, LLAMA_CPP, TYPESAFE, Fields, 
 from ..core.terminal import CannotRun, say
 from ..reports.text import terminal
 from ..reports.verdict import EXIT_STATUS
+from ..targets.llama.settings import given
 from . import flags
 from .flags import count_option, file_option, text_option
 from .gate import open_gate
@@ -33,7 +34,7 @@ from .gate import open_gate
 @click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families.")
 @click.option("--no-replicas", is_flag=True, help="Check only the endpoint's logic, not the model's arithmetic.")
 @click.option("--all-types", is_flag=True, help="Also check rarer weights and KV caches, and on a CPU the GPU trials.")
-@file_option("--model", "Check on this GGUF instead of the probe models.")
+@file_option("--model", "The GGUF that you serve. Only its family, shape and weight types are then checked.")
 @file_option("--mmproj", "Its projector.")
 @text_option("--requests", "FILE", "Your own requests, for --model. - is standard input.")
 @flags.field_options
@@ -61,7 +62,7 @@ def check(**values: Any) -> int:
 
 def options_from(values: dict[str, Any]) -> Options:
     built = values["backend"] != "cpu" or values["source"]
-    if len([given for given in (values["server"], values["launch"], values["url"], built) if given]) > 1:
+    if len(list(filter(None, (values["server"], values["launch"], values["url"], built)))) > 1:
         raise CannotRun("give one target: --server, --launch, --url, or --backend and --source")
     if (extra := values["flags"]) and (values["launch"] or values["url"] or not extra[0].startswith("-")):
         raise CannotRun(f"unexpected {extra[0]!r}: only llama-server's flags may follow, with --server and after --")
@@ -73,9 +74,11 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun("--folder-as needs --folder and --launch")
     if values["format"] == "hf" and (not values["launch"] or values["model"]):
         raise CannotRun("--format hf needs --launch, with {model} for the folder, and no --model")
-    if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"] or values["model"]):
-        raise CannotRun("--all-types needs the replicas: leave out --no-replicas, --golden-only, --url and --model")
+    if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"]):
+        raise CannotRun("--all-types needs the replicas: leave out --no-replicas, --golden-only and --url")
+    served_with = values["model"] and not values["url"] and given(values["flags"]).get("--mmproj")
     converted: dict[str, Any] = {
+        "mmproj": values["mmproj"] or (Path(served_with) if served_with else None),
         "server": values["server"] and Path(values["server"]),
         "shard": values["shard"] and _shard(values["shard"]),
         "families": tuple(dict.fromkeys(flags.family_name(name, [JSON_GROUP]) for name in values["families"])),

@@ -35,10 +35,13 @@ class Cause:
     blames: str = ""  # the requirement that it breaks, which need not be the check's own
     conditions: Conditions = Conditions()
     on_wire: bool = False  # it is a fault of the wire format, though its stage is not
+    in_no_part: bool = False  # it is a limit of the deployment, and the server is right
     vague: bool = field(default=False, compare=False)  # it says little, and gives way to one that accounts for it
 
     @property
     def part(self) -> Part | None:
+        if self.in_no_part:
+            return None
         if self.stage in ("rendering", "tokens", "media"):
             return "prompt"
         is_of_form = self.stage in ("parsing", "answer") and self.blames != "answer.noul"
@@ -149,6 +152,8 @@ class WrongInParts(Cause):
 # The first step that is wrong, where no known mistake fits.
 PROMPT = Symptom("prompt", stage="rendering")
 TOKENS = Symptom("tokens", stage="tokens")
+TEXT_CHANGED = Symptom("text-changed", stage="rendering", blames="render.text")
+SOME_TEXT = Symptom("some-text", stage="rendering", blames="render.text")
 BUDGET = Symptom("budget", stage="tokens")
 OTHER_LENGTH = Symptom("other-length", stage="tokens", vague=True)
 CUT = Symptom("cut", stage="parsing", blames="request.context", vague=True)
@@ -172,6 +177,8 @@ RIGHT_LENGTH = Symptom("right-length", stage="unexplained", vague=True)
 FLAKY = Symptom("flaky", stage="server", vague=True)
 ONLY_WHEN = Symptom("only-when", stage="server", vague=True)  # `which` is a key of CIRCUMSTANCES in the wording
 SEVERAL_QUESTIONS = Symptom("several-questions", stage="server", vague=True)
+KEPT_CONNECTION = Symptom("kept-connection", stage="server", blames="state.repeat")
+CACHED = Symptom("cached", stage="server", blames="state.repeat")
 ON_DEVICE = Symptom("on-device", stage="numerics", vague=True)
 WITH_CACHE = Symptom("with-cache", stage="numerics")
 
@@ -210,6 +217,9 @@ COUNT_NOT_GROWING = Symptom("count-not-growing", stage="answer")
 
 # Loading and settings.
 FAULTY_MODEL = Symptom("faulty-model", stage="server", on_wire=True)
+TOO_LONG = Symptom("too-long", stage="server", in_no_part=True)
+CACHE_COST = Symptom("cache-cost", stage="numerics", blames="model.parity")  # `which` is the type of the KV cache
+ONLY_CACHE_COST = Symptom("only-cache-cost", stage="numerics", blames="model.parity")  # and its replicas pass
 SETTING_IGNORED = Symptom("setting-ignored", stage="server", on_wire=True)
 
 # Constrained completion.

@@ -16,7 +16,6 @@ from ..comparison.replies import shares_of
 from ..core.setups import Setup
 from ..divergences.variations import Variation, attempt, remembering
 from ..oracle.parsing import prompts_of
-from ..targets.survey import PROBES
 from .spots import Spot, spots_in
 
 FREE_NUMBERS = 8  # probabilities that a cause must predict. An answer with n options has n - 1 that are free
@@ -46,7 +45,7 @@ class FailedRequest(Exchange):
     @property
     def takes_models(self) -> bool:
         """The server can be started on models that the diagnosis makes."""
-        return self.context.survey.scope == PROBES
+        return self.context.survey.generates and not self.setup.is_own
 
     @property
     def question(self) -> str:

@@ -28,7 +28,8 @@ MOST_LENGTHS = 7  # to list
 class Experiments:
     def __init__(self, context: CheckContext) -> None:
         self._context, self.measure = context, context.trials.measure
-        self.trials = trials_of(context.setup.family, context.options.seed, context.options.all_types)
+        options = context.options
+        self.trials = trials_of(context.setup.family, options.seed, options.all_types, context.survey.like)
         self.served = context.survey.description.settings
         self._measured: dict[Trial, Measurement | None] = {}
 
@@ -154,7 +155,8 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
     def without(*silent: str) -> Measurement:
         return ask.measure(changed(trial.setup, silent=silent), seen.telling)
 
-    architecture, parts = LINEAGES[trial.setup.family].architecture, parts_of(trial.setup.family, trial.replica)
+    architecture = (trial.replica.shape or LINEAGES[trial.setup.family]).architecture
+    parts = parts_of(trial.setup.family, trial.replica)
     if (bare := without(*parts)).is_wrong:
         return WrongInParts(architecture, ())
     needed = parts

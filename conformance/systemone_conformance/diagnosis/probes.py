@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from systemone_fixtures.cases import everyday
 from systemone_fixtures.models.replicas.vocabularies import tokenizer_variants
 from systemone_fixtures.records import BASELINE, JSON_GROUP, golden
 
@@ -18,9 +19,9 @@ from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
 from ..divergences.variations import remembering
 from ..oracle.parsing import prompts_of
-from ..targets.survey import OWN_MODEL
 from . import prompt_diffs, steps
 from .diagnosis import Diagnosis
+from .edits import changed_text
 from .failed_request import FailedRequest
 from .naming import MistakeFinder, cause_of_legend
 from .readback.asking import SHORT, read_back
@@ -29,13 +30,16 @@ SEARCHES = 12  # through all the named mistakes, that may find none
 # Effort is counted in tokens and not in seconds, so that a busy machine gives the same report.
 SPARE_TOKENS = 500  # to read back from prompts that are likely to show what an earlier one has
 KINDS = 3  # of request, that are each looked into whatever is left to spare
+TEXTS = 4  # failures whose text is looked into
+EVERYDAY = {case.request for case in everyday.CASES}
 
 
 class ProbeDiagnoser:
     """There is one for each family, since what it has learnt from one failure saves it work on the next."""
 
-    def __init__(self, scope: str) -> None:
-        self._mistakes = MistakeFinder(1 if scope == OWN_MODEL else SEARCHES)  # each costs 50 passes through the model
+    def __init__(self, on_own_model: bool = False) -> None:
+        self._mistakes = MistakeFinder(1 if on_own_model else SEARCHES)  # each costs 50 passes through the model
+        self._texts_left = TEXTS
         self._kinds: set[tuple[object, ...]] = set()
         self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
@@ -83,6 +87,8 @@ class ProbeDiagnoser:
             named = replace(named, diff=diff, right_parts=(other,))
         if named and (diff or named.cause.part != "prompt"):
             return named
+        if not named and self._is_about_text(wrong) and (edit := changed_text(wrong)):
+            return edit
         if not (named or diff) and steps.is_wrong_only_together(wrong):
             return Diagnosis(causes.SEVERAL_QUESTIONS)
         found = None
@@ -96,6 +102,12 @@ class ProbeDiagnoser:
         found = found or _showing_a_prompt(Diagnosis(unread), wrong)
         is_known = found.cause.stage in ("rendering", "tokens") and _is_known_but_for_numbers(wrong)
         return Diagnosis(causes.BESIDE_A_DIVERGENCE, diff=found.diff) if is_known else found
+
+    def _is_about_text(self, wrong: FailedRequest) -> bool:
+        """Ordinary text is what a layer tidies. Where no prompt can be read back, any request is worth the search."""
+        is_worth_it = self._texts_left > 0 and (wrong.request in EVERYDAY or not wrong.takes_models)
+        self._texts_left -= is_worth_it
+        return is_worth_it
 
     def _is_worth_reading_back(self, wrong: FailedRequest, has_a_cause: bool) -> bool:
         """The first riddle with each kind of request is, and others while there are tokens to spare."""
@@ -159,7 +171,7 @@ def _showing_a_prompt(found: Diagnosis, wrong: FailedRequest) -> Diagnosis:
 def _has_right_numbers(wrong: FailedRequest) -> bool:
     """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
     has_one_option = any(len(shares_of(each)) == 1 for each in wrong.seen.right.body["answers"].values())
-    if wrong.context.survey.scope == OWN_MODEL or has_one_option or wrong.seen.gap > wrong.seen.tolerance.gap:
+    if wrong.setup.is_own or has_one_option or wrong.seen.gap > wrong.seen.tolerance.gap:
         return False
     return bool(wrong.fresh) and all(each.seen.gap <= wrong.allowed for each in wrong.fresh)
 

@@ -73,7 +73,7 @@ class ReplicaDiagnoser:
         context = replace(self._context, setup=replace(setup, fine_cache=self._context.survey.has_control_server))
         if not isinstance(failure := finding_of(judge, context, request), Failed):
             return None
-        failure = ProbeDiagnoser(context.survey.scope).diagnose(failure, context)
+        failure = ProbeDiagnoser().diagnose(failure, context)
         first = failure.faults[0]
         return Diagnosis(first.cause, diff=first.diff, flag=first.flag, right_parts=failure.right_parts)
 

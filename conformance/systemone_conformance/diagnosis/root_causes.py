@@ -23,6 +23,7 @@ AFTER_THE_PROMPT = (
     *(causes.READOUT, causes.FORWARD, causes.MEDIA),
     *(causes.SEVERAL_QUESTIONS, causes.ONLY_WHEN.of("after-others")),
 )
+BEFORE_THE_SERVER = (causes.CACHED, causes.TEXT_CHANGED, causes.SOME_TEXT)
 STEPS_THAT_WERE_SEEN = (causes.PROMPT, *AFTER_THE_PROMPT)
 
 
@@ -99,6 +100,23 @@ def named_mistake(failures: Failures, judged: Judged, fault: Fault) -> Fault | N
     return next((each for each in failures.named if failures.differs(judged, each.cause, None)), None)
 
 
+def gateway(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """Changed text fails the checks of tokenizers and templates too, and a careless cache can fail any."""
+    found = failures.commonest(lambda other: other.cause in BEFORE_THE_SERVER)
+    found.sort(key=lambda other: BEFORE_THE_SERVER.index(other.cause))
+    cause = fault.cause
+    is_in_the_prompt = cause.stage in ("rendering", "tokens") and not isinstance(cause, NamedMistake)
+    return found[0] if found and (cause.vague or is_in_the_prompt) and cause != causes.TEXT_CHANGED else None
+
+
+def cache_cost(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A coarse KV cache accounts for wrong numbers on the user's file, unless a replica shows a fault in the kernels."""
+    costs = failures.commonest(lambda other: other.cause.blames == causes.CACHE_COST.blames)
+    if not (costs and judged.setup.is_own and fault.cause.part == "numbers"):
+        return None
+    return failures.located or costs[0]
+
+
 def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """What a replica has located accounts for what is vague on the probes, and may account for their numbers."""
     located, cause = failures.located, fault.cause
@@ -129,7 +147,7 @@ def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | Non
     return next(iter(definite or steps), None)
 
 
-RULES = (outage, derived_value, named_mistake, located_fault, jinja, vague_cause)
+RULES = (outage, derived_value, cache_cost, named_mistake, gateway, located_fault, jinja, vague_cause)
 
 
 def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:

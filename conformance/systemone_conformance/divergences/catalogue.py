@@ -13,10 +13,10 @@ from systemone_reference import Model, respond
 from systemone_reference.model import Revision
 
 from ..core.causes import Stage
-from ..targets.llama.output import Said, aborts_on_a_short_clip, error_in
+from ..targets.llama.output import Said, aborts_on_a_short_clip, error_in, refuses_metaspace
 from . import imitations
 from . import recognisers as by
-from .observations import Crash, Hang, Observation, SdkError, Unhelpful, WrongReply, WrongToken
+from .observations import Crash, Hang, NotLoaded, Observation, SdkError, Unhelpful, WrongReply, WrongToken
 from .variations import Variation, attempt, both
 
 
@@ -30,6 +30,7 @@ class Divergence:
     signs: Mapping[type, Callable[[Any], bool]] = field(default_factory=dict)  # or a test, by kind of observation
     since: str | None = None  # the first revision that has it, and the last
     until: str | None = None
+    limit: str = ""  # what it keeps a deployment from, which the verdict's line then says
 
     @property
     def revisions(self) -> tuple[Revision, ...]:
@@ -114,6 +115,13 @@ _LIST = (
         "picture-padded", "tokens", "openjev/advisory.preparation.oblong-picture",
         "Gemma 3's projector pads an oblong picture with black; Transformers stretches it.",
         by.pictures(lambda picture: imitations.as_stored(picture, padded=True)),
+    ),
+    Divergence(
+        "mmbert-refused", "server", "laya/model.loads.converted-mmbert",
+        "An mmBERT laya model, such as laya-multilingual, is not loaded as the converter writes it, with "
+        "`tokenizer.ggml.metaspace.prepend_scheme` set to `always`. Without that key it is answered rightly.",
+        signs={NotLoaded: lambda seen: seen.variant == "converted-mmbert" and refuses_metaspace(seen.log)},
+        limit="cannot load converted mmBERT models such as laya-multilingual, by the divergence mmbert-refused",
     ),
     Divergence(
         "one-sample-abort", "server", "openjev/advisory.client-errors.one-sample",

@@ -30,6 +30,12 @@ class Crash:
 
 
 @dataclass(frozen=True)
+class NotLoaded:
+    variant: str  # of the probe
+    log: str
+
+
+@dataclass(frozen=True)
 class WrongToken:
     """The mask of constrained completion admits this token, or refuses it, against the rule."""
 
@@ -56,4 +62,4 @@ class SdkError:
     field: str  # of the reply, that the SDK could not parse
 
 
-Observation: TypeAlias = WrongReply | Hang | Crash | WrongToken | Unhelpful | SdkError
+Observation: TypeAlias = WrongReply | Hang | Crash | NotLoaded | WrongToken | Unhelpful | SdkError

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from systemone_fixtures.cases import case, classifier
+from systemone_fixtures.records import encode
 from systemone_fixtures.traits import traits
-from systemone_reference import Model, Prompt, Refusal
+from systemone_reference import Model, Prompt, Refusal, Reply, respond
 from systemone_reference.values import Scores
 
 from ..comparison.compare import spread_between
@@ -51,7 +52,7 @@ def floor_for(survey: Survey, model: Model, requests: Sequence[str] = ()) -> flo
     """This is the floor between the reference and this server: on plain requests, or on just these."""
     cache = None if survey.has_control_server else survey.coarse_cache
     floor = measure(model, requests, cache) if requests else plain_floor(model, cache)
-    is_here = survey.description.implementation and survey.description.build.backend == "cpu" and not cache
+    is_here = survey.deployed.implementation and survey.deployed.build.backend == "cpu" and not cache
     return floor.here if is_here else floor.elsewhere
 
 
@@ -91,6 +92,17 @@ def measure(model: Model, requests: Iterable[str], cache: str | None = None) -> 
     if cache in CACHE_TYPES:
         elsewhere = max(elsewhere, distance(Arithmetic(cache=cache)))
     return Floor(max(here, LEAST.here), max(here, elsewhere, LEAST.elsewhere))
+
+
+def replies_with(model: Model, requests: Iterable[str], cache: str) -> list[Reply]:
+    """These are the reference's replies if it has a KV cache of this type."""
+    from systemone_reference.runtime.engine.llama import Arithmetic
+
+    before = _engine_of(model).compute_with(Arithmetic(cache=cache))
+    try:
+        return [respond(model, encode(request)) for request in requests]
+    finally:
+        _engine_of(model).compute_with(before)
 
 
 def _first_prompts(model: Model, requests: Iterable[str]) -> list[Prompt]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from systemone_reference.values import Json
 
+from ..comparison.pairs import Pair
 from ..core.storage import replacing
-from .comparing.pairs import Pair
 
 
 def drift(by_length: Any, sides: Any, pairs: Sequence[Pair], threshold: float | None) -> None:

@@ -17,13 +17,13 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..comparison.noise import Floor
+from ..comparison.pairs import UNRECORDED
 from ..comparison.replies import error_message, tokens_in
 from ..core.terminal import CannotRun
 
 FORMAT = 1
 KIND = "systemone-snapshot"
 DIGITS = 6
-UNRECORDED = Reply(0, None)
 Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)]
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 

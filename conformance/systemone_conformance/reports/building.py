@@ -1,7 +1,7 @@
 """The report of a run that has just ended."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib.metadata import version
@@ -84,7 +84,7 @@ def report_of(
         unchecked=list(survey.unchecked),
         results=[result_of(each, options, started(each.setup)) for each in checks],
     )
-    on_probes = survey.scope in (PROBES, RUNNING_PROBE) and survey.probe_format == OURS
+    on_probes = (survey.generates or survey.scope == RUNNING_PROBE) and survey.probe_format == OURS
     return concluded(report, {name: weakest_signal(name) for name in survey.families if on_probes})
 
 
@@ -93,10 +93,18 @@ def _scope_text(options: Options, survey: Survey, checks: Sequence[Judged]) -> s
     more = {
         "in the makers' format": folders,
         "with the released templates, as for a server that renders in its own code": released and not folders,
-        "and on replicas of the released models": any(each.check.id.on_replica for each in checks),
+        "and on its family's probes": survey.on_own_model,
+        f"and on replicas {_likeness(survey)}": any(each.check.id.on_replica for each in checks),
         "by the makers' rules": options.rules == MAKERS,
     }
     return ", ".join([SCOPES[survey.scope], *(words for words, applies in more.items() if applies)])
+
+
+def _likeness(survey: Survey) -> str:
+    if not (like := survey.like):
+        return "of the released models"
+    shape = like.shape and "of {}, with {} heads on {} key heads of {}, ".format(*astuple(like.shape))
+    return f"{shape or ''}in {listed(like.weight_types)}"
 
 
 def _conventions(checks: Sequence[Judged]) -> list[str]:

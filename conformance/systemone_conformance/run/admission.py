@@ -15,6 +15,7 @@ from systemone_reference import Reply
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import ROUTE, shows_probabilities
 from ..checks.context import CheckContext
+from ..checks.judging import known_or
 from ..checks.own_replies import STATES, TEAM, about, refused
 from ..comparison import tolerance
 from ..comparison.compare import Comparison, noise_in, samples_in, scale_of
@@ -23,9 +24,10 @@ from ..comparison.form import wrong_shape
 from ..comparison.noise import FLOORS
 from ..comparison.tolerance import Tolerance
 from ..core.causes import SETTING_IGNORED
-from ..core.findings import CheckEnded, Failed, Finding, NotJudged, Passed, Unsupported, failed, not_applicable
+from ..core.findings import CheckEnded, Failed, Finding, Known, NotJudged, Passed, Unsupported, failed, not_applicable
 from ..core.options import LLAMA_CPP, MAKERS
 from ..core.setups import OWN, VARIABLE_SETTINGS, Setup
+from ..divergences.observations import NotLoaded
 from ..oracle.noise import floor_for
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.servers import not_loaded
@@ -62,7 +64,7 @@ class Admission:
         """This raises CheckEnded for a check that cannot run."""
         if check.setup.projector and self._offers.media is False:
             raise CheckEnded(not_applicable("media", "the server is declared to take no media"))
-        standing = self._standing(check.setup.family, check.setup.variant == OWN)
+        standing = self._standing(check.setup.family, check.setup.is_own)
         if isinstance(standing, Finding):
             raise CheckEnded(standing)
         if obstacle := self._cannot_vary(check) or self._obstacle(check):
@@ -99,7 +101,7 @@ class Admission:
         if family == JSON_GROUP:
             return self._try_completion()
         if is_own:
-            setup = Setup(family, OWN)
+            setup = self.judged_setup(Setup(family, OWN))
             floor = floor_for(self._survey, self._context.oracle.model(setup)) if self._options.model else 0
             return Tolerance(FLOORS * floor or tolerance.UNKNOWN_FILE, conventions=self._conventions(setup, []))
         setup, exchanges = self.judged_setup(plain_setup(family)), list[tuple[Reply, Reply]]()
@@ -151,8 +153,9 @@ class Admission:
         # One that listens first may refuse an invalid model by never becoming ready.
         if check.may_not_load and (not outage.is_fatal or check.requirement == "model.invalid"):
             return Passed()
-        if outage.is_fatal:
-            return not_loaded(failure)
+        known = known_or(not_loaded(failure), self._context, NotLoaded(check.setup.variant, failure.log))
+        if outage.is_fatal or isinstance(known, Known):
+            return known
         if check.setup.projector and not (failure.reason or self._offers.media):
             return Unsupported(f"the server does not load the projector: {failure.last_words}", unchecked="media")
         # No server need have every setting, and only llama.cpp has every weight type.
@@ -161,7 +164,9 @@ class Admission:
             return not_applicable(SETTING_WORDS["flash_attention"], why)
         if replica and replica.weights != "F32" and not self._survey.description.implementation:
             return not_applicable(f"{replica.weights} weights", why)
-        if check.id.on_replica and check.setup.family not in self._survey.promised:
+        # A converted file has the released architecture too.
+        is_released = check.id.on_replica or check.setup.variant.startswith("converted")
+        if is_released and check.setup.family not in self._survey.promised:
             return Unsupported(why, unchecked="replicas that it does not load")
         return not_loaded(failure)
 

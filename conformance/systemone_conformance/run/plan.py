@@ -1,6 +1,7 @@
 """Which checks a run has, and in what order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from systemone_fixtures.models.probes.catalogue import PROBES as PROBES_OF
@@ -10,6 +11,7 @@ from ..checks.advisory import advisory_checks
 from ..checks.check import Check, plain_setup
 from ..checks.constrained import json_checks
 from ..checks.dialects import typesafe_checks
+from ..checks.gateways import gateway_checks
 from ..checks.model_free import model_free_checks
 from ..checks.models import model_checks
 from ..checks.parity import parity_checks
@@ -21,10 +23,11 @@ from ..core.setups import OWN, USUAL, Setup
 from ..core.spool import Spool
 from ..core.terminal import CannotRun
 from ..targets.probe_formats import OURS, ProbeFormat
-from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, Survey
+from ..targets.survey import MODEL_FREE, OWN_MODEL, RUNNING_PROBE, Survey
 
 # Stored reports hold these as they are, and merging looks for them there.
 OTHER_FAMILIES, OTHER_SHARDS = "the other families", "the other shards"
+ON_PROBE = ".on-probe"
 BEYOND_THE_LOGIC = "the released models' kernels, tokenizers, templates and projectors"
 
 
@@ -48,14 +51,18 @@ def chosen_checks(options: Options, survey: Survey, requests: Spool) -> list[Che
 
 
 def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequence[str]) -> list[Check]:
-    if survey.scope in (OWN_MODEL, MODEL_FREE):
-        setup = Setup(survey.families[0], OWN)
-        own = (
-            parity_checks(setup.family, options.mmproj is not None, requests)
-            if options.model
-            else model_free_checks(setup)
-        )
-        return [*own, *(typesafe_checks(setup) if options.dialect == TYPESAFE else ())]
+    if survey.scope not in (OWN_MODEL, MODEL_FREE):
+        return _on_generated(options, survey, families)
+    setup = Setup(survey.families[0], OWN)
+    own = [*(parity_checks(setup, options, survey, requests) if options.model else model_free_checks(setup))]
+    own += gateway_checks(setup)
+    own += typesafe_checks(setup) if options.dialect == TYPESAFE else ()
+    # Some cases are put to both the probe and the user's file. Lists of known failures mean the latter by their ids.
+    taken, generated = {check.id for check in own}, _on_generated(options, survey, families if survey.generates else ())
+    return [*(replace(each, name=each.name + ON_PROBE) if each.id in taken else each for each in generated), *own]
+
+
+def _on_generated(options: Options, survey: Survey, families: Sequence[str]) -> list[Check]:
     by_setup: dict[Setup, list[Check]] = {}
     for family in families:
         for check in _for_family(family, options, survey):
@@ -67,7 +74,7 @@ def all_checks(options: Options, survey: Survey, requests: Spool, families: Sequ
 
 def left_out(options: Options, survey: Survey, is_whole: bool = True) -> list[str]:
     """This is what the user's own choice leaves unchecked. Unless `is_whole`, pytest has chosen among those."""
-    has_replicas = survey.scope == PROBES and survey.probe_format == OURS
+    has_replicas = survey.generates and survey.probe_format == OURS
     narrowings = {
         OTHER_FAMILIES: options.families and set(survey.families) - set(options.families),
         "all but the chosen checks": options.cases or options.golden_only or not is_whole,
@@ -88,10 +95,11 @@ def _for_family(family: str, options: Options, survey: Survey) -> Iterator[Check
     yield from live_checks(family)
     yield from property_checks(family)
     yield from invariant_checks(plain_setup(family))
+    yield from gateway_checks(plain_setup(family))
     yield from circumstance_checks(family, survey.revision.judged_by)
     yield from typesafe_checks(plain_setup(family)) if options.dialect == TYPESAFE else ()
     yield from advisory_checks(family)
-    yield from replica_checks(family, options, survey.description.build)
+    yield from replica_checks(family, options, survey.description.build, survey.like)
 
 
 def _possible_on_running_server(check: Check, survey: Survey) -> bool:

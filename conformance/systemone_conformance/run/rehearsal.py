@@ -21,7 +21,7 @@ from ..targets.client import Client
 from ..targets.probe_formats import OURS, RELEASED
 from ..targets.survey import PROBES, RevisionFound, Survey
 from ..targets.target import Description, Target
-from .plan import all_checks
+from .plan import ON_PROBE, all_checks
 
 
 class _NotingServers:
@@ -37,6 +37,8 @@ class _NotingServers:
     def send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
         return [self.send(setup, request) for request in requests]
 
+    send_in_turn = send_together
+
     def ready(self, setup: Setup) -> None:
         raise CheckEnded(Passed())
 
@@ -50,7 +52,7 @@ def rehearsed(name: str, revision: str | None, rules: str) -> tuple[Check, Model
     target, probe_format = Target("", Capabilities(), Client("", 0)), RELEASED if rules == MAKERS else OURS
     survey = Survey(target, PROBES, Description(), (family,), found, probe_format=probe_format)
     checks = all_checks(options, survey, Spool(), survey.families)
-    if not (check := next((each for each in checks if str(each.id) == name), None)):
+    if not (check := next((each for each in checks if str(each.id) == name.removesuffix(ON_PROBE)), None)):
         raise CannotRun(f"there is no check {name}: take its id from a report's line `example`")
 
     setup, oracle = check.setup, Oracle(Options(), found.judged_by, probe_format)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from systemone_fixtures.models.header import read_header
+from systemone_fixtures.models.replicas.likeness import likeness_of
 from systemone_fixtures.records import BASELINE, JSON_GROUP, encode, golden, golden_under
 from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_in, find_revision
 
@@ -15,6 +17,7 @@ from ..core.options import LLAMA_CPP, MAKERS, Options
 from ..core.setups import OWN, SERVED, UNKNOWN_FAMILY, Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
+from ..oracle.weights import weight_types
 from ..targets.choosing import choose_target
 from ..targets.llama.output import fallen_back
 from ..targets.llama.target import LlamaTarget
@@ -36,7 +39,7 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
     probe_format = format_asked_for(options, target)
     with closing(Servers(target, options, folder, probe_format)) as servers:
         if own_family:
-            found = _on_own_model(options, target, servers, own_family)
+            found = _with_generated(options, _on_own_model(options, target, servers, own_family), servers)
         elif target.capabilities.restarts:
             found = _on_probes(options, target, servers, probe_format)
         else:
@@ -100,12 +103,17 @@ def _on_probes(options: Options, target: Target, servers: Servers, probe_format:
         served = servers.get(replace(setup, settings=SERVED))
         said = said if isinstance(served, NotStarted) else served.describe()  # the checks report a failed start
     found = Survey(target, PROBES, said, (*FAMILIES, JSON_GROUP), usual=usual, probe_format=probe_format)
-    if found.coarse_cache:
-        control = servers.get(replace(setup, fine_cache=True))
-        is_fine = not isinstance(control, NotStarted) and control.describe().cache_type in FINE_CACHES
-        found = replace(found, has_control_server=is_fine)
+    found = _with_control(found, servers, setup)
     is_settled = options.revision or probe_format != OURS  # the tests' replies are recorded for our own templates
     return replace(found, revision=conclude([], said.age, True) if is_settled else _revision_on_probes(found, servers))
+
+
+def _with_control(found: Survey, servers: Servers, setup: Setup) -> Survey:
+    if not (found.coarse_cache and found.target.capabilities.restarts):
+        return found
+    control = servers.get(replace(setup, fine_cache=True))
+    is_fine = isinstance(control, Server) and control.describe().cache_type in FINE_CACHES
+    return replace(found, has_control_server=is_fine)
 
 
 def _revision_on_probes(found: Survey, servers: Servers) -> RevisionFound:
@@ -167,7 +175,23 @@ def _on_own_model(options: Options, target: Target, servers: Servers, family: st
                 test.run(servers, setup, {each.id: oracle.answer(setup, request, each) for each in revisions})
             )
     said = server.describe()
-    return Survey(target.knowing(said), OWN_MODEL, said, (family,), conclude(results, said.age, assume_latest=False))
+    return Survey(target, OWN_MODEL, said, (family,), conclude(results, said.age, assume_latest=False))
+
+
+def _with_generated(options: Options, own: Survey, servers: Servers) -> Survey:
+    """llama-server is also checked on the probes of the file's family, and on replicas that are like the file."""
+    assert options.model
+    (family,), can_restart = own.families, own.target.capabilities.restarts
+    is_possible = can_restart and own.description.implementation and options.rules == LLAMA_CPP
+    # A server in a container may see only the user's file.
+    if not is_possible or not (own.target.is_binary or isinstance(servers.get(plain_setup(family)), Server)):
+        why = "need a server that the suite starts" if not can_restart else "a run without --model has"
+        own = _with_control(replace(own, target=own.target.knowing(own.description)), servers, Setup(family, OWN))
+        return own.without(f"the probes and replicas, which {why}")
+    like = likeness_of(family, read_header(options.model).metadata, weight_types(options.model), bool(options.mmproj))
+    found = _on_probes(replace(options, families=own.families), own.target, servers, OURS)
+    found = replace(found, scope=OWN_MODEL, families=own.families, on_own_model=own.description, like=like)
+    return found.without(f"replicas in {', '.join(like.lacking)}, which the file has") if like.lacking else found
 
 
 def _running(options: Options, target: Target, servers: Servers) -> Survey:

@@ -48,7 +48,8 @@ class Worker:
 
     def _run(self, check: Check) -> Judged:
         tolerance, setup = self._admission.admit(check), self._admission.judged_setup(check.setup)
-        coarse, unchecked, cache = check.setup if setup.fine_cache else None, "", self._context.survey.coarse_cache
+        coarse = check.setup if setup.fine_cache and not setup.is_own else None
+        unchecked, cache = "", self._context.survey.coarse_cache
         if coarse and isinstance(server := self.servers.get(coarse), NotStarted) and server.reason == "cache-type":
             coarse, unchecked = None, f"the {cache} KV cache, which some probes' heads are too small for"
         elif coarse and math.isinf(for_cache(cache or "")):
@@ -60,7 +61,7 @@ class Worker:
     def diagnose(self, failures: Sequence[Judged]) -> Iterator[Judged]:
         """They are of one family. Only some are looked into in depth, so each setup's shortest requests go first."""
         setups = list(dict.fromkeys(judged.setup for judged in failures))
-        probes, replicas = ProbeDiagnoser(self._context.survey.scope), None
+        probes, replicas = ProbeDiagnoser(failures[0].setup.is_own), None
         for judged in sorted(failures, key=lambda each: (setups.index(each.setup), len(each.finding.request))):
             check, failure = judged.check, judged.finding
             assert isinstance(failure, Failed)

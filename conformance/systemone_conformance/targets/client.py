@@ -6,9 +6,10 @@ import json
 import math
 import socket
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 from urllib.parse import quote, urlsplit
 
 from systemone_reference import Reply
@@ -38,6 +39,12 @@ class Client:
     url: str
     timeout: float
     model_name: str | None = None
+    kept: http.client.HTTPConnection | None = None  # without it, each request has a connection of its own
+
+    def connection(self) -> http.client.HTTPConnection:
+        url = urlsplit(self.url)
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        return kind(url.netloc, timeout=self.timeout)
 
     def ask(self, body: bytes, path: str = ENDPOINT) -> Reply:
         """It raises NoReply."""
@@ -61,32 +68,37 @@ class Client:
         return replace(self, timeout=min(self.timeout, GLANCE))._exchange("GET", path, None)
 
     def _exchange(self, method: str, path: str, body: bytes | None) -> Reply:
-        deadline, url = time.monotonic() + self.timeout, urlsplit(self.url)
-        # A connection per request: a kept one can be closed by the server just as it is used.
-        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", "Connection": "close"}
+        deadline, replying = time.monotonic() + self.timeout, False
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        headers |= {} if self.kept else {"Connection": "close"}
         if key := api_key():
             headers["Authorization"] = f"Bearer {key}"
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        replying = False
+        was_used = bool(self.kept and self.kept.sock)
         try:
-            with closing(kind(url.netloc, timeout=self.timeout)) as connection:
+            with nullcontext(self.kept) if self.kept else closing(self.connection()) as connection:
+                connection.response_class = cast(Any, partial(_response_until, deadline))
                 try:
-                    connection.request(method, url.path + path, body, headers)
+                    connection.request(method, urlsplit(self.url).path + path, body, headers)
                 except (BrokenPipeError, ConnectionResetError):  # it may have refused a long body without reading it
                     if connection.sock is None:
                         raise
-                reader: Any = _UntilDeadline(connection.sock, deadline)
-                response = http.client.HTTPResponse(reader, method=method)
-                response.begin()
-                replying = True
-                data = response.read(MAX_REPLY + 1)
+                with connection.getresponse() as response:
+                    replying = True
+                    data = response.read(MAX_REPLY + 1)
         except TimeoutError:
             raise NoReply(Outage("endless" if replying else "lateness", self.timeout), "it timed out") from None
         except (OSError, http.client.HTTPException) as error:
+            if self.kept and was_used and not replying:  # a server may close a kept connection at any time
+                self.kept.close()
+                return self._exchange(method, path, body)
             raise NoReply(Outage("cut-short" if replying else "silence"), shorten(str(error))) from None
         if response.length and len(data) <= MAX_REPLY:
             raise NoReply(Outage("cut-short"), f"{response.length} bytes are missing")
         return _read(response, data)
+
+
+def _response_until(deadline: float, connection: socket.socket, method: str) -> http.client.HTTPResponse:
+    return http.client.HTTPResponse(cast(Any, _UntilDeadline(connection, deadline)), method=method)
 
 
 class _UntilDeadline(io.RawIOBase):
@@ -94,6 +106,7 @@ class _UntilDeadline(io.RawIOBase):
 
     def __init__(self, connection: socket.socket, deadline: float) -> None:
         self._connection, self._deadline = connection, deadline
+        self._file = connection.makefile("rb", buffering=0)  # which keeps the socket open while the body is read
 
     def makefile(self, mode: str) -> io.BufferedIOBase:
         return io.BufferedReader(self)
@@ -101,11 +114,14 @@ class _UntilDeadline(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def close(self) -> None:
+        self._file.close()
+
+    def readinto(self, buffer: Any) -> int | None:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError
         self._connection.settimeout(left)
-        return self._connection.recv_into(buffer)
+        return self._file.readinto(buffer)
 
 
 def _read(response: http.client.HTTPResponse, data: bytes) -> Reply:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..core.findings import CheckEnded, Failed, NotJudged, failed
 from ..core.options import Options
 from ..core.setups import SERVED, Setup
 from ..core.terminal import tail
-from .client import ENDPOINT, NoReply
+from .client import ENDPOINT, Client, NoReply
 from .probe_formats import OURS, ProbeFormat
 from .process import seconds_to_load
 from .target import Launch, NotStarted, Server, Target, outage_of
@@ -61,7 +62,9 @@ class Servers:
         return server
 
     def send(self, setup: Setup, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply:
-        return self._receive(setup, request, partial(self._exchange, self.ready(setup), request, path, timeout))
+        server = self.ready(setup)
+        client = replace(server.client, timeout=timeout) if timeout else server.client
+        return self._receive(setup, request, partial(self._exchange, server, client, request, path))
 
     def try_send(self, setup: Setup, request: str) -> Reply:
         """This is for experiments, where no reply is an outcome too: it comes back with the status 0."""
@@ -77,13 +80,20 @@ class Servers:
 
         def exchange(request: str) -> Reply:
             all_set.wait()
-            return self._exchange(server, request)
+            return self._exchange(server, server.client, request)
 
         pool = ThreadPoolExecutor(len(requests))
         pending = [pool.submit(exchange, request) for request in requests]
         pool.shutdown(wait=False)  # Ctrl-C must not wait for a server that hangs
         wait(pending)
         return [self._receive(setup, request, each.result) for request, each in zip(requests, pending, strict=True)]
+
+    def send_in_turn(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
+        """They share one connection, as those of most clients do."""
+        server = self.ready(setup)
+        with closing(server.client.connection()) as kept:
+            client = replace(server.client, kept=kept)
+            return [self._receive(setup, each, partial(self._exchange, server, client, each)) for each in requests]
 
     def stop(self, setup: Setup, at_once: bool = False) -> None:
         self._running.pop(setup).stop(at_once)
@@ -108,10 +118,9 @@ class Servers:
             path.unlink(missing_ok=True)
         self._bulky = wanted
 
-    def _exchange(self, server: Server, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply:
+    def _exchange(self, server: Server, client: Client, request: str, path: str = ENDPOINT) -> Reply:
         if MEDIA_MARKER in request:
             request = request.replace(MEDIA_MARKER, server.describe().media_marker)
-        client = replace(server.client, timeout=timeout) if timeout else server.client
         while True:
             is_loading = time.monotonic() < server.loading_until
             try:
@@ -164,4 +173,5 @@ def not_loaded(failure: NotStarted) -> Failed:
 
 
 def _differ_only_as_controls(a: Setup, b: Setup) -> bool:
-    return replace(a, on_cpu=b.on_cpu, fine_cache=b.fine_cache) == b
+    """The user's own model may fill the memory, so two servers never have it at once."""
+    return not a.is_own and replace(a, on_cpu=b.on_cpu, fine_cache=b.fine_cache) == b

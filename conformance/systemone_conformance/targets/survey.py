@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Final, Literal, TypeAlias
 
+from systemone_fixtures.models.replicas.likeness import Likeness
 from systemone_reference.families import LATEST
 from systemone_reference.model import Revision
 
@@ -46,6 +47,7 @@ class Survey:
     operations: Operations = ()  # of one request, if it runs on a device
     probe_format: ProbeFormat = OURS
     on_own_model: Description | None = None  # if it is checked on the user's file beside the generated models
+    like: Likeness | None = None  # what the replicas then take from that file
 
     @property
     def generates(self) -> bool:

@@ -1,6 +1,6 @@
 """What the suite needs of any server: a Target starts or reaches one, and a Server answers and describes itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
@@ -134,6 +134,7 @@ class Target:
     name: str
     capabilities: Capabilities
     client: Client
+    is_binary: bool = field(default=False, kw_only=True)  # it is llama-server itself, and no wrapper
 
     def start(self, launch: Launch) -> Server | NotStarted:
         return Server(self.client)

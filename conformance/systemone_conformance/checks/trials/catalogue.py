@@ -1,11 +1,12 @@
 """A trial is a replica, a server's settings, and a series of requests. Most differ from the base in one thing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from systemone_fixtures.models.replicas import series
 from systemone_fixtures.models.replicas.files import BLANK, RELEASED
+from systemone_fixtures.models.replicas.likeness import Likeness
 from systemone_fixtures.models.replicas.lineages import LINEAGES
 from systemone_fixtures.models.replicas.media import samples_for
 from systemone_fixtures.models.replicas.projectors import KIND_OF
@@ -82,13 +83,17 @@ class Trial:
 
 
 @cache
-def trials_of(family: str, seed: int = 0, all_types: bool = False) -> dict[str, Trial]:
-    """These are by id."""
+def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likeness | None = None) -> dict[str, Trial]:
+    """These are by id. With `like`, they have the shape and types of a user's file, and only the user's KV cache."""
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
-    base = replace(base, replica=Replica(seed=seed))
-    trials = [*_weights(base, all_types), *_graph(base), *_attention(base, all_types), *_scheduling(base)]
-    for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, all_types), *_attention_tiles(base))]
-    return {trial.id: trial for trial in [*trials, *_media(base), *for_gpus]}
+    base = replace(base, replica=Replica(seed=seed, shape=like.shape if like else None))
+    usual = ("F32", *like.weight_types) if like else (*COMMON, *LINEAGES[family].more_types)
+    types = list(dict.fromkeys([*usual, *(OTHERS if all_types else ())]))
+    caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
+    trials = [*_weights(base, types, like.weight_types[0] if like else "Q4_K"), *_graph(base)]
+    trials += [*_attention(base, caches), *_scheduling(base), *(_media(base) if not like or like.has_projector else ())]
+    for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
+    return {trial.id: trial for trial in [*trials, *for_gpus]}
 
 
 def changed(setup: Setup, **fields: object) -> Setup:
@@ -102,22 +107,18 @@ def _roomy(base: Setup) -> Settings:
     return SERVED if LINEAGES[base.family].cached else replace(SERVED, batch=USUAL.batch)
 
 
-def _weight_types(family: str, all_types: bool) -> list[str]:
-    return list(dict.fromkeys([*COMMON, *LINEAGES[family].more_types, *(OTHERS if all_types else ())]))
-
-
-def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
+def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
     trial = partial(Trial, WEIGHTS, subject=lineage.products)
-    for kind in _weight_types(base.family, all_types):
+    for kind in types:
         subject = lineage.products if kind in BLOCKS else lineage.architecture
         on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
         setup = changed(base, weights=kind)
         yield trial(kind.lower(), setup, series.every_kernel, subject=subject, subject_on_a_cpu=on_a_cpu)
-    wide, simpler = changed(base, size="wide", weights="Q4_K"), (f"{WEIGHTS}.q4_k", FULL)
+    wide, simpler = changed(base, size="wide", weights=commonest), (f"{WEIGHTS}.{commonest.lower()}", FULL)
     what = "rows of 1,024 weights or more"
     yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
-    threaded, simpler = replace(changed(base, weights="Q4_K"), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
+    threaded, simpler = replace(changed(base, weights=commonest), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
     yield trial(
         "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
     )
@@ -131,7 +132,7 @@ def _weights(base: Setup, all_types: bool) -> Iterator[Trial]:
     )
 
 
-def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
+def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
     """A GPU has kernels that only matrices as large as a released model's are given to."""
     lineage = LINEAGES[base.family]
 
@@ -142,7 +143,7 @@ def _stretched(base: Setup, all_types: bool) -> Iterator[Trial]:
             WEIGHTS, f"{shape}-{kind.lower()}", setup, asked, lineage.products, simpler=simpler, only_with=what
         )
 
-    for kind in _weight_types(base.family, all_types):
+    for kind in types:
         is_uneven = lineage.more_types and kind in BLOCKS and UNEVEN_ROWS[1] % BLOCKS[kind].weights == 0
         yield product("tiles", UNEVEN_ROWS if is_uneven else LONG_ROWS, kind, series.every_tile)
         yield product("tall", TALL, kind, series.filling_a_gpu)
@@ -176,7 +177,7 @@ def _graph(base: Setup) -> Iterator[Trial]:
     )
 
 
-def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
+def _attention(base: Setup, caches: Sequence[str]) -> Iterator[Trial]:
     lineage, full = LINEAGES[base.family], changed(base, size="full")
     trial = partial(Trial, ATTENTION, series=series.attention_kernels)
     simpler = (FULL, LONG[0], *(f"{ATTENTION}.{name}" for name in ("f16-flash", "f16", "flash")))
@@ -199,7 +200,7 @@ def _attention(base: Setup, all_types: bool) -> Iterator[Trial]:
         flash = replace(base, settings=replace(USUAL, flash_attention=True))
         yield trial("flash", flash, subject=lineage.name, varies=("flash_attention",), simpler=LONG[:1])
         return
-    for kind in [*COMMON_CACHES, *(OTHER_CACHES if all_types else ())]:
+    for kind in caches:
         # Without flash attention, llama.cpp quantizes only keys.
         for flash_attention, values in ((True, kind), (False, kind if "16" in kind else "f16")):
             name = f"{kind}-flash" if flash_attention else kind
@@ -239,7 +240,7 @@ def _media(base: Setup) -> Iterator[Trial]:
     """Their answers can only be recorded, so they are the same for every seed."""
     if not (kind := KIND_OF.get(base.family)):
         return
-    seeing = replace(changed(base, seed=0), projector=RELEASED)
+    seeing = replace(changed(base, seed=0, shape=None), projector=RELEASED)
     # Pixels are multiplied in F16, and a prompt with media is computed in several batches.
     simpler: tuple[str, ...] = (FULL, LONG[0], f"{GRAPH}.faint", f"{WEIGHTS}.f16", f"{SCHEDULING}.small-batches")
     yield Trial(MEDIA, "images", seeing, series.images, "lfm3vl" if kind == "lfm3omni" else kind, simpler=simpler)

@@ -152,7 +152,7 @@ def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Lim
     tokens, is_capped = tokens_in(right) or 0, (said.settings.batch or 0) < (USUAL.batch or 0)
     if is_capped and setup.projector not in (None, BLANK) and tokens > (said.image_cap or tokens):
         return Limit(IMAGES, said.image_cap or 0)
-    return limit_met(got, setup, said.settings, tokens)
+    return limit_met(got, setup, said.settings, [tokens])
 
 
 def _well_formed(request: str, got: Reply, right: Reply) -> Reply:

@@ -11,13 +11,14 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST, Bias
+from ...comparison.pairs import UNRECORDED, Assessment, Exchange, Outcome, Pair, assess, knowing_temperatures
 from ...comparison.replies import tokens_in
 from ...core.terminal import progress
 from ...reports.wording import LEANS
 from ..originals.conversion import conversion_faults
 from ..sides import Run, highest
-from ..snapshots import UNRECORDED, refusal_in
-from .pairs import Assessment, Exchange, Outcome, Pair, assess, contradictions, knowing_temperatures
+from ..snapshots import refusal_in
+from .contradictions import contradictions
 from .totals import sums
 
 FORMAT = 1

@@ -8,8 +8,8 @@ from statistics import fmean
 from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS
+from ...comparison.pairs import Pair
 from ...core.terminal import say, table
-from .pairs import Pair
 
 LENGTHS = (64, 128, 256, 512, 1024, 4096)
 FLIP = "line {line}, {question!r}: {decisions[0]!r} (by {margins[0]:.3f}) -> {decisions[1]!r} (by {margins[1]:.3f})"

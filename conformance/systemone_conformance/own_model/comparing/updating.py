@@ -10,11 +10,12 @@ from systemone_reference.values import Json
 
 from ...comparison.compare import Comparison
 from ...comparison.noise import ALL, LEAST
+from ...comparison.pairs import Exchange, assess
 from ...core.terminal import progress
 from ...oracle.weights import sha256_of, weight_types
 from ..sides import Run, Side, highest
 from ..snapshots import Snapshot, key_of, refusal_in
-from .pairs import Exchange, assess, contradictions
+from .contradictions import contradictions
 
 SHOWN = 60  # characters of a state
 

@@ -83,6 +83,10 @@ def aborts_on_a_short_clip(log: str) -> bool:
     return "GGML_ASSERT(buf.size() > sizeof(float))" in log
 
 
+def refuses_metaspace(log: str) -> bool:
+    return "metaspace prepend_scheme 'always' is not supported for BPE vocab" in log
+
+
 def build_in(log: str, version: str | None) -> Build:
     """A device counts only if weights were put on it: a build can list one and still run on the CPU."""
     buffers = [before.rpartition(" ")[2] for before in log.split(" model buffer size")[:-1]]

@@ -32,7 +32,6 @@ FLAGS = {variable: flag for flag, variable in SPELLINGS.values()}
 
 @dataclass(frozen=True)
 class LlamaTarget(CommandTarget):
-    is_binary: bool = False  # a wrapper may not pass on further flags
     slots: int | None = None  # if the user's flags or files fix them
     kind_of_server = LlamaProcess
 
@@ -46,7 +45,7 @@ class LlamaTarget(CommandTarget):
         words, variables = self.words, self._variables(launch)
         if self.is_binary and launch.setup:
             words = without(FOR_OWN_MODEL, words)
-        takes_flags = self.is_binary or any(SETTINGS in word for word in words)
+        takes_flags = self.is_binary or any(SETTINGS in word for word in words)  # a wrapper may not pass them on
         words += ON_CPU if launch.on_cpu and takes_flags else ()
         words += FINE_CACHE if launch.fine_cache else ()
         words += ("--no-warmup",) if launch.settings.quick_start and takes_flags else ()  # most of a start

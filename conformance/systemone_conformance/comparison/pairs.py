@@ -1,29 +1,24 @@
-"""Two sides' answers, paired by question, and held against the noise floor."""
+"""Two sides' answers, paired by question, and held against the noise floor. `compare` and `check` both do it here."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Literal
 
 from systemone_reference import Reply
-from systemone_reference.families import FAMILIES, USUAL
 
-from ...comparison.compare import Comparison, Sample
-from ...comparison.conventions import Conventions, decimals_in, decimals_of
-from ...comparison.form import wrong_values
-from ...comparison.formulas import CONFIDENCES, lead
-from ...comparison.noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, biases, scatter
-from ...comparison.replies import outline_of, shares_of, tokens_in
-from ...comparison.tolerance import Tolerance
-from ...core.options import TYPESAFE
-from ...reports.wording import words_for
-from ..sides import Side
-from ..snapshots import UNRECORDED
+from .compare import Comparison, Sample
+from .conventions import Conventions, decimals_in
+from .formulas import lead
+from .noise import ALL, BOTH, FACTOR, FLOORS, SCALED, Bias, biases, scatter
+from .replies import outline_of, shares_of, tokens_in
+from .tolerance import Tolerance
 
 USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the difference of two scores
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
 ROUNDING_SEEN_IN = 50  # replies
+UNRECORDED = Reply(0, None)  # a snapshot lacks the request
 Outcome = Literal["answered", "refused", "unlike", "unrecorded"]
 
 
@@ -161,26 +156,3 @@ def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within
         gap=gap,
         within_noise=within_noise,
     )
-
-
-def contradictions(side: Side, replies: Iterable[Reply]) -> list[str]:
-    """Any known formula will do for the confidence. Without the side's file, so will any family's for the score."""
-    answers = [answer for got in replies for answer in got.body.get("answers", {}).values() if "confidence" in answer]
-    decimals = decimals_of({share for answer in answers for share in answer["probabilities"].values()})
-    seen = Conventions(TYPESAFE, min(decimals or 6, 6))  # a server may compute in float32
-    scores = dict.fromkeys(each.score for each in ([side.model.family] if side.model else FAMILIES.values()))
-    found = []
-    for kind in ("choice", "score"):
-        candidates = [
-            replace(USUAL, score=score, choice_confidence=confidence, score_confidence=confidence)
-            for score in scores
-            for confidence in CONFIDENCES
-        ]
-        for answer in (answer for answer in answers if answer["type"] == kind):
-            faults = [list(wrong_values(answer, None, each, seen)) for each in candidates]
-            if all(faults):
-                cause, detail = min(faults, key=len)[0]
-                found.append(f"{words_for(cause)} ({detail})")
-                break
-            candidates = [each for each, wrong in zip(candidates, faults, strict=True) if not wrong]
-    return found
