@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from systemone_fixtures.models.probes import scripted
 from systemone_fixtures.models.probes.catalogue import PROBES, assemble, probe_file
 from systemone_fixtures.models.probes.projector import projector
 from systemone_fixtures.models.probes.vocabulary import END, RICH, SPARSE, START, Vocabulary
-from systemone_reference import Prompt, Refusal, decide
+from systemone_reference import BadModel, Prompt, Refusal, decide
 from systemone_reference.loading import model_from
 from systemone_reference.runtime.engine.llama import LlamaEngine
 from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
@@ -24,6 +25,7 @@ from systemone_reference.values import IMAGE, MEDIA_MARKER, Label, Logits
 # In scores, whose spread is about 1. Each bound is four to five times the largest gap that was measured.
 FLOAT32 = 3e-5  # llama.cpp's own rounding
 FLOAT16_PIXELS = 3e-3  # it rounds pixels and patch weights to float16, which the probes' projector feels
+HALVED_WEIGHTS = 1e-2  # it rounds what it multiplies by a converted model's F16 or BF16 matrices
 CASES_PER_FILE = 4  # the golden files hold every case, and a real server replays them
 
 
@@ -83,6 +85,7 @@ def test_probe(family, tmp_path):
     for case in cases_for(family):
         if isinstance(case.request, str) and len(case.request) < 1000:  # the long ones are slow
             by_files.setdefault((case.variant, case.projector), []).append(case)
+    by_files.pop(("converted-mmbert", None), None)  # the next test has it
     for (variant, senses), cases in by_files.items():
         media = projector(senses) if senses else None
         with engines(tmp_path, probe_file(family, variant), media) as (ours, theirs):
@@ -90,8 +93,18 @@ def test_probe(family, tmp_path):
                 assert getattr(ours, fact) == getattr(theirs, fact), fact
             models = [model_from(engine, family) for engine in (ours, theirs)]
             for case in random.Random(family).sample(cases, min(len(cases), CASES_PER_FILE)):
-                has_image = "image/png" in case.request
-                assert_same_answer(models, case.request, FLOAT16_PIXELS if has_image else FLOAT32)
+                bound = FLOAT16_PIXELS if "image/png" in case.request else FLOAT32
+                assert_same_answer(models, case.request, HALVED_WEIGHTS if variant == "converted" else bound)
+
+
+def test_one_key_keeps_llama_cpp_from_a_converted_mmbert(tmp_path):
+    file = deepcopy(probe_file("laya", "converted-mmbert"))
+    with pytest.raises(BadModel), engines(tmp_path, file):
+        pass
+    del file.metadata["tokenizer.ggml.metaspace.prepend_scheme"]
+    (case,) = (case for case in cases_for("laya") if case.variant == "converted-mmbert")
+    with engines(tmp_path, file) as both:
+        assert assert_same_answer([model_from(engine, "laya") for engine in both], case.request, HALVED_WEIGHTS)
 
 
 def reading_last(tokens, media=()):

@@ -73,7 +73,8 @@ def bare_replay():
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(cores()) as pool:
         by_files = {}
         for family in FAMILIES:
-            for record in (each for each in golden(family).values() if not each.id.startswith("replica.")):
+            beyond_the_logic = ("replica.", "model.loads.")
+            for record in (each for each in golden(family).values() if not each.id.startswith(beyond_the_logic)):
                 mmproj = write_projector(Path(name), record.projector) if record.projector else None
                 by_files.setdefault((write_probe(Path(name), family, record.variant), mmproj), []).append(
                     record.request
