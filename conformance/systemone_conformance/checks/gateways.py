@@ -99,5 +99,6 @@ def _long_state(context: CheckContext) -> Finding:
         detail = f"a state of {words:,} words became a prompt of {counted:,} tokens"
         return failed(causes.CUT.of("state"), request, detail=detail, got=summary(got))
     limit = longest_prompt(family, sizes) or limit_met(got, context.setup, sizes)
-    is_the_models = context.has_reference and limit and limit.tokens >= context.model.engine.context_length - 1
-    return Passed(limit=str(limit) if limit and not is_the_models else "")
+    metadata = context.model.engine.metadata if context.has_reference else {}
+    trained = int(metadata.get(f"{metadata.get('general.architecture')}.context_length", 10**9))
+    return Passed(limit=str(limit) if limit and limit.tokens < trained - 1 else "")

@@ -41,7 +41,7 @@ def longest_prompt(family: str, said: Settings) -> Limit | None:
 
 
 def limit_met(got: Reply, setup: Setup, said: Settings, lengths: Sequence[int] = ()) -> Limit | None:
-    """This is the limit for which the server rightly refuses a request, whose prompts have these lengths if they are known.
+    """This is the limit for which the server rightly refuses a request. `lengths` are its prompts', if known.
 
     `said` has the sizes in force. A refusal that names a smaller one is a fault.
     """

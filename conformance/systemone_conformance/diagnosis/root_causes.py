@@ -110,7 +110,7 @@ def gateway(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
 
 
 def cache_cost(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
-    """A coarse KV cache accounts for wrong numbers on the user's file, unless a replica shows a fault in the kernels."""
+    """A coarse KV cache accounts for wrong numbers on the user's file, unless a replica shows a faulty kernel."""
     costs = failures.commonest(lambda other: other.cause.blames == causes.CACHE_COST.blames)
     if not (costs and judged.setup.is_own and fault.cause.part == "numbers"):
         return None
