@@ -8,7 +8,7 @@ inputs:
     description: The command of any other server, with {model} and {port}
     default: ""
   args:
-    description: More flags for check, split on spaces
+    description: More flags for check, split on spaces and line breaks
     default: ""
   reports:
     description: The folder for report.json, report.xml and report.html
@@ -52,9 +52,9 @@ runs:
         rm -f "$REPORTS/report.md"
         flags=(--json "$REPORTS/report.json" --junit "$REPORTS/report.xml" --html "$REPORTS/report.html")
         flags+=(--markdown "$REPORTS/report.md" ${SERVER:+--server "$SERVER"} ${LAUNCH:+--launch "$LAUNCH"})
-        read -ra more <<< "$ARGS"
+        read -rd "" -a more <<< "$ARGS" || true
         # An expression that expands to nothing looks just like no input at all.
-        if [ -z "$SERVER$LAUNCH" ] && [[ ! " $ARGS" =~ \ --(server|launch|url|source) ]]; then
+        if [ -z "$SERVER$LAUNCH" ] && [[ ! " $ARGS" =~ [[:space:]]--(server|launch|url|source) ]]; then
           said="No server was given (is 'server:' empty?), so this checks the pinned llama-server, not a build of yours."
           echo "::warning title=systemone-conformance::$said"
           printf '> **%s**\n\n' "$said" >> "$GITHUB_STEP_SUMMARY"

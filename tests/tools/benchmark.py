@@ -12,6 +12,8 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from systemone_conformance.core.options import EXAMPLES
@@ -30,7 +32,7 @@ sys.path.append(str(ROOT / "tests/support"))
 from guidance import Guidance  # noqa: E402
 from real_server import started  # noqa: E402
 
-RELEASE = "da1b4fb"
+RELEASE = "dcb9819"
 
 
 def timed(work, *arguments):
@@ -45,14 +47,15 @@ def command(*arguments, env=None):
     )
 
 
-def released_check():
-    """Seconds for the default check of the first release, taken from this repository's history."""
+@contextmanager
+def released():
+    """The environment in which the command is the release's, taken from this repository's history."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
         subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
         path = os.pathsep.join(f"{folder}/{part}" for part in ("reference", "fixtures", "conformance"))
-        return timed(lambda: command("check", env={**os.environ, "PYTHONPATH": path}))
+        yield {**os.environ, "PYTHONPATH": path}
 
 
 def post(server, body):
@@ -113,16 +116,13 @@ def peak_memory(*arguments):
 
 def suite():
     print(f"--help                     {min(timed(command, '--help') for _ in range(5)):.2f} s")
-    # In runs of their own, since watching takes time.
-    memory = {flags: peak_memory("check", *flags) for flags in ((), ("--no-replicas",))}
-    release = released_check()
-    for flags, held in memory.items():
-        seconds, name = timed(command, "check", *flags), " ".join(["check", *flags])
-        ratio = f"beside {RELEASE}'s {release:.0f} s: {seconds / release:.2f} times"
-        print(f"{name:<27}{seconds:.0f} s {ratio}; {held:.0f} MB")
-    for family in ("kev", "openjev", "clef", "lfm2-d1-omni"):
-        whole, logic = (timed(command, "check", "--family", family, *flags) for flags in memory)
-        print(f"--family {family:<18}{whole:.1f} s; {logic:.1f} s without replicas")
+    families = [("--family", name) for name in ("kev", "openjev", "laya", "clef", "lfm2-d1-omni")]
+    with released() as env:
+        for flags in [(), *families]:
+            held = peak_memory("check", *flags)  # in a run of its own, since watching takes time
+            seconds, before = timed(command, "check", *flags), timed(partial(command, env=env), "check", *flags)
+            ratio = f"beside {RELEASE}'s {before:.1f} s: {seconds / before:.2f} times"
+            print(f"{' '.join(['check', *flags]):<29}{seconds:.1f} s {ratio}; {held:.0f} MB", flush=True)
     one_case = ("check", "--family", "kev", "--case", "render.floats.whole")
     print(f"one case                   {min(timed(command, *one_case) for _ in range(3)):.2f} s")
     bare, checked = bare_replay(), timed(command, "check", "--golden-only", "--no-replicas")

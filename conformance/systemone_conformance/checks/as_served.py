@@ -13,6 +13,7 @@ from ..comparison.pairs import Assessment, Exchange, assess
 from ..core import causes
 from ..core.causes import Cause
 from ..core.findings import Failed, Finding, Passed, not_applicable
+from ..core.setups import OWN, Setup
 from ..core.spool import Spool
 from ..divergences.catalogue import bearing_on
 from ..oracle.noise import measure, replies_with, with_plain_ones
@@ -37,17 +38,19 @@ def as_served(own: Spool, context: CheckContext) -> Finding:
     """A request that is refused, or whose prompt is not the reference's, is left to its own check."""
     model, revision, cache = context.model, context.survey.revision.judged_by, context.survey.coarse_cache
     requests = own or Spool(islice(with_plain_ones(model, []), PLAIN_REQUESTS))
+    has_control = context.survey.has_control_server
+    control = replace(context, setup=Setup(context.setup.family, OWN, fine_cache=has_control))
     controls = {
         place: seen
         for place, request in enumerate(requests)
-        if (seen := exchange_of(context, request)).samples and seen.same_count
+        if (seen := exchange_of(control, request)).samples and seen.same_count
         if seen.agrees or not bearing_on(model, request, revision)
     }
     if not controls:
         return not_applicable("what your settings cost", "no request is answered with the reference's prompt")
-    served, setup = dict(controls), replace(context.setup, fine_cache=False)
-    for place, seen in controls.items() if context.setup.fine_cache else ():
-        served[place] = seen = replace(seen, got=context.servers.send(setup, requests[place]))
+    served = dict(controls)
+    for place, seen in controls.items() if has_control else ():
+        served[place] = seen = replace(seen, got=context.send(requests[place]))
         if not seen.samples:
             return Failed((seen.fault(causes.WITH_CACHE.of(cache), seen.difference),), request=requests[place])
 
@@ -58,7 +61,7 @@ def as_served(own: Spool, context: CheckContext) -> Finding:
     found = assess(_exchanges(served), None, floor, floor_at)
     if found.is_noise:
         return Passed(limit=f"has a {cache} KV cache, with which {_changes(found)}" if cache else "")
-    if context.setup.fine_cache and assess(_exchanges(controls), None, floor, floor_at).is_noise:
+    if has_control and assess(_exchanges(controls), None, floor, floor_at).is_noise:
         cause: Cause = (causes.ONLY_CACHE_COST if _kernels_are_right(context) else causes.CACHE_COST).of(cache)
     else:
         cause = _hidden_cache(context, {requests[place]: served[place] for place in islice(served, TRIED_ON)})

@@ -16,7 +16,7 @@ from ..comparison.replies import summary
 from ..core import causes
 from ..core.findings import Failed, Finding, Known, NotJudged, Passed, failed, not_applicable, worst
 from ..core.options import Options
-from ..core.setups import Setup
+from ..core.setups import SERVED, Setup
 from ..core.spool import Spool
 from ..oracle.noise import floor_for, plain_requests
 from ..oracle.parsing import is_too_long, prompts_of, refusal_of
@@ -57,7 +57,8 @@ def parity_checks(setup: Setup, options: Options, survey: Survey, requests: Spoo
         yield Check("model.parity", f"request-{place + 1}", setup, partial(_users_request, requests, place))
     if len(requests) > 1:
         yield Check("calibration.bias", "your-requests", setup, partial(_users_together, requests))
-    yield Check("model.parity", "as-served", setup, partial(as_served, requests))
+    served = replace(setup, settings=SERVED) if survey.has_control_server else setup
+    yield Check("model.parity", "as-served", served, partial(as_served, requests))
 
 
 def _series(family: str) -> Iterator[tuple[str, str, list[str]]]:

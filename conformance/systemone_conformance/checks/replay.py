@@ -24,6 +24,7 @@ from .check import Check, plain_setup
 from .context import CheckContext
 from .judging import judge
 from .limits import longest_prompt
+from .placement import placed
 
 FAULTY_VARIANTS = ("nan", "misshapen", "wordless")
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
@@ -89,7 +90,9 @@ def _as_served(records: Sequence[Record], context: CheckContext) -> Finding:
     """However small the user's sizes are, some request must be answered for the family to count as checked."""
     findings = [replay(record, context) for record in records]
     judged = [finding for finding in findings if not isinstance(finding, Unsupported)]
-    return worst(judged) if judged else NotJudged("no request fits the server's sizes", limit=findings[0].limit)
+    if not judged:
+        return NotJudged("no request fits the server's sizes", limit=findings[0].limit)
+    return placed(context, worst(judged), context.servers.ready(context.setup).operations())
 
 
 def _at_the_limit(context: CheckContext) -> Finding:

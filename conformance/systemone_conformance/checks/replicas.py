@@ -9,14 +9,13 @@ from systemone_fixtures.models.replicas.likeness import Likeness
 
 from ..comparison.replies import tokens_in
 from ..core import causes
-from ..core.findings import Failed, Finding, NotJudged, Passed, failed, not_applicable
+from ..core.findings import Failed, Finding, Passed, failed
 from ..core.options import Options
-from ..targets.llama.output import fallen_back
-from ..targets.survey import FELL_BACK
 from ..targets.target import Build
 from .check import Check
 from .context import CheckContext
-from .trials.catalogue import ATTENTION, Trial, trials_of
+from .placement import placed
+from .trials.catalogue import Trial, trials_of
 from .trials.measurement import Measurement
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
@@ -32,19 +31,14 @@ def replica_checks(family: str, options: Options, build: Build, like: Likeness |
 
 
 def _run(trial: Trial, context: CheckContext) -> Finding:
-    seen, build = context.trials.measure_trial(trial), context.survey.description.build
+    seen = context.trials.measure_trial(trial)
     if ending := seen.trouble or (None if seen.answers else seen.too_long):
         return ending
     found: Finding = _failure(seen) if seen.is_wrong else Passed()
-    if not seen.is_wrong and build.on_device and (on_cpu := fallen_back(seen.operations)):
-        why, found = f"{', '.join(on_cpu)} ran on the CPU, not on {build.device}", Passed(unchecked=FELL_BACK)
-        if trial.requirement == ATTENTION and trial.varies:  # the suite chose this setting, not the user
-            found = not_applicable("attention settings that the device has no kernel for", why)
-        elif context.options.require_gpu:
-            found = NotJudged(f"--require-gpu: {why}", unchecked=FELL_BACK)
     if seen.too_long:
-        found = replace(found, unchecked=found.unchecked or seen.too_long.unchecked, limit=seen.too_long.limit)
-    return replace(found, gap=seen.distance, tolerance=seen.limit, operations=seen.operations)
+        found = replace(found, unchecked=seen.too_long.unchecked, limit=seen.too_long.limit)
+    found = placed(context, found, seen.operations, by_choice="flash_attention" in trial.varies)
+    return replace(found, gap=seen.distance, tolerance=seen.limit)
 
 
 def _failure(seen: Measurement) -> Failed:

@@ -20,6 +20,7 @@ from ..targets.llama.server import IMPLEMENTATION
 from ..targets.llama.settings import CHANGING_THE_MODEL, FOR_OWN_MODEL, LEFT_OUT
 from ..targets.probe_formats import OURS
 from ..targets.survey import MODEL_FREE, OWN_MODEL, PROBES, RUNNING_PROBE, RevisionFound, Scope, Survey
+from ..targets.target import Build
 from .outline import counted
 from .repeating import flags_of, invocation_of
 from .report import Entry, Report
@@ -49,7 +50,6 @@ def report_of(
     failures = [each.finding for each in checks if isinstance(each.finding, Failed) and each.check.id.binding]
     shown_right = {part for failure in failures for part in failure.right_parts}
     names_conventions = options.dialect != LLAMA_CPP or survey.implementation != IMPLEMENTATION
-    build = survey.deployed.build
     report = Report(
         tool=f"systemone-conformance {version('systemone-conformance')}",
         target=clean(survey.target.name),
@@ -59,9 +59,7 @@ def report_of(
         revision_id=revision.id if revision else None,
         revision_note=_revision_note(survey.revision),
         implementation=survey.implementation,
-        build=replace(
-            build, version=build.version and clean(build.version), device=build.device and clean(build.device)
-        ),
+        build=_cleaned(survey.deployed.build),
         settings_note=_settings_note(survey),
         changed_settings=_changed_settings(survey, checks),
         model_flags=list(filter(CHANGING_THE_MODEL.fullmatch, survey.target.given)),
@@ -86,6 +84,11 @@ def report_of(
     )
     on_probes = (survey.generates or survey.scope == RUNNING_PROBE) and survey.probe_format == OURS
     return concluded(report, {name: weakest_signal(name) for name in survey.families if on_probes})
+
+
+def _cleaned(build: Build) -> Build:
+    version, device = (text and clean(text) for text in (build.version, build.device))
+    return replace(build, version=version, device=device, others=tuple(map(_cleaned, build.others)))
 
 
 def _scope_text(options: Options, survey: Survey, checks: Sequence[Judged]) -> str:

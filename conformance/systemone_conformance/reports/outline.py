@@ -131,14 +131,14 @@ def closing(report: Report) -> list[tuple[str, str]]:
 
 
 def _computed(operations: dict[str, list[str]]) -> str:
-    """The device that did most is counted, and what any other did is listed.
+    """What each device did is counted, and what the CPU did beside them is listed.
 
     >>> _computed({"CPU": ["GET_ROWS"], "CUDA0": ["FLASH_ATTN_EXT", "MUL_MAT"]})
     '2 operations on CUDA0; GET_ROWS on CPU; flash attention ran on CUDA0'
     """
-    first, *others = sorted(operations, key=lambda device: -len(operations[device]))
-    parts = [f"{counted(len(operations[first]), 'operation')} on {first}"]
-    parts += [f"{', '.join(operations[device])} on {device}" for device in others]
+    devices = [name for name in operations if not name.startswith("CPU")] or list(operations)[:1]
+    parts = [f"{counted(len(operations[name]), 'operation')} on {name}" for name in devices]
+    parts += [f"{', '.join(operations[name])} on {name}" for name in operations if name not in devices]
     flashed = " and ".join(device for device in operations if FLASH_ATTENTION in operations[device])
     return "; ".join([*parts, f"flash attention ran on {flashed}" if flashed else "flash attention did not run"])
 

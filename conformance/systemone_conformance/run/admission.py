@@ -26,7 +26,7 @@ from ..comparison.tolerance import Tolerance
 from ..core.causes import SETTING_IGNORED
 from ..core.findings import CheckEnded, Failed, Finding, Known, NotJudged, Passed, Unsupported, failed, not_applicable
 from ..core.options import LLAMA_CPP, MAKERS
-from ..core.setups import OWN, VARIABLE_SETTINGS, Setup
+from ..core.setups import OWN, SERVED, VARIABLE_SETTINGS, Setup
 from ..divergences.observations import NotLoaded
 from ..oracle.noise import floor_for
 from ..targets.llama.server import IMPLEMENTATION
@@ -58,7 +58,10 @@ class Admission:
         """A replica can be judged through any KV cache, so it needs no control server."""
         if setup.replica:
             return self._context.trials.started_as(setup)
-        return replace(setup, fine_cache=self._survey.has_control_server)
+        if setup.is_as_served and not setup.is_own and self._survey.description.build.on_device:
+            setup = replace(setup, settings=replace(setup.settings, traced=True))
+        is_about_the_cache = setup.is_own and setup.settings == SERVED
+        return replace(setup, fine_cache=self._survey.has_control_server and not is_about_the_cache)
 
     def admit(self, check: Check) -> Tolerance:
         """This raises CheckEnded for a check that cannot run."""

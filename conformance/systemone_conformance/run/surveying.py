@@ -17,6 +17,7 @@ from ..core.options import LLAMA_CPP, MAKERS, Options
 from ..core.setups import OWN, SERVED, UNKNOWN_FAMILY, Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
+from ..oracle.noise import plain_requests
 from ..oracle.weights import weight_types
 from ..targets.choosing import choose_target
 from ..targets.llama.output import fallen_back
@@ -44,9 +45,9 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
             found = _on_probes(options, target, servers, probe_format)
         else:
             found = _running(options, target, servers)
-        if found.description.build.on_device:
+        if found.deployed.build.on_device:
             found = _with_operations(found, servers)
-    if options.require_gpu and (problem := found.description.build.why_no_gpu() or _why_not_proven(found)):
+    if options.require_gpu and (problem := found.deployed.build.why_no_gpu() or _why_not_proven(found)):
         raise CannotRun(f"--require-gpu: {problem}")
     if options.revision:
         found = replace(found, revision=RevisionFound(find_revision(options.revision), is_shown=True))
@@ -58,9 +59,12 @@ def survey(options: Options, folder: Path, own_family: str | None = None, target
 
 
 def _with_operations(found: Survey, servers: Servers) -> Survey:
-    """Weights on a device do not prove that it computes, so one request is traced."""
-    setup = Setup(WITH_A_CACHE if found.scope == PROBES else found.families[0], settings=replace(SERVED, traced=True))
-    servers.try_send(setup, golden(setup.family)[BASELINE].request)
+    """Weights on a device do not prove that it computes, so a request is traced, and one with media if it takes any."""
+    setup = Setup(WITH_A_CACHE) if found.scope == PROBES else Setup(found.families[0], OWN)
+    setup = replace(setup, settings=replace(SERVED, traced=True))
+    pictures = golden_under("media.order", setup.family)[:1] if setup.is_own and found.deployed.sees else []
+    for request in [*plain_requests(setup.family, "noul", 2)[:1], *(each.request for each in pictures)]:
+        servers.try_send(setup, request)
     server = servers.get(setup)
     found = replace(found, operations=() if isinstance(server, NotStarted) else server.operations())
     return found.without(FELL_BACK) if fallen_back(found.operations) else found
@@ -68,7 +72,7 @@ def _with_operations(found: Survey, servers: Servers) -> Survey:
 
 def _why_not_proven(found: Survey) -> str | None:
     if on_cpu := fallen_back(found.operations):
-        return f"{', '.join(on_cpu)} ran on the CPU, not on {found.description.build.device}"
+        return f"{', '.join(on_cpu)} ran on the CPU, not on {found.deployed.build.device}"
     return None if found.operations else "the server's log does not say where its operations ran"
 
 

@@ -48,7 +48,7 @@ class Worker:
 
     def _run(self, check: Check) -> Judged:
         tolerance, setup = self._admission.admit(check), self._admission.judged_setup(check.setup)
-        coarse = check.setup if setup.fine_cache and not setup.is_own else None
+        coarse = replace(setup, fine_cache=False) if setup.fine_cache and not setup.is_own else None
         unchecked, cache = "", self._context.survey.coarse_cache
         if coarse and isinstance(server := self.servers.get(coarse), NotStarted) and server.reason == "cache-type":
             coarse, unchecked = None, f"the {cache} KV cache, which some probes' heads are too small for"

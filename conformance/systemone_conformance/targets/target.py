@@ -12,6 +12,8 @@ from ..core.setups import USUAL, Settings, Setup
 from .capabilities import Capabilities
 from .client import Client
 
+NO_GPUS = ("cann", "htp", "hexagon", "zdnn")  # back ends for other accelerators
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -63,23 +65,28 @@ class Build:
     software_device: bool = False
     offloaded_layers: str | None = None
     device_id: str | None = None  # such as CUDA0
+    others: tuple["Build", ...] = ()  # the further devices in use
 
     @property
     def on_device(self) -> bool:
         return self.backend not in ("cpu", "unknown")
 
     def why_no_gpu(self) -> str | None:
-        return {
-            "unknown": "the server does not say what it runs on",
-            "cpu": "the server put no layer on a GPU",
-            "rpc": f"the server does not say what its RPC server at {self.device} runs on",
-        }.get(self.backend, f"{self.device} is a software device, not a GPU" if self.software_device else None)
+        """Every device in use must be one."""
+        problems = {
+            "the server does not say what it runs on": self.backend == "unknown",
+            "the server put no layer on a GPU": self.backend == "cpu",
+            f"the server does not say what its RPC server at {self.device} runs on": self.backend == "rpc",
+            f"{self.device} is a software device, not a GPU": self.software_device,
+            f"{self.device} is an accelerator, but no GPU": self.backend in NO_GPUS or "NPU" in str(self.device),
+        }
+        return next(filter(None, [*filter(problems.get, problems), *map(Build.why_no_gpu, self.others)]), None)
 
     def __str__(self) -> str:
-        device = f"{self.device} (a software device)" if self.software_device else self.device
+        devices = [each for each in (self, *self.others) if each.device]
+        names = " and ".join(f"{each.device}{' (a software device)' * each.software_device}" for each in devices)
         layers = self.offloaded_layers and f"{self.offloaded_layers} layers offloaded"
-        parts = [f"build {self.version or 'unknown'}", f"backend {self.backend}", device, layers]
-        return ", ".join(filter(None, parts))
+        return ", ".join(filter(None, [f"build {self.version or 'unknown'}", f"backend {self.backend}", names, layers]))
 
 
 @dataclass(frozen=True)

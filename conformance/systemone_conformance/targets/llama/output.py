@@ -18,13 +18,14 @@ from ...core.terminal import head, shorten
 from ..target import Build, NotStarted
 
 SOFTWARE = re.compile("llvmpipe|lavapipe|swiftshader|softpipe|basic render|software", re.I)
+# These back ends also drive processors, and then a device has a processor's name. Elsewhere a built-in GPU can.
+ALSO_FOR_PROCESSORS = ("sycl", "opencl", "openvino")
+PROCESSOR = re.compile(r"\bcpu\b|processor|core\(tm\)|xeon|pentium|celeron|atom|epyc|ryzen|pthread|emulation", re.I)
 SPECTRUM = "CPU (preparing audio)"
 FLASH_ATTENTION = "FLASH_ATTN_EXT"
-# A GPU build leaves a few steps to the CPU by design, such as looking up embeddings. These it should not.
-ARITHMETIC = (
-    *("MUL_MAT", "MUL_MAT_ID", "RMS_NORM", "NORM", "L2_NORM", "SOFT_MAX", "ROPE", FLASH_ATTENTION),
-    *("SWIGLU", "GEGLU", "GEGLU_ERF", "GATED_DELTA_NET", "SSM_CONV", "SOLVE_TRI", "IM2COL", "CONV_2D"),
-)
+# These only move numbers. Every build looks up its embeddings on the CPU.
+MOVES = ("GET_ROWS", "SET_ROWS", "CPY", "DUP", "CONT", "CONCAT", "PAD", "ROLL", "REPEAT", "FILL")
+WHOLE_NAMES = {name[:10]: name for name in (FLASH_ATTENTION, "GATED_DELTA_NET")}  # the log has ten letters of a name
 
 
 class Said(Enum):
@@ -88,17 +89,25 @@ def refuses_metaspace(log: str) -> bool:
 
 
 def build_in(log: str, version: str | None) -> Build:
-    """A device counts only if weights were put on it: a build can list one and still run on the CPU."""
+    """Devices count only if weights were put on one: a build can list them and still run on the CPU."""
     buffers = [before.rpartition(" ")[2] for before in log.split(" model buffer size")[:-1]]
+    holding = {backend_of(buffer) for buffer in buffers if "Host" not in buffer}
+    listed = dict(re.findall(r"  - (\S+) *: (.*) \(\d+ MiB", log))
+    in_use = dict(re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log))
+    in_use |= {
+        name: listed[name] for name in re.findall(r"using (\S+) backend", log) if name in listed.keys() - {"CPU"}
+    }
+    if not holding & set(map(backend_of, in_use)):
+        return Build(version, "cpu", listed.get("CPU")) if buffers else Build(version)
+    first, *others = sorted((_device(*each) for each in in_use.items()), key=lambda each: each.backend not in holding)
     layers = re.findall(r"offloaded (\d+/\d+) layers", log)
-    for name, device in re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log):
-        backend = backend_of(name)
-        if any(backend_of(buffer) == backend and "Host" not in buffer for buffer in buffers):
-            return Build(version, backend, device, bool(SOFTWARE.search(device)), layers[-1] if layers else None, name)
-    if not buffers:
-        return Build(version)
-    cpu = re.search(r"- CPU +: (.*) \(\d+ MiB", log)
-    return Build(version, "cpu", cpu[1] if cpu else None)
+    return replace(first, version=version, offloaded_layers=layers[-1] if layers else None, others=tuple(others))
+
+
+def _device(name: str, description: str) -> Build:
+    backend = backend_of(name)
+    is_software = SOFTWARE.search(description) or (backend in ALSO_FOR_PROCESSORS and PROCESSOR.search(description))
+    return Build(None, backend, description, bool(is_software), device_id=name)
 
 
 def backend_of(name: str) -> str:
@@ -144,9 +153,7 @@ def operations_in(log: str) -> Operations:
         # A clip's spectrum has a graph without weights, so every build leaves it to the CPU. A network has norms.
         is_spectrum = device == "CPU" and "LOG" in names and not names & {"NORM", "RMS_NORM"}
         found |= {(SPECTRUM if is_spectrum else device, name) for name in names}
-    # The log has ten letters of a name.
-    whole = {name[:10]: name for name in ARITHMETIC}
-    return tuple(sorted((device, whole.get(name, name)) for device, name in found))
+    return tuple(sorted((device, WHOLE_NAMES.get(name, name)) for device, name in found))
 
 
 def fallen_back(operations: Iterable[tuple[str, str]]) -> list[str]:
@@ -155,7 +162,9 @@ def fallen_back(operations: Iterable[tuple[str, str]]) -> list[str]:
     >>> fallen_back([("CPU", "GET_ROWS"), ("CUDA0", "MUL_MAT"), ("CPU", "RMS_NORM")])
     ['RMS_NORM']
     """
-    return sorted({name for device, name in operations if device in ("CPU", "BLAS", "AMX") and name in ARITHMETIC})
+    return sorted(
+        {name for device, name in operations if device in ("CPU", "BLAS", "AMX", "ZenDNN") and name not in MOVES}
+    )
 
 
 def _cache_types_in(log: str) -> list[str]:
