@@ -38,6 +38,20 @@ def outputs_of(step_id, folder, before="", **env):
     return dict(line.split("=") for line in (folder / "outputs").read_text().splitlines())
 
 
+def test_args_may_be_a_block_of_several_lines(tmp_path):
+    env = {"SERVER": "", "LAUNCH": "", "ARGS": "--family kev\n--server s\n--require-gpu\n", "REPORTS": "out"}
+    outputs_of("check", tmp_path, 'uv() { printf "%s\\n" "$@" > words; }\n', **env)
+    assert (tmp_path / "words").read_text().split("\n")[-6:] == [
+        "--family",
+        "kev",
+        "--server",
+        "s",
+        "--require-gpu",
+        "",
+    ]
+    assert not (tmp_path / "summary").exists()
+
+
 def test_jobs_share_a_cache_only_if_they_would_fill_it_alike(tmp_path):
     def key(args="", own="false", **env):
         return outputs_of("machine", tmp_path, ARGS=args, OWN_SERVER=own, **env)["key"]

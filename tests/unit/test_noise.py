@@ -5,7 +5,7 @@ import pytest
 from systemone_conformance.comparison import noise
 from systemone_conformance.comparison.compare import Sample
 from systemone_conformance.comparison.noise import FLOORS, biases, is_in_doubt
-from systemone_conformance.own_model.comparing.pairs import Exchange, assess, knowing_temperatures
+from systemone_conformance.comparison.pairs import Exchange, assess, knowing_temperatures
 from systemone_reference import Reply
 
 FLOOR = 0.07

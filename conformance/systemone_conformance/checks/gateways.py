@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.cases.lookalikes import LOOKALIKES, Lookalikes
+from systemone_fixtures.cases.lookalikes import AS_INSTRUCTIONS, LOOKALIKES, Lookalikes
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 
@@ -29,7 +29,7 @@ def gateway_checks(setup: Setup) -> Iterator[Check]:
     yield Check("state.repeat", "kept-connection", setup, _kept_connection)
     if traits(setup.family).fixed_question:
         return
-    for name, pair in LOOKALIKES.items():
+    for name, pair in (LOOKALIKES | AS_INSTRUCTIONS if setup.is_own else LOOKALIKES).items():
         yield Check("state.repeat", f"lookalike-{name}", setup, partial(_told_apart, pair))
     if setup.is_own:  # on a probe, there are cases for these
         yield Check("request.questions", "own-replies", setup, _many_questions)
@@ -68,8 +68,8 @@ def _told_apart(pair: Lookalikes, context: CheckContext) -> Finding:
         detail = f"the two differ in {pair.what}; the earlier one was {requests[0]}"
         return failed(causes.CACHED, requests[1], detail=detail, got=summary(second))
     is_blind = _numbers(first) == _numbers(third) and not context.tolerance.conventions.decimals
-    if pair.always_differ and is_blind and not context.has_reference:
-        detail = "the states {} and {} get the very same reply".format(*map(show, pair.states))
+    if pair.texts and is_blind and not context.has_reference:
+        detail = "the texts {} and {} get the very same reply".format(*map(show, pair.texts))
         return failed(causes.TEXT_CHANGED, requests[0], detail=detail, got=summary(first))
     return worst(findings)
 

@@ -50,7 +50,10 @@ def wrong_shape(got: Reply, like: Reply | None = None) -> Fault | None:
     if got.status != 200 and (code := got.body["error"]["code"]) != got.status:
         return Fault(causes.ERROR_CODE, f"error.code is {code} in a reply of status {got.status}", got=summary(got))
     if like and (own := outline_of(got)) != (wanted := outline_of(like)):
-        return Fault(causes.OTHER_ANSWERS, f"{show(own)} instead of {show(wanted)}", got=summary(got))
+        first, *others = (name for name in wanted | own if own.get(name) != wanted.get(name))
+        detail = f"question {show(first)} has {show(own.get(first))} instead of {show(wanted.get(first))}"
+        more = f", and {len(others):,} more of the {len(wanted):,} differ too" if others else ""
+        return Fault(causes.OTHER_ANSWERS, detail + more, got=summary(got))
     return None
 
 

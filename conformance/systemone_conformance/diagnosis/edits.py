@@ -74,7 +74,9 @@ def _what_it_becomes(wrong: FailedRequest, write: Write, text: str) -> Diagnosis
     seen = context.compare(write(text))
     reply_to, allowed = (context.send, SAME_PROMPT) if context.setup.is_own else (context.expect, wrong.allowed)
     for other in dict.fromkeys(other for other in _tidied(text) if other != text and seen.got.status == 200):
-        if context.compare(write(text), reply_to(write(other)), seen.got).within(allowed).agrees:
+        is_answered_as_other = context.compare(write(text), reply_to(write(other)), seen.got).within(allowed).agrees
+        # A server's own reply to the other text shows nothing if that is changed too.
+        if is_answered_as_other and (not context.setup.is_own or context.compare(write(other)).agrees):
             diff = side_by_side(text.encode(), other.encode(), "the shortest text that is changed")
             return Diagnosis(causes.TEXT_CHANGED, f"{text!r} reaches the model as {other!r}", diff)
     if wrong.takes_models:  # reading the prompt back will show more

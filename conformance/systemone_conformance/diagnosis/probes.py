@@ -68,6 +68,8 @@ class ProbeDiagnoser:
         # The exact probe has no noise, but the other models of a diagnosis do.
         with_noise = seen.within(WIDEST) if context.setup.variant == "exact" else seen
         wrong = FailedRequest(remembering(context.model), request, with_noise, context)
+        if found := steps.cut(wrong):
+            return found
         if seen.right.status != 200 or seen.got.status != 200:
             return Diagnosis(causes.OTHER_LENGTH) if is_right else steps.wrong_status(wrong)
         if not seen.samples:

@@ -10,7 +10,7 @@ from ..checks.check import Judged
 from ..comparison.compare import Comparison
 from ..comparison.tolerance import ON_A_CPU, Tolerance
 from ..core import causes
-from ..core.causes import Cause, NamedMistake, Outage, WrongFormula
+from ..core.causes import Cause, NamedMistake, Outage, WrongFormula, WrongStatus
 from ..core.findings import Failed, Fault
 from ..divergences.variations import attempt, remembering
 from ..oracle.answers import Oracle
@@ -24,7 +24,7 @@ AFTER_THE_PROMPT = (
     *(causes.SEVERAL_QUESTIONS, causes.ONLY_WHEN.of("after-others")),
 )
 BEFORE_THE_SERVER = (causes.CACHED, causes.TEXT_CHANGED, causes.SOME_TEXT)
-STEPS_THAT_WERE_SEEN = (causes.PROMPT, *AFTER_THE_PROMPT)
+STEPS_THAT_WERE_SEEN = (causes.PROMPT, causes.CUT.of("state"), *AFTER_THE_PROMPT)
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,11 @@ def gateway(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     found = failures.commonest(lambda other: other.cause in BEFORE_THE_SERVER)
     found.sort(key=lambda other: BEFORE_THE_SERVER.index(other.cause))
     cause = fault.cause
+    if not found or cause == causes.TEXT_CHANGED:
+        return None
     is_in_the_prompt = cause.stage in ("rendering", "tokens") and not isinstance(cause, NamedMistake)
-    return found[0] if found and (cause.vague or is_in_the_prompt) and cause != causes.TEXT_CHANGED else None
+    has_anothers_status = isinstance(cause, WrongStatus) and found[0].cause == causes.CACHED
+    return found[0] if cause.vague or is_in_the_prompt or has_anothers_status else None
 
 
 def cache_cost(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
@@ -182,7 +185,7 @@ def _can_follow(consequence: Fault, fault: Fault) -> bool:
     own, other = consequence.cause, fault.cause
     if own in AFTER_THE_PROMPT:
         return other.part == "numbers" and (other.stage == own.stage or other in STEPS_THAT_WERE_SEEN)
-    if other == causes.COUNT:
+    if other in (causes.COUNT, causes.CUT.of("state")):
         return own == causes.OTHER_LENGTH
     if own.part == other.part == "wire" and not (own.blames or other.blames):
         return consequence.flag == fault.flag  # both are wrong statuses

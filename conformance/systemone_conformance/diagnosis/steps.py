@@ -32,7 +32,23 @@ from .mistakes import without_spelling
 from .readback.asking import AROUND, Reading
 from .temperatures import wrong_temperature
 
+LONG = 1000  # tokens
 ONLY_THE_COUNT = Diagnosis(causes.COUNT, right_parts=("prompt", "numbers"))
+
+
+def cut(wrong: FailedRequest) -> Diagnosis | None:
+    """A long prompt is much shorter on the server, or one that does not fit is answered as a shorter one."""
+    right, got, family = wrong.seen.right, wrong.seen.got, traits(wrong.setup.family)
+    lengths = [len(prompt.tokens) for prompt in prompts_of(wrong.model, wrong.request)] or [0]
+    length = sum(lengths) if got.status == 200 else min(lengths)  # a refusal may state any of them
+    counted = tokens_in(got) or error_in(got).prompt_length or length
+    has_a_budget = family.budget != "none" or family.cuts_state
+    is_much_shorter = max(lengths) > LONG and counted < 0.95 * length and not has_a_budget
+    if not (is_much_shorter or (is_too_long(right) and got.status == 200 and counted < length)):
+        return None
+    body = parse_json(encode(wrong.request))
+    part = "state" if len(str(body["state"])) > len(str(body["questions"])) else "question"
+    return Diagnosis(causes.CUT.of(part), f"a prompt of {length:,} tokens became one of {counted:,}")
 
 
 def wrong_status(wrong: FailedRequest) -> Diagnosis:
@@ -51,13 +67,6 @@ def wrong_status(wrong: FailedRequest) -> Diagnosis:
         message = gist_of(got) if got.status == right.status else ""
         return Diagnosis(
             replace(cause, message=message, vague=bool(message) or 500 in (got.status, right.status)), reason
-        )
-    length = sum(len(prompt.tokens) for prompt in prompts_of(wrong.model, wrong.request))
-    if is_too_long(right) and (counted := tokens_in(got) or length) < length:
-        body = parse_json(encode(wrong.request))
-        part = "state" if len(str(body["state"])) > len(str(body["questions"])) else "question"
-        return Diagnosis(
-            causes.CUT.of(part), f"a prompt of {length} tokens does not fit, and was answered with {counted}"
         )
     return Diagnosis(replace(cause, message=reason, vague=is_too_long(right)))
 

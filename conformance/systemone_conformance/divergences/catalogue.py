@@ -53,7 +53,7 @@ _LIST = (
     # Those that act on the template come first, and those that act on the request last, so that they combine.
     Divergence(
         "jinja-print", "rendering", "openjev/render.template.print-small-float",
-        "`{{ x }}` writes a float with 6 decimals, null as nothing, and a list as its items joined.",
+        "`{{ x }}` writes a float with 6 decimals, null and objects as nothing, and a list as its items joined.",
         by.jinja("print"),
     ),
     Divergence(

@@ -104,7 +104,7 @@ def printed(value: Json) -> Json:
         return text + "0" if text.endswith(".") else text
     if isinstance(value, list):
         return "".join(str(printed(item)) for item in value)
-    return "" if value is None else value
+    return "" if value is None or isinstance(value, dict) else value
 
 
 @lru_cache
