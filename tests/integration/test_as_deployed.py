@@ -23,7 +23,7 @@ from systemone_fixtures.references import reference
 
 SIZED = ("--case=*.as-served", "--case=*long*", "--case=state.batching.*", "--case=*together")
 Q4 = ("-ctk", "q4_0", "-ctv", "q4_0")
-SMOL = Shape("llama", 9, 3, 64)
+SMOL, OTHER_QWEN = Shape("llama", 9, 3, 64), Shape("qwen35", 6, 2, 128, (("rope.dimension_count", 32),))
 
 
 def own_file(path, family="pplx-decider", **replica):
@@ -128,7 +128,7 @@ def test_a_request_of_the_users_that_does_not_fit_fails_until_the_flag_is_raised
     ("family", "shape", "weights"),
     [
         ("pplx-decider", SMOL, "Q8_0"),
-        pytest.param("kev", Shape("qwen35", 6, 2, 128, (("rope.dimension_count", 32),)), "Q4_K", marks=pytest.mark.thorough),
+        pytest.param("kev", OTHER_QWEN, "Q4_K", marks=pytest.mark.thorough),
         pytest.param("laya", Shape("modern-bert", 6, 6, 64), "F16", marks=pytest.mark.thorough),
         pytest.param("lfm2-d1", Shape("lfm2", 8, 2, 64), "Q6_K", marks=pytest.mark.thorough),
         pytest.param("lfm3-d1", Shape("lfm3", 4, 2, 64), "Q5_K", marks=pytest.mark.thorough),
