@@ -23,6 +23,8 @@ from .judging import known_or
 
 ROUTE = "/completion"
 TEXTS = [*PIECES, *(text.encode() for text in VOCABULARY.control)]
+# A server's flags can give these other defaults, which would change the mask.
+NO_DEFAULTS = {"ignore_eos": False, "logit_bias": [], "stop": [], "backend_sampling": False}
 Mask = dict[int, float]  # the probability of each token that is admitted
 
 
@@ -71,7 +73,8 @@ def _closing(record: MaskRecord, right: float, mask: Mask, context: CheckContext
 
 
 def _read_mask(request: str, context: CheckContext) -> Mask:
-    got, asked = context.servers.send(context.setup, request, ROUTE), json.loads(request)
+    asked = json.loads(request)
+    got = context.servers.send(context.setup, json.dumps(NO_DEFAULTS | asked), ROUTE)
     script = asked["prompt"][: asked["n_predict"] - 1]
     with suppress(LookupError, TypeError, ValueError):
         written, last = got.body["tokens"], got.body["completion_probabilities"][-1]

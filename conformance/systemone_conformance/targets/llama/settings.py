@@ -42,7 +42,7 @@ LONG_NAMES = {name: long for long, names in SPELLINGS.items() for name in names}
 LEFT_OUT = re.compile(r"--(model|mmproj|(model|mmproj)-url|hf-repo|hf-file|docker-repo|log-.*|ssl-.*|connect.*)")
 # These name a file that goes with the user's own model, and fits no other.
 FOR_OWN_MODEL = re.compile(r"--(lora|control-vector|shard|ple|model-draft|spec-|draft)(.*)")
-CHANGING_THE_MODEL = re.compile(r"--(lora|control-vector|rope-|yarn-|override-kv|image-m..-tokens)(.*)")
+CHANGING_THE_MODEL = re.compile(r"--(lora|control-vector|rope-|yarn-|override-kv|image-m..-tokens|pooling|rerank)(.*)")
 
 
 def long_name(name: str) -> str:
