@@ -181,7 +181,8 @@ def _attention(base: Setup, caches: Sequence[str]) -> Iterator[Trial]:
     lineage, full = LINEAGES[base.family], changed(base, size="full")
     trial = partial(Trial, ATTENTION, series=series.attention_kernels)
     simpler = (FULL, LONG[0], *(f"{ATTENTION}.{name}" for name in ("f16-flash", "f16", "flash")))
-    yield trial("as-served", replace(full, settings=TRACED), subject=lineage.blocks, simpler=simpler)
+    served = replace(full, settings=TRACED)
+    yield trial("as-served", served, subject=lineage.blocks, simpler=(*simpler, f"{ATTENTION}.threads"))
     roomy = replace(base, settings=_roomy(base))
     yield Trial(
         ATTENTION, "long-prompt", roomy, series.longest_prompt, lineage.architecture, simpler=(LONG[0], AS_SERVED)
