@@ -48,6 +48,7 @@ def test_the_real_server_agrees_on_the_users_file_and_requests(cli, write, tmp_p
         write("mine.gguf", "lfm3-d1"),
         "--requests",
         "-",
+        "--no-replicas",
         "--json",
         "r.json",
         input=body("a") + "\n" + body("b"),
@@ -56,7 +57,7 @@ def test_the_real_server_agrees_on_the_users_file_and_requests(cli, write, tmp_p
     assert (done.returncode, report["scope"], report["revision"]) == (0, "own-model", "pinned"), (
         done.stdout + done.stderr
     )
-    assert [r["outcome"] for r in report["results"] if r["requirement"] == "model.parity"] == ["pass", "pass"]
+    assert [r["outcome"] for r in report["results"] if r["requirement"] == "model.parity"] == ["pass"] * 3
     assert "weights are F32; the noise floor is 0.0" in done.stdout
 
 
@@ -144,7 +145,8 @@ def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
     arguments = ("check", "--model", write("mine.gguf"), "--requests", "-", "--case", "model.parity.*")
     assert cli(*arguments, input=body(None) + body(None)).returncode == 3
     assert cli(*arguments, input=body(None) + body("s")).returncode == 0
-    assert cli("check", "--model", write("broken.gguf", template="{{ raise_exception('no') }}")).returncode == 3
+    broken = write("broken.gguf", template="{{ raise_exception('no') }}")
+    assert cli("check", "--model", broken, "--no-replicas").returncode == 3
 
 
 @pytest.mark.parametrize(

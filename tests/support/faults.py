@@ -158,7 +158,12 @@ FAULTS = [
     ("vllm-decision2/request.criteria.choice-one", varied(row(question_rules=())), "parsing", "at least 2 options"),
     ("lev/request.option-limit.eleven-levels", varied(row(max_levels=11)), "parsing", "at most 10 levels"),
     ("lev/request.depth.state-most", patched(text__MAX_DEPTH=64), "parsing", "a valid request gets 400"),
-    ("openjev/request.context.too-long", varied(prompts(cut_to_fit)), "parsing", "a prompt of 257 tokens became one of 200"),
+    (
+        "openjev/request.context.too-long",
+        varied(prompts(cut_to_fit)),
+        "parsing",
+        "a prompt of 257 tokens became one of 200",
+    ),
     ("kev/request.context.long-state", cutting(2000), "parsing", "the state is cut"),
     ("kev/request.context.huge-state", cutting(2**20), "parsing", "the state is cut"),
     ("lev/request.json.overflow-integer", reading(lambda text: text.replace("0" * 200, "")), "parsing", NOT_REFUSED),

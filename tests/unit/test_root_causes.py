@@ -1,10 +1,12 @@
 """Each rule that gives a fault its root cause, where it applies and where it must not."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from systemone_conformance.core import causes as c
 from systemone_conformance.core.findings import Fault
+from systemone_conformance.core.setups import OWN, Setup
 from systemone_conformance.diagnosis import root_causes as rules
 from systemone_conformance.reports.wording import SYMPTOMS
 
@@ -14,6 +16,7 @@ CRASHING_KERNEL = replace(KERNEL, conditions=c.Conditions(seen_as=CRASH))
 TOKENIZER = c.TOKENIZER.of("qwen2")
 FLOATS = c.NamedMistake("six-digits", stage="rendering", blames="render.floats")
 ORDER = c.NamedMistake("options-sorted", stage="rendering", blames="render.option-order")
+COST = c.CACHE_COST.of("q4_0")
 TOP = c.WrongFormula("confidence", "max", wanted="margin", blames="answer.confidence")
 NO_FORMULA = replace(TOP, used="")
 
@@ -31,6 +34,12 @@ CASES = [
     (rules.named_mistake, c.PROMPT, [FLOATS], FLOATS),
     (rules.named_mistake, c.OUTPUT_TOKENS, [FLOATS], None),
     (rules.named_mistake, KERNEL, [FLOATS], None),
+    (rules.cache_cost, c.TEMPERATURE, [COST], COST),
+    (rules.cache_cost, COST, [KERNEL], KERNEL),
+    (rules.cache_cost, c.PROMPT, [COST], None),
+    (rules.gateway, TOKENIZER, [c.TEXT_CHANGED], c.TEXT_CHANGED),
+    (rules.gateway, c.RIGHT_LENGTH, [c.TEXT_CHANGED, c.TEXT_CHANGED, c.CACHED], c.CACHED),
+    (rules.gateway, c.TEMPERATURE, [c.TEXT_CHANGED], None),
     (rules.located_fault, c.FORWARD, [KERNEL], KERNEL),
     (rules.located_fault, c.TEMPERATURE, [KERNEL, c.FORWARD], KERNEL),
     (rules.located_fault, c.TEMPERATURE, [KERNEL], None),
@@ -50,7 +59,7 @@ CASES = [
 
 def root_by(rule, cause, others, differs=lambda check, cause, other: True):
     failures = rules.Failures([(None, Fault(each)) for each in (cause, *others)], differs)
-    found = rule(failures, None, Fault(cause))
+    found = rule(failures, SimpleNamespace(setup=Setup("kev", OWN)), Fault(cause))
     return found and found.cause
 
 

@@ -99,7 +99,7 @@ def test_a_server_that_takes_some_images_must_take_them_all():
 
 
 def test_settings_that_cannot_be_varied_are_not_passed():
-    cases = "kev/state.batching.[os][nm]*", "kev/state.repeat.*"
+    cases = "kev/state.batching.[os][nm]*", "kev/state.repeat.[ps]*"
     report = check(right, *cases)
     assert sorted(outcomes(report)) == ["pass", "unsupported", "unsupported", "unsupported"]
     assert {"slot counts", "batch sizes"} <= set(report.unchecked)

@@ -11,7 +11,7 @@ from ..comparison.form import wrong_shape
 from ..comparison.replies import blank_reply, summary
 from ..comparison.tolerance import Tolerance
 from ..core.causes import Cause, WrongStatus
-from ..core.findings import CheckEnded, Failed, Finding, NotJudged, Passed, failed
+from ..core.findings import CheckEnded, Failed, Finding, NotJudged, Passed, failed, not_applicable
 from ..targets.llama.output import gist_of
 from .context import CheckContext
 from .limits import limit_met
@@ -39,6 +39,8 @@ def ask(context: CheckContext, request: str) -> Reply:
 def answered(context: CheckContext, request: str, got: Reply) -> Reply:
     if got.status != 200 and (limit := limit_met(got, context.setup, context.sizes)):
         raise CheckEnded(limit.finding)
+    if got.status != 200 and context.has_reference and context.expect(request).status == got.status:
+        raise CheckEnded(not_applicable("questions that this file does not take", f"both sides refuse: {summary(got)}"))
     if got.status >= 500:
         raise CheckEnded(refused(request, got, vague=True))
     if got.status != 200:
