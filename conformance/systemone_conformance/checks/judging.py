@@ -97,8 +97,10 @@ def past_a_limit(context: CheckContext, request: str, seen: Comparison) -> Limit
     if not error_in(seen.got).said or is_too_long(seen.right):
         return None
     lengths = [len(prompt.tokens) for prompt in prompts_of(context.model, request)]
-    is_certain = not bearing_on(context.model, request, context.survey.revision.judged_by)
-    return limit_met(seen.got, context.setup, context.sizes, lengths if is_certain else ())
+    limit = limit_met(seen.got, context.setup, context.sizes, lengths)
+    if limit or not bearing_on(remembering(context.model), request, context.survey.revision.judged_by):
+        return limit
+    return limit_met(seen.got, context.setup, context.sizes)
 
 
 def _wrong_length(context: CheckContext, request: str, seen: Comparison) -> str:
