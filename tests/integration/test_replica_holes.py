@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from scoring import scored
-from systemone_conformance.checks.trials.catalogue import PLAIN
+from systemone_conformance.checks.trials.trial import PLAIN
 from systemone_conformance.comparison.compare import distance
 from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.core.options import Options
@@ -15,9 +15,10 @@ from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.client import NoReply
 from systemone_conformance.targets.target import Launch, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
-from systemone_fixtures.models.replicas import series
-from systemone_fixtures.models.replicas.files import BLANK, RELEASED, projector_file, replica_file
+from systemone_fixtures.models.replicas import series, showing
+from systemone_fixtures.models.replicas.files import replica_file
 from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.projector_files import BLANK, RELEASED, projector_file
 from systemone_fixtures.models.replicas.projectors import KIND_OF
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Writer
@@ -116,7 +117,7 @@ def test_every_setting_moves_the_answer(family, tmp_path):
             continue
         file = faint if "epsilon" in key else usual
         projector = projector_file(family, Replica(), RELEASED) if needs_images else blank_if_needed(family)
-        queries = series.plainest_media(write) if needs_images else write.lengths(21, 277 if "window" in key else 70)
+        queries = showing.plainest_media(write) if needs_images else write.lengths(21, 277 if "window" in key else 70)
         if (asked := (file, tuple(queries))) not in rights:
             rights[asked] = served(tmp_path, file, projector, queries)
         changed = copy.copy(file)
@@ -129,7 +130,7 @@ def test_every_setting_moves_the_answer(family, tmp_path):
 def test_every_tensor_of_a_projector_moves_the_answer(family, tmp_path):
     """Of a tensor that both blocks have, the last is tried: the graph builds them in one loop."""
     model, file = replica_file(family, Replica()), projector_file(family, Replica(), RELEASED)
-    image, *clip, _ = series.plainest_media(Writer(family))
+    image, *clip, _ = showing.plainest_media(Writer(family))
     rights, effects = {query: served(tmp_path, model, file, [query]) for query in [image, *clip]}, {}
     for name in file.tensors:
         if not CANCELLED.search(name) and not (".blk.0." in name and name.replace(".0.", ".1.") in file.tensors):

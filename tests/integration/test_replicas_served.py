@@ -2,7 +2,8 @@
 
 import pytest
 from real_server import check_here, started
-from systemone_conformance.checks.trials.catalogue import TRACED, trials_of
+from systemone_conformance.checks.trials.catalogue import trials_of
+from systemone_conformance.checks.trials.trial import TRACED
 from systemone_conformance.comparison.tolerance import TEN_BITS
 from systemone_conformance.reports.outline import about, verdict_line
 from systemone_conformance.targets.llama.output import fallen_back

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from real_server import started
 from scoring import scored
-from systemone_conformance.checks.trials.catalogue import MEDIA, PLAIN, trials_of
+from systemone_conformance.checks.trials.catalogue import trials_of
+from systemone_conformance.checks.trials.trial import MEDIA, PLAIN
 from systemone_conformance.targets.probe_formats import OURS
-from systemone_fixtures.models.replicas.files import BLIND, RELEASED, UNIFORM, replica_reference
+from systemone_fixtures.models.replicas.files import replica_reference
+from systemone_fixtures.models.replicas.projector_files import BLIND, RELEASED, UNIFORM
 from systemone_fixtures.models.replicas.recorded import record_id
 from systemone_fixtures.records import encode
 from systemone_reference import respond

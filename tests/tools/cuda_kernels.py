@@ -14,7 +14,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from systemone_conformance.checks.trials.catalogue import MEDIA, trials_of
+from systemone_conformance.checks.trials.catalogue import trials_of
+from systemone_conformance.checks.trials.trial import MEDIA
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.processes import USER_ENVIRONMENT, cores
 from systemone_conformance.core.setups import SERVED, Setup

@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-from systemone_conformance.checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
+from systemone_conformance.checks.trials.trial import REQUIREMENTS_OF_TRIALS
 from systemone_conformance.reports.report import from_document
 
 # The first pattern that a trial's id matches gives its row.

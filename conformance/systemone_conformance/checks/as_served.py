@@ -18,7 +18,8 @@ from ..core.spool import Spool
 from ..divergences.catalogue import bearing_on
 from ..oracle.noise import measure, replies_with, with_plain_ones
 from .context import CheckContext
-from .trials.catalogue import AS_SERVED, trials_of
+from .trials.catalogue import trials_of
+from .trials.trial import AS_SERVED
 
 PLAIN_REQUESTS = 16  # where the user gives none
 COARSE_CACHES = ("q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl")

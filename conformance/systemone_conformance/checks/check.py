@@ -10,7 +10,7 @@ from ..comparison.tolerance import Tolerance
 from ..core.findings import Finding
 from ..core.setups import CheckId, Setup
 from .context import CheckContext
-from .trials.catalogue import Trial
+from .trials.trial import Trial
 
 
 @dataclass(frozen=True)

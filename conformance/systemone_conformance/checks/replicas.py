@@ -15,8 +15,9 @@ from ..targets.target import Build
 from .check import Check
 from .context import CheckContext
 from .placement import placed
-from .trials.catalogue import Trial, trials_of
+from .trials.catalogue import trials_of
 from .trials.measurement import Measurement
+from .trials.trial import Trial
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from systemone_fixtures.models.replicas import layers
-from systemone_fixtures.models.replicas.files import BLIND, UNIFORM, parts_of
+from systemone_fixtures.models.replicas.files import parts_of
 from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM
 from systemone_fixtures.models.replicas.replica import LOOKUP
 from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.models.replicas.series import one_by_one
@@ -13,8 +14,9 @@ from systemone_fixtures.models.replicas.weight_types import BLOCKS
 from systemone_fixtures.traits import traits
 
 from ..checks.context import CheckContext
-from ..checks.trials.catalogue import BASE, LONG, MEDIA, WEIGHTS, Trial, changed, trials_of
+from ..checks.trials.catalogue import trials_of
 from ..checks.trials.measurement import Measurement
+from ..checks.trials.trial import BASE, LONG, MEDIA, WEIGHTS, Trial, changed
 from ..core import causes
 from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
 from ..core.setups import USUAL, Settings, Setup

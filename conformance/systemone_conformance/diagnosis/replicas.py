@@ -8,8 +8,8 @@ from systemone_fixtures.traits import traits
 from ..checks.check import plain_setup
 from ..checks.context import CheckContext
 from ..checks.judging import judge
-from ..checks.trials.catalogue import ATTENTION, BASE, MEDIA, Trial, changed, plain
 from ..checks.trials.measurement import Measurement
+from ..checks.trials.trial import ATTENTION, BASE, MEDIA, Trial, changed, plain
 from ..core import causes
 from ..core.causes import Cause, WrongInParts, WrongInTypes
 from ..core.findings import Failed, finding_of

@@ -1,6 +1,7 @@
 """The right answers on replicas: recorded if there is a record, and otherwise computed now."""
 
-from systemone_fixtures.models.replicas.files import BLANK, replica_reference
+from systemone_fixtures.models.replicas.files import replica_reference
+from systemone_fixtures.models.replicas.projector_files import BLANK
 from systemone_fixtures.models.replicas.recorded import Scored, record_id, recorded
 from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.records import encode

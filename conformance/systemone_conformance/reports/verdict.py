@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 from systemone_fixtures.records import JSON_GROUP
 
-from ..checks.trials.catalogue import REQUIREMENTS_OF_TRIALS
+from ..checks.trials.trial import REQUIREMENTS_OF_TRIALS
 from ..core.causes import Part
 from ..targets.survey import MODEL_FREE
 from .known import Listing, unlisted

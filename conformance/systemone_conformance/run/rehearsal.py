@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
-from systemone_fixtures.models.replicas.files import BLANK, replica_reference
+from systemone_fixtures.models.replicas.files import replica_reference
+from systemone_fixtures.models.replicas.projector_files import BLANK
 from systemone_fixtures.records import JSON_GROUP
 from systemone_reference import BadModel, Model, Reply
 from systemone_reference.families import LATEST, find_revision

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from ..checks.check import Check, Judged, plain_setup
 from ..checks.models import loaded
-from ..checks.trials.catalogue import BASE, trials_of
+from ..checks.trials.catalogue import trials_of
+from ..checks.trials.trial import BASE
 from ..core.findings import Failed, Finding, Passed, Unsupported
 from ..core.setups import CheckId
 

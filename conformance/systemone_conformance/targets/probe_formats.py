@@ -13,6 +13,7 @@ from systemone_fixtures.models.probes.projector import projector
 from systemone_fixtures.models.probes.released import released_probes
 from systemone_fixtures.models.readback.heads import read_back_file, silent_projector
 from systemone_fixtures.models.replicas import files as replicas
+from systemone_fixtures.models.replicas import projector_files
 from systemone_fixtures.records import JSON_GROUP
 
 from ..core.setups import Setup
@@ -54,7 +55,7 @@ class ProbeFormat:
         elif not model.exists():
             (folders.write_folder if self.folders else ModelFile.write)(self.model_file(setup), model)
         if setup.replica and setup.projector:
-            replicas.write_replica_projector(folder, setup.family, setup.replica, setup.projector)
+            projector_files.write_replica_projector(folder, setup.family, setup.replica, setup.projector)
         elif (seeing := self.projector_file(setup)) and not mmproj.exists():
             seeing.write(mmproj)
         return model, mmproj if setup.projector else None
@@ -63,7 +64,7 @@ class ProbeFormat:
         """These name the files of the model and of its projector. The second is empty if it has none."""
         family, replica, senses = setup.family, setup.replica, setup.projector
         if replica:
-            mmproj = replicas.projector_name(family, replica, senses) if senses else ""
+            mmproj = projector_files.projector_name(family, replica, senses) if senses else ""
             return replicas.file_name(family, replica), mmproj
         model = scripted.FILE_NAME if family == JSON_GROUP else self.name_of(setup)
         return model, f"mmproj-{senses}{'-silent' if setup.reader else ''}.gguf" if senses else ""

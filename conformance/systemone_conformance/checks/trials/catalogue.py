@@ -1,28 +1,36 @@
-"""A trial is a replica, a server's settings, and a series of requests. Most differ from the base in one thing."""
+"""The trials that there are."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from systemone_fixtures.models.replicas import series
-from systemone_fixtures.models.replicas.files import BLANK, RELEASED
 from systemone_fixtures.models.replicas.likeness import Likeness
 from systemone_fixtures.models.replicas.lineages import LINEAGES
-from systemone_fixtures.models.replicas.media import samples_for
-from systemone_fixtures.models.replicas.projectors import KIND_OF
+from systemone_fixtures.models.replicas.projector_files import BLANK
 from systemone_fixtures.models.replicas.replica import Replica
-from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON, OTHERS
 from systemone_fixtures.traits import traits
 
 from ...core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, USUAL, Settings, Setup
-
-GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
-SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
-REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA)
-
-BASE, FULL, AS_SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
-LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
+from .media import media_trials
+from .trial import (
+    AS_SERVED,
+    ATTENTION,
+    FULL,
+    GRAPH,
+    LONG,
+    PLAIN,
+    SCHEDULING,
+    SEVERAL_THREADS,
+    THREADED,
+    TRACED,
+    WEIGHTS,
+    Series,
+    Trial,
+    changed,
+    plain,
+)
 
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
@@ -39,49 +47,6 @@ TALL = (256, 17408)
 LARGE, WITH_A_KERNEL_FOR_LARGE = (2048, 6144), ("Q3_K", "Q4_K", "Q5_K", "IQ3_S", "IQ4_NL", "IQ4_XS")
 
 
-def plain(settings: Settings) -> Settings:
-    """Nothing in attention rounds under these settings."""
-    return replace(settings, flash_attention=False, cache_types=("f32", "f32"), traced=False)
-
-
-PLAIN = plain(USUAL)
-TRACED = replace(SERVED, traced=True)
-THREADED, SEVERAL_THREADS = replace(PLAIN, threads=3), "3 threads"  # few counts of rows or heads divide by 3
-Series = Callable[[Writer], list[Query]]
-
-
-@dataclass(frozen=True)
-class Trial:
-    requirement: str
-    name: str
-    setup: Setup
-    series: Series
-    subject: str  # as that of a check
-    varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
-    together: bool = False  # its requests are sent all at once
-    simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
-    only_with: str = ""  # what it adds to those, in a report's words
-    subject_on_a_cpu: str = ""  # where more families share it there
-    for_gpus: bool = False  # a CPU has no kernel that only this reaches
-
-    @property
-    def id(self) -> str:
-        return f"{self.requirement}.{self.name}"
-
-    @property
-    def replica(self) -> Replica:
-        assert self.setup.replica
-        return self.setup.replica
-
-    @property
-    def writer(self) -> Writer:
-        return Writer(self.setup.family, self.replica.seed)
-
-    def queries(self, round: int = 0) -> list[Query]:
-        """In each further round, the same series has other text."""
-        return [replace(each, fresh=bool(round)) for each in self.series(replace(self.writer, round=round))]
-
-
 @cache
 def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likeness | None = None) -> dict[str, Trial]:
     """These are by id. With `like`, they have the shape and types of a user's file, and only the user's KV cache."""
@@ -91,15 +56,13 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     types = list(dict.fromkeys([*usual, *(OTHERS if all_types else ())]))
     caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
     trials = [*_weights(base, types, like.weight_types[0] if like else "Q4_K"), *_graph(base)]
-    trials += [*_attention(base, caches), *_scheduling(base), *(_media(base) if not like or like.has_projector else ())]
+    trials += [
+        *_attention(base, caches),
+        *_scheduling(base),
+        *(media_trials(base) if not like or like.has_projector else ()),
+    ]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}
-
-
-def changed(setup: Setup, **fields: object) -> Setup:
-    """This is the setup with other fields in its replica."""
-    assert setup.replica
-    return replace(setup, replica=replace(setup.replica, **fields))  # type: ignore[arg-type]
 
 
 def _roomy(base: Setup) -> Settings:
@@ -235,19 +198,3 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
         )
     yield trial("small-batches", small, series.across_batches, "shared-prefixes", varies=("batch",))
     yield trial("small-batches-together", small, series.unequal_lengths, "together", "small-batches", varies=("batch",))
-
-
-def _media(base: Setup) -> Iterator[Trial]:
-    """Their answers can only be recorded, so they are the same for every seed."""
-    if not (kind := KIND_OF.get(base.family)):
-        return
-    seeing = replace(changed(base, seed=0, shape=None), projector=RELEASED)
-    # Pixels are multiplied in F16, and a prompt with media is computed in several batches.
-    simpler: tuple[str, ...] = (FULL, LONG[0], f"{GRAPH}.faint", f"{WEIGHTS}.f16", f"{SCHEDULING}.small-batches")
-    yield Trial(MEDIA, "images", seeing, series.images, "lfm3vl" if kind == "lfm3omni" else kind, simpler=simpler)
-    simpler += (f"{MEDIA}.images",)
-    if any(sample.sense == "audio" for sample in samples_for(kind)):
-        yield Trial(MEDIA, "clips", seeing, series.clips, kind, simpler=simpler)
-    simpler += (f"{MEDIA}.clips", AS_SERVED, f"{SCHEDULING}.shared-prefixes")
-    subject = f"{kind} before {LINEAGES[base.family].name}"
-    yield Trial(MEDIA, "as-served", replace(seeing, settings=SERVED), series.plainest_media, subject, simpler=simpler)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from systemone_fixtures.models.replicas.files import BLANK
 from systemone_fixtures.models.replicas.layers import ATTENTION, DELTA_NET
 from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.projector_files import BLANK
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.records import golden_under
@@ -26,8 +26,8 @@ from ...targets.servers import Servers
 from ...targets.survey import Survey
 from ...targets.target import Description, NotStarted
 from ..limits import IMAGES, Limit, limit_met, longest_prompt
-from .catalogue import MEDIA, PLAIN, Trial, plain
 from .measurement import Measurement
+from .trial import MEDIA, PLAIN, Trial, plain
 
 PLAINEST_PROBE = Setup("openjev", settings=PLAIN)  # its only live part is attention
 # Its first block multiplies a whole prompt at once. A GPU rounds nothing in a product with only a few rows.
