@@ -1,5 +1,6 @@
 """The real server is judged with the user's own settings and file."""
 
+import base64
 import copy
 import json
 import shlex
@@ -18,6 +19,8 @@ from systemone_fixtures.cases.case import body, choice, filler, noul, prompt_of
 from systemone_fixtures.models.probes.catalogue import TEMPLATE_KEY, probe_file, write_probe
 from systemone_fixtures.models.probes.templates import LABEL
 from systemone_fixtures.models.replicas.files import replica_file
+from systemone_fixtures.models.replicas.pictures import png
+from systemone_fixtures.models.replicas.projector_files import RELEASED, write_replica_projector
 from systemone_fixtures.models.replicas.replica import Replica, Shape
 from systemone_fixtures.references import reference
 
@@ -79,7 +82,7 @@ def test_the_users_settings_count_however_they_are_given(way, tmp_path, monkeypa
         monkeypatch.setitem(USER_ENVIRONMENT, name, value)
     flags = ("--", "-ub", "256", "-t", "3") if way == "flags" else ()
     report = check_here("--case=laya/state.batching.[lm]*", *flags)
-    assert "3 threads, a micro-batch of 256" in report.settings_note
+    assert "a micro-batch of 256" in report.settings_note and "3 threads" in report.machine_note
     assert "most checks have no warm-up or --fit;" in report.changed_settings
     assert [result.outcome for result in report.results] == ["unsupported", "pass"]
     assert report.limits == ["answers at most 256 tokens; raise -ub, and -b with it"]
@@ -99,7 +102,42 @@ def test_flags_that_move_the_endpoint_or_hide_the_log_pass(cli, tmp_path):
     (tmp_path / "mine.log").write_text("last week")
     done = cli("check", "--case=kev/state.batching.as-served", "--", *flags)
     assert done.returncode == 0 and "backend cpu" in done.stdout, done.stdout + done.stderr
-    assert (tmp_path / "mine.log").read_text() == "last week"
+    assert (tmp_path / "mine.log").read_text() == "last week" and "second" not in done.stdout + done.stderr
+
+
+def test_config_ini_gives_generated_models_no_projector_and_no_log_file(tmp_path, monkeypatch):
+    (tmp_path / "llama.cpp").mkdir()
+    (log := tmp_path / "mine.log").write_text("last week")
+    (tmp_path / "llama.cpp/config.ini").write_text(
+        f"[*]\nmmproj = no.gguf\nlog-file = {log}\nlog-disable = true\nub=256"
+    )
+    monkeypatch.setitem(USER_ENVIRONMENT, "XDG_CONFIG_HOME", str(tmp_path))
+    report = check_here("--case=laya/request.context.as-served")
+    assert report.verdict == "pass" and "at most 256 tokens" in verdict_line(report)
+    assert log.read_text() == "last week"
+
+
+def test_shards_from_machines_with_other_cores_merge(cli, monkeypatch):
+    for shard in "12":
+        monkeypatch.setenv("LLAMA_ARG_THREADS", shard)
+        cli("check", "--case=kev/layout.readout.*", f"--shard={shard}/2", "--json", f"{shard}.json")
+    done = cli("report", "1.json", "2.json")
+    assert done.returncode == 0 and "1 thread or 2 threads" in done.stdout, done.stderr
+
+
+def test_an_image_that_the_micro_batch_scales_down_is_a_limit(tmp_path):
+    model = own_file(tmp_path / "mine.gguf", "lfm2-d1-omni")
+    projector = write_replica_projector(tmp_path, "lfm2-d1-omni", Replica(), RELEASED)
+    image = "data:image/png;base64," + base64.b64encode(png("mine", 640, 480)).decode()
+    requests = requests_in(tmp_path / "r.jsonl", [body("s", choice({"a": "x", "b": "y"}), files=[image])])
+    flags = ("--model", model, "--mmproj", projector, "--requests", requests, "--case=model.parity.request-1")
+    report = check_here(*flags, "--", "-ub", "384")
+    assert "scales an image down to" in report.results[0].detail and "fail" not in report.parts.values()
+
+
+def test_two_different_models_are_refused(cli, tmp_path):
+    done = cli("check", "--model", write_probe(tmp_path, "kev"), "--", "-m", write_probe(tmp_path, "lev"))
+    assert done.returncode == 2 and "name one file" in done.stderr
 
 
 def test_a_flag_that_changes_the_model_is_named():

@@ -9,6 +9,7 @@ import gateway
 import pytest
 from real_server import check_here, started
 from systemone_conformance.reports.outline import FAILURES, sections
+from systemone_conformance.targets.client import Client
 from systemone_fixtures.models.probes.catalogue import TEMPLATE_KEY, write_probe
 from systemone_fixtures.models.probes.templates import LABEL
 from systemone_fixtures.models.replicas.files import replica_file
@@ -47,6 +48,7 @@ def the_one_failure(report):
         ("64-answers", QUESTIONS, "answer/other-answers", '"q64" has null'),
         ("cache-without-order", STATE, "server/cached", "the order of the options"),
         ("cache-without-case", STATE, "server/cached", "upper and lower case"),
+        ("cache-of-beginnings", STATE, "server/cached", "the end of a long text"),
         ("cut-to-1500", LENGTH, "parsing/cut-state", "became"),
         ("cut-to-6000", LENGTH, "parsing/cut-state", "became"),
         ("quotes", TEXT, CHANGED, "“"),
@@ -55,6 +57,7 @@ def the_one_failure(report):
         ("spaces", TEXT, CHANGED, "  "),
         ("percent-escapes", TEXT, CHANGED, "%"),
         ("nfkc", TEXT, CHANGED, ""),
+        ("descriptions", TEXT, CHANGED, "&"),
         ("instructions", TEXT, CHANGED, "&"),
     ],
 )
@@ -64,6 +67,23 @@ def test_a_fault_is_named_on_a_probe_and_without_any_reference(fault, cases, cau
             report = check_here("--url", url, *chosen)
         found, detail = the_one_failure(report)
         assert (report.scope, found) == (scope, cause) and shown in detail
+
+
+def test_answers_in_the_place_of_others_fail_with_a_reference_and_without(own):
+    with gateway.before(own[0], "repeated-answers") as url:
+        assert check_here("--url", url, "--model", own[1], *QUESTIONS).verdict == "fail"
+        assert the_one_failure(check_here("--url", url, *QUESTIONS))[0] == "server/copied-answers"
+
+
+def test_a_full_context_is_no_excuse_for_a_request_that_fits(tmp_path):
+    with started(write_probe(tmp_path, "kev"), None, "-c", "2048") as server, gateway.before(server, "crowded") as url:
+        assert check_here("--url", url, *QUESTIONS).verdict == "fail"
+
+
+def test_a_cut_is_seen_behind_a_gateway_that_hides_the_servers_sizes(own, monkeypatch):
+    monkeypatch.setattr(Client, "look", lambda *_: None)
+    with gateway.before(own[0], "cut-to-6000") as url:
+        assert the_one_failure(check_here("--url", url, "--model", own[1], *LENGTH))[0] == "parsing/cut-state"
 
 
 def test_a_right_gateway_passes(probe, own):

@@ -32,6 +32,8 @@ def test_real_gpus_pass_and_each_is_named(check):
     report = check("--family=kev", "--case=*.as-served", devices=devices)
     assert report.verdict == "pass" and "H100 and AMD Ryzen 9" in str(report.build)
     assert report.operations["CPU"] == ["GET_ROWS"] and "MUL_MAT" in report.operations["Vulkan1"]
+    report = check("--case=openjev/state.batching.as-served", "--", "-sm", "tensor", devices=f"{H100};CUDA1=NVIDIA L4")
+    assert report.verdict == "pass" and "backend cuda, NVIDIA H100 and NVIDIA L4" in str(report.build)
 
 
 @pytest.mark.parametrize(
@@ -45,8 +47,9 @@ def test_real_gpus_pass_and_each_is_named(check):
     ],
 )
 def test_a_device_that_is_no_gpu_is_refused_wherever_it_is_listed(devices, words, check):
-    with pytest.raises(CannotRun, match=words):
-        check("--family=kev", devices=devices)
+    for flags in ((), ("--", "-sm", "tensor")):
+        with pytest.raises(CannotRun, match=words):
+            check("--family=openjev", *flags, devices=devices)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import threading
 import unicodedata
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 from socket import create_server
 from urllib.parse import unquote
 
@@ -70,6 +71,32 @@ def losing_answers(most):
     return answer
 
 
+def repeating_answers(body, ask, connection, memory):
+    status, data = ask(body)
+    if status == 200:
+        reply = json.loads(data)
+        answers = dict(zip(reply["answers"], cycle(list(reply["answers"].values())[:16])))
+        data = json.dumps({**reply, "answers": answers}).encode()
+    return status, data
+
+
+def always_crowded(body, ask, connection, memory):
+    status, data = ask(body)
+    error = {"code": 500, "message": "Context size has been exceeded.", "type": "server_error"}
+    is_crowded = status == 200 and len(json.loads(data)["answers"]) > 3
+    return (500, json.dumps({"error": error}).encode()) if is_crowded else (status, data)
+
+
+def tidying_descriptions(request, ask):
+    def tidied(question):
+        return {
+            **question,
+            "criteria": {key: text and html.unescape(text) for key, text in question["criteria"].items()},
+        }
+
+    return {**request, "questions": {name: tidied(question) for name, question in request["questions"].items()}}
+
+
 def cutting_to(budget):
     """It learns a prompt's length from the server's own reply or refusal, and asks again with a shorter state."""
 
@@ -91,6 +118,10 @@ FAULTS = {
     "64-answers": losing_answers(64),
     "cache-without-order": caching(lambda request: json.dumps(request, sort_keys=True)),
     "cache-without-case": caching(lambda request: json.dumps(request).lower()),
+    "cache-of-beginnings": caching(lambda request: json.dumps([request["state"][:1024], request["questions"]])),
+    "repeated-answers": repeating_answers,
+    "crowded": always_crowded,
+    "descriptions": changing(tidying_descriptions),
     "cut-to-1500": cutting_to(1500),
     "cut-to-6000": cutting_to(6000),
     "quotes": tidying(lambda text: text.replace("“", '"').replace("”", '"')),

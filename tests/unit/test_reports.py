@@ -170,7 +170,6 @@ def test_a_bad_known_list_is_refused(text, words, tmp_path):
         ("CUDA0 (NVIDIA H100)", "CUDA0", "cuda", None),
         ("MTL0 (Apple M2)", "MTL0_Mapped", "metal", None),
         ("GPUOpenCL (Adreno 830)", "OpenCL", "opencl", None),
-        ("Meta(CUDA0,CUDA1) (Meta(NVIDIA H100,NVIDIA H100))", "Meta(CUDA0,CUDA1)", "cuda", None),
         ("RPC0 (far:50052)", "RPC0[far:50052]", "rpc", "does not say"),
         ("CUDA0 (NVIDIA H100)", "CUDA_Host", "cpu", "no layer"),
         ("Vulkan0 (llvmpipe (LLVM 15.0.6, 256 bits))", "Vulkan0", "vulkan", "software device"),

@@ -12,7 +12,7 @@ from ..comparison.noise import SCATTER, scatter
 from ..comparison.pairs import Assessment, Exchange, assess
 from ..core import causes
 from ..core.causes import Cause
-from ..core.findings import Failed, Finding, Passed, not_applicable
+from ..core.findings import Failed, Finding, NotJudged, Passed, not_applicable
 from ..core.setups import OWN, Setup
 from ..core.spool import Spool
 from ..divergences.catalogue import bearing_on
@@ -47,6 +47,8 @@ def as_served(own: Spool, context: CheckContext) -> Finding:
         if (seen := exchange_of(control, request)).samples and seen.same_count
         if seen.agrees or not bearing_on(model, request, revision)
     }
+    if not any(exchange_of(control, request).samples for request in requests):
+        return NotJudged("no request on your file is answered by both the server and the reference")
     if not controls:
         return not_applicable("what your settings cost", "no request is answered with the reference's prompt")
     served = dict(controls)

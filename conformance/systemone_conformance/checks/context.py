@@ -18,6 +18,7 @@ from ..oracle.answers import Oracle
 from ..oracle.parsing import temperatures_of
 from ..targets.servers import Servers
 from ..targets.survey import Survey
+from .limits import crowded
 from .trials.runner import TrialRunner
 
 
@@ -73,6 +74,8 @@ class CheckContext:
 
     def send_together(self, requests: Sequence[str]) -> list[Reply]:
         replies = self.servers.send_together(self.setup, requests)
+        if len(requests) > 1 and (limit := crowded(replies, self.setup, self.sizes)):
+            raise CheckEnded(limit.finding)
         if self.coarse:
             self.cache_findings.extend(self._against_the_control(self.coarse, requests, replies))
         return replies

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from systemone_fixtures.cases import case, classifier
-from systemone_fixtures.cases.lookalikes import AS_INSTRUCTIONS, LOOKALIKES, Lookalikes
+from systemone_fixtures.cases.lookalikes import FOR_OWN_MODEL, LOOKALIKES, Lookalikes
 from systemone_fixtures.traits import traits
 from systemone_reference import Reply
 
@@ -29,7 +29,7 @@ def gateway_checks(setup: Setup) -> Iterator[Check]:
     yield Check("state.repeat", "kept-connection", setup, _kept_connection)
     if traits(setup.family).fixed_question:
         return
-    for name, pair in (LOOKALIKES | AS_INSTRUCTIONS if setup.is_own else LOOKALIKES).items():
+    for name, pair in (LOOKALIKES | FOR_OWN_MODEL if setup.is_own else LOOKALIKES).items():
         yield Check("state.repeat", f"lookalike-{name}", setup, partial(_told_apart, pair))
     if setup.is_own:  # on a probe, there are cases for these
         yield Check("request.questions", "own-replies", setup, _many_questions)
@@ -80,7 +80,14 @@ def _numbers(got: Reply) -> object:
 
 
 def _many_questions(context: CheckContext) -> Finding:
-    ask(context, case.body("s", *(case.noul(instructions=str(number)) for number in range(MANY_QUESTIONS))))
+    """Without a reference, an answer that stands in another's place shows if the two are the very same."""
+    request = case.body("s", *(case.noul(instructions=str(number)) for number in range(MANY_QUESTIONS)))
+    got = ask(context, request)
+    if context.has_reference:
+        return judge(context, request, context.compare(request, got=got))
+    telling = [answer["noul"] for answer in got.body["answers"].values() if 0.001 < answer["noul"] < 0.999]
+    if len(telling) - len(set(telling)) > MANY_QUESTIONS // 8 and not context.tolerance.conventions.decimals:
+        return failed(causes.COPIED_ANSWERS, request, detail=f"{len(telling)} answers have {len(set(telling))} values")
     return Passed()
 
 
@@ -90,8 +97,11 @@ def _long_state(context: CheckContext) -> Finding:
     if context.options.rules == MAKERS:
         return not_applicable("long states", "some makers' code cuts a state")
     may_cut = family == UNKNOWN_FAMILY or traits(family).cuts_state or traits(family).budget == "piece"
-    is_refused = sizes.context and (sizes.context < SHORTEST_BUDGET or not may_cut)
-    words = min(2 * (sizes.context or 0), 300_000) if is_refused else LONG_STATE
+    metadata = context.model.engine.metadata if context.has_reference else {}
+    trained = int(metadata.get(f"{metadata.get('general.architecture')}.context_length", 0))
+    room = sizes.context or trained  # a gateway may hide the server's sizes
+    is_refused = room and (room < SHORTEST_BUDGET or not may_cut)
+    words = min(2 * room, 300_000) if is_refused else LONG_STATE
     words = min(words, SHORTEST_BUDGET - 1000) if may_cut else words
     request = case.body("the box is late " * (words // 4), case.noul())
     got = context.send(request)
@@ -99,6 +109,5 @@ def _long_state(context: CheckContext) -> Finding:
         detail = f"a state of {words:,} words became a prompt of {counted:,} tokens"
         return failed(causes.CUT.of("state"), request, detail=detail, got=summary(got))
     limit = longest_prompt(family, sizes) or limit_met(got, context.setup, sizes)
-    metadata = context.model.engine.metadata if context.has_reference else {}
-    trained = int(metadata.get(f"{metadata.get('general.architecture')}.context_length", 10**9))
-    return Passed(limit=str(limit) if limit and limit.tokens < trained - 1 else "")
+    unchecked = f"whether a state is cut past {words:,} words" if got.status == 200 and not may_cut else ""
+    return Passed(unchecked=unchecked, limit=str(limit) if limit and limit.tokens < (trained or 10**9) - 1 else "")

@@ -20,7 +20,7 @@ from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import error_in
 from . import dialects
 from .context import CheckContext
-from .limits import Limit, limit_met
+from .limits import IMAGES, Limit, limit_met
 from .own_replies import too_noisy
 
 
@@ -94,6 +94,9 @@ def known_or(failure: Failed, context: CheckContext, *observed: Observation) -> 
 
 def past_a_limit(context: CheckContext, request: str, seen: Comparison) -> Limit | None:
     """What the reference refuses for its length can be judged anyway. A divergence can make a prompt longer."""
+    cap, is_shorter = context.survey.deployed.image_cap, 0 < (tokens_in(seen.got) or 0) < (tokens_in(seen.right) or 0)
+    if cap and is_shorter and context.setup.is_own and any(each.media for each in prompts_of(context.model, request)):
+        return Limit(IMAGES, cap) if (tokens_in(seen.right) or 0) > cap else None
     if not error_in(seen.got).said or is_too_long(seen.right):
         return None
     lengths = [len(prompt.tokens) for prompt in prompts_of(context.model, request)]

@@ -46,11 +46,17 @@ def limit_met(got: Reply, setup: Setup, said: Settings, lengths: Sequence[int] =
     `said` has the sizes in force. A refusal that names a smaller one is a fault.
     """
     error = error_in(got)
-    is_crowded = said.context and (said.context < (USUAL.context or 0) or sum(lengths) >= said.context)
-    if error.said is Said.CONTEXT_IS_FULL and said.context and is_crowded:
-        return Limit(SHARED, said.context)
+    if error.said is Said.CONTEXT_IS_FULL and said.context:
+        is_full = sum(lengths) >= said.context if lengths else said.context < (USUAL.context or 0)
+        return Limit(SHARED, said.context) if is_full else None
     if error.said not in BY_ERROR or (lengths and max(lengths) <= error.most):
         return None
     in_force = (said.context or 0) - 1 if error.said is Said.OVER_THE_CONTEXT else said.batch or 0
     can_split = error.said is Said.OVER_THE_BATCH and not (setup.is_own or PROBES[setup.family].one_batch)
     return None if can_split or error.most < in_force else Limit(BY_ERROR[error.said], error.most)
+
+
+def crowded(replies: Sequence[Reply], setup: Setup, said: Settings) -> Limit | None:
+    """Requests that are sent together can fill a small context between them, and then even a short one is refused."""
+    refused = (got for got in replies if len(replies) > 1 and error_in(got).said is Said.CONTEXT_IS_FULL)
+    return next((limit_met(got, setup, said) for got in refused), None)

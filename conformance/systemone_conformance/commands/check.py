@@ -76,6 +76,9 @@ def options_from(values: dict[str, Any]) -> Options:
         raise CannotRun("--format hf needs --launch, with {model} for the folder, and no --model")
     if values["all_types"] and (values["no_replicas"] or values["golden_only"] or values["url"]):
         raise CannotRun("--all-types needs the replicas: leave out --no-replicas, --golden-only and --url")
+    other = given(values["flags"]).get("--model", "")
+    if values["model"] and other in values["flags"] and Path(other).resolve() != values["model"].resolve():
+        raise CannotRun(f"--model is {values['model']}, but the server's flags have {other}: name one file")
     served_with = values["model"] and not values["url"] and given(values["flags"]).get("--mmproj")
     converted: dict[str, Any] = {
         "mmproj": values["mmproj"] or (Path(served_with) if served_with else None),

@@ -179,6 +179,7 @@ ONLY_WHEN = Symptom("only-when", stage="server", vague=True)  # `which` is a key
 SEVERAL_QUESTIONS = Symptom("several-questions", stage="server", vague=True)
 KEPT_CONNECTION = Symptom("kept-connection", stage="server", blames="state.repeat")
 CACHED = Symptom("cached", stage="server", blames="state.repeat")
+COPIED_ANSWERS = Symptom("copied-answers", stage="server", blames="request.questions")
 ON_DEVICE = Symptom("on-device", stage="numerics", vague=True)
 WITH_CACHE = Symptom("with-cache", stage="numerics")
 

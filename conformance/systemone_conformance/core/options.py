@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
+OTHER_SECRETS = "SYSTEMONE_OTHER_SECRETS"  # the suite sets it for its own processes, with one in each line
 EXAMPLES = 6
 LLAMA_CPP, TYPESAFE, MAKERS = "llama.cpp", "typesafe", "makers"
 
@@ -77,6 +78,8 @@ def given_key() -> str:
 def without_key(text: str) -> str:
     """A command line can hold the API key, and a server can echo it. Call this before cutting the text."""
     key = given_key()
+    for secret in sorted(set(os.environ.get(OTHER_SECRETS, "").splitlines()) - {key, ""}, key=len, reverse=True):
+        text = text if secret in key else _spellings(secret).sub("(secret)", text)
     return _spellings(key).sub(f"${KEY_VARIABLE}", text) if key else text
 
 
@@ -98,4 +101,4 @@ def _spellings(key: str) -> re.Pattern[str]:
 
     pattern = "".join(each if each.isalnum() else spellings_of(each) for each in key)
     # What stands for the key is matched too, so that a key such as "KEY" is not found in it the next time.
-    return re.compile(rf"\${KEY_VARIABLE}|{pattern}")
+    return re.compile(rf"\${KEY_VARIABLE}|{pattern}" if key == given_key() else pattern)

@@ -20,6 +20,7 @@ from systemone_reference.runtime.limits import TOO_LARGE
 
 from ..core.terminal import CannotRun, note
 from ..targets.llama.build import use_libraries
+from ..targets.llama.output import refuses_metaspace
 from .parsing import prompts_of, refusal_of
 
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
@@ -45,7 +46,8 @@ def loading(path: Path) -> Iterator[None]:
         with catching_crashes(path):
             yield
     except BadModel as error:
-        raise CannotRun(f"{path} cannot be used: {error}") from None
+        why = "llama.cpp does not load mmBERT as its converter writes it (the divergence mmbert-refused)"
+        raise CannotRun(f"{path} cannot be used: {why if refuses_metaspace(str(error)) else error}") from None
 
 
 def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id) -> Model:

@@ -61,6 +61,7 @@ def report_of(
         implementation=survey.implementation,
         build=_cleaned(survey.deployed.build),
         settings_note=_settings_note(survey),
+        machine_note=_machine_note(survey),
         changed_settings=_changed_settings(survey, checks),
         model_flags=list(filter(CHANGING_THE_MODEL.fullmatch, survey.target.given)),
         operations=_operations(survey, checks),
@@ -148,8 +149,16 @@ def _settings_note(survey: Survey) -> str:
         f"{survey.coarse_cache} KV cache": survey.coarse_cache,
         f"flash attention {'on' if said.flash_attention else 'off'}": said.flash_attention is not None,
         counted(said.slots or 0, "slot"): said.slots,
-        counted(said.threads or 0, "thread"): said.threads,
         f"a micro-batch of {said.batch or 0:,}": said.batch,
+    }
+    return ", ".join(words for words, applies in parts.items() if applies)
+
+
+def _machine_note(survey: Survey) -> str:
+    """By default these settings follow from the machine's cores and memory."""
+    said = survey.deployed.settings
+    parts = {
+        counted(said.threads or 0, "thread"): said.threads,
         f"a context of {said.context or 0:,}": said.context and (survey.scope != PROBES or said.context != CONTEXT),
     }
     return ", ".join(words for words, applies in parts.items() if applies)
@@ -173,6 +182,6 @@ def _changed_settings(survey: Survey, checks: Sequence[Judged]) -> str:
         "a check that is about a setting has its own": any(each.check.varies for each in checks),
         "most replicas have an f32 KV cache and no flash attention": any(each.check.trial for each in checks),
         "the logic is judged on the same build with an f16 KV cache": survey.has_control_server,
-        f"generated models do not get {', '.join(left_out)}": is_llama and survey.generates and left_out,
+        f"generated models do not get {', '.join(left_out)}": survey.target.is_binary and left_out,
     }
     return "; ".join(words for words, applies in parts.items() if applies)

@@ -42,6 +42,7 @@ def merged(named: dict[str, Report], entries: Sequence[Entry] | None = None) -> 
         shard=", ".join(report.shard for report in reports if report.shard) if missing else None,
         missing_shards=missing,
         scope_text=max((report.scope_text for report in reports), key=len),
+        machine_note=" or ".join(_distinct([report.machine_note] for report in reports)),
         changed_settings="; ".join(_distinct(report.changed_settings.split("; ") for report in reports)),
         seconds=round(sum(report.seconds for report in reports), 1),
         date=max(report.date for report in reports),

@@ -112,7 +112,7 @@ def about(report: Report) -> list[tuple[str, str]]:
     facts = {
         "target": report.target,
         "date": report.date and f"{report.date}, by {report.tool}",
-        "runs on": "; ".join(filter(None, [str(report.build), report.settings_note])),
+        "runs on": "; ".join(filter(None, [str(report.build), report.settings_note, report.machine_note])),
         "changed": report.changed_settings,
         "computed": _computed(report.operations) if report.operations else "",
         "revision": report.revision_note or named or report.revision or "not determined",

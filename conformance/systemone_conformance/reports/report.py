@@ -144,6 +144,7 @@ class Report(Struct, frozen=True, kw_only=True):
     revision_note: str = ""
     implementation: str = ""
     settings_note: str = ""
+    machine_note: str = ""
     changed_settings: str = ""  # where the suite runs the server otherwise than the user does
     model_flags: list[str] = []  # the server's flags that change the model
     limits: list[str] = []  # what the server cannot do with the user's settings

@@ -35,6 +35,7 @@ SYMPTOMS = {
     c.SEVERAL_QUESTIONS: "each question is answered rightly alone, but wrongly beside the others",
     c.KEPT_CONNECTION: "a request is answered rightly on a new connection, but wrongly on one that was used before",
     c.CACHED: "a request gets the answer of an earlier one that looks like it, as from a careless cache",
+    c.COPIED_ANSWERS: "different questions of one request get the very same answer",
     c.ON_DEVICE: "the same build is right on the CPU, and wrong on {}",
     c.WITH_CACHE: "the same build is right with an f16 KV cache, and wrong with {}",
     c.JINJA: "Jinja that the released template uses is rendered wrongly",

@@ -54,7 +54,7 @@ def rehearsed(name: str, revision: str | None, rules: str) -> tuple[Check, Model
     survey = Survey(target, PROBES, Description(), (family,), found, probe_format=probe_format)
     checks = all_checks(options, survey, Spool(), survey.families)
     if not (check := next((each for each in checks if str(each.id) == name.removesuffix(ON_PROBE)), None)):
-        raise CannotRun(f"there is no check {name}: take its id from a report's line `example`")
+        raise CannotRun(f"there is no check {name} on a generated model: give an id from a report, or --model")
 
     setup, oracle = check.setup, Oracle(Options(), found.judged_by, probe_format)
     if check.trial:

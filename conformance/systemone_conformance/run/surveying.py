@@ -14,7 +14,7 @@ from systemone_reference.families import FAMILIES, LATEST, REVISIONS, families_i
 from ..checks.check import plain_setup
 from ..comparison.tolerance import FINE_CACHES
 from ..core.options import LLAMA_CPP, MAKERS, Options
-from ..core.setups import OWN, SERVED, UNKNOWN_FAMILY, Setup
+from ..core.setups import OWN, SERVED, UNKNOWN_FAMILY, USUAL, Setup
 from ..core.terminal import CannotRun
 from ..oracle.answers import Oracle
 from ..oracle.noise import plain_requests
@@ -102,6 +102,8 @@ def _on_probes(options: Options, target: Target, servers: Servers, probe_format:
     if may_ignore and ignores_templates(setup.family, servers):
         probe_format = RELEASED
     usual = said.settings
+    if usual.context and usual.slots and "--parallel" in target.given and "--ctx-size" not in target.given:
+        usual = replace(usual, context=USUAL.context)  # from now on, it is multiplied by the slots that share it
     if said.implementation:
         setup = setup if said.cache_type or probe_format.folders else plain_setup(WITH_A_CACHE)
         served = servers.get(replace(setup, settings=SERVED))

@@ -4,14 +4,14 @@ import os
 import shlex
 from dataclasses import replace
 
-from ..core.options import KEY_VARIABLE, Options, given_key
+from ..core.options import KEY_VARIABLE, OTHER_SECRETS, Options, given_key
 from ..core.terminal import CannotRun
 from .capabilities import Capabilities, declared
 from .client import Client
 from .command import CommandTarget, parse_launch
 from .llama.build import find_server
 from .llama.server import IMPLEMENTATION
-from .llama.settings import LEFT_OUT, first_key, given, without
+from .llama.settings import LEFT_OUT, api_keys, given, without
 from .llama.target import SETTINGS, LlamaTarget, RunningLlamaTarget
 from .target import Target
 from .url import connect
@@ -27,8 +27,9 @@ def choose_target(options: Options) -> Target:
         client = connect(options.url, timeout, offers.model_name)
         return (RunningLlamaTarget if may_be_llama else Target)(options.url, replace(offers, restarts=False), client)
     client, settings = Client("", timeout, offers.model_name), given([options.launch or "", *options.flags])
-    if may_be_llama and not given_key() and (key := first_key(settings)):
-        os.environ[KEY_VARIABLE] = key
+    if (keys := api_keys(settings)) and may_be_llama and not given_key():
+        os.environ[KEY_VARIABLE] = keys[0]
+    os.environ[OTHER_SECRETS] = "\n".join([*keys, settings.get("--hf-token", "")])
     if options.launch:
         if SETTINGS in options.launch and not may_be_llama:
             raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")

@@ -105,7 +105,7 @@ class Servers:
     def _launch(self, setup: Setup) -> Launch:
         has_own = setup.is_own or not self._target.capabilities.restarts
         model, mmproj = (None, None) if has_own else self._probe_format.write(self._folder, setup)
-        return launch_for(self._options, setup, model, mmproj)
+        return replace(launch_for(self._options, setup, model, mmproj), folder=self._folder)
 
     def _keep_only(self, launch: Launch) -> None:
         """All the replicas together would take a gigabyte, and so would the folders."""

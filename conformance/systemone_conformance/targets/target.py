@@ -25,6 +25,7 @@ class Launch:
     on_cpu: bool = False
     fine_cache: bool = False
     setup: Setup | None = None  # that the files were generated for
+    folder: Path | None = None  # a temporary one, for any other file that the server needs
 
 
 @dataclass(frozen=True)

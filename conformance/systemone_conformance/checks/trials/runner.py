@@ -25,7 +25,7 @@ from ...targets.llama.output import gist_of
 from ...targets.servers import Servers
 from ...targets.survey import Survey
 from ...targets.target import Description, NotStarted
-from ..limits import IMAGES, Limit, limit_met, longest_prompt
+from ..limits import IMAGES, Limit, crowded, limit_met, longest_prompt
 from .measurement import Measurement
 from .trial import MEDIA, PLAIN, Trial, plain
 
@@ -82,7 +82,7 @@ class TrialRunner:
             for batch in [list(rights)] if together else [[query] for query in rights]:
                 answered = self._servers.send_together(setup, [query.request for query in batch])
                 for query, got in zip(batch, answered, strict=True):
-                    if met := _limit_met(setup, said, got, rights[query]):
+                    if met := crowded(answered, setup, said.settings) or _limit_met(setup, said, got, rights[query]):
                         too_long = met.finding
                     else:
                         replies[query] = _well_formed(query.request, got, rights[query])

@@ -94,6 +94,8 @@ def build_in(log: str, version: str | None) -> Build:
     holding = {backend_of(buffer) for buffer in buffers if "Host" not in buffer}
     listed = dict(re.findall(r"  - (\S+) *: (.*) \(\d+ MiB", log))
     in_use = dict(re.findall(r"using device (\S+) \((.*)\) \([^()]*\) - ", log))
+    if members := re.findall(r": - device \d+: (\S+)", log):  # under -sm tensor they are one device, "Meta"
+        in_use, holding = {name: listed.get(name, name) for name in members}, set(map(backend_of, members))
     in_use |= {
         name: listed[name] for name in re.findall(r"using (\S+) backend", log) if name in listed.keys() - {"CPU"}
     }
@@ -111,12 +113,12 @@ def _device(name: str, description: str) -> Build:
 
 
 def backend_of(name: str) -> str:
-    """It follows from the name of a device or of its buffer. "Meta" is several devices that share each tensor.
+    """It follows from the name of a device or of its buffer.
 
-    >>> [backend_of(name) for name in ("MTL0_Mapped", "Meta(CUDA0,CUDA1)", "GPUOpenCL", "RPC0[far:50052]")]
+    >>> [backend_of(name) for name in ("MTL0_Mapped", "CUDA0", "GPUOpenCL", "RPC0[far:50052]")]
     ['metal', 'cuda', 'opencl', 'rpc']
     """
-    word = re.split("[^a-z]", name.lower().removeprefix("meta(").removeprefix("gpu"))[0]
+    word = re.split("[^a-z]", name.lower().removeprefix("gpu"))[0]
     return "metal" if word == "mtl" else word
 
 

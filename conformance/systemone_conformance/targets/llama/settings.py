@@ -1,12 +1,15 @@
 """llama-server's settings, each under its long flag, and those that the user has given in any of its three ways."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from ...core.processes import USER_ENVIRONMENT
+from ...core.terminal import CannotRun
 
+SYSTEM_CONFIG = Path("/etc/llama.cpp/config.ini")
+CONFIG_LINE = re.compile(r"(?m)^([\w-]+)[ \t]*=[ \t]*([^;#\n]*)")
 # The short flag and the variable of each setting that the suite makes or looks for.
 SPELLINGS = {
     "--threads": ("-t", "LLAMA_ARG_THREADS"),
@@ -32,6 +35,8 @@ LONG_NAMES = {name: long for long, names in SPELLINGS.items() for name in names}
     "-hf": "--hf-repo",
     "-hfr": "--hf-repo",
     "-hff": "--hf-file",
+    "-hft": "--hf-token",
+    "HF_TOKEN": "--hf-token",
     "-v": "--log-verbose",
     "--verbose": "--log-verbose",
     "--verbosity": "--log-verbosity",
@@ -61,19 +66,40 @@ def given(command: Sequence[str] = ()) -> dict[str, str]:
     """As in llama-server, config.ini loses to a variable, and that to a flag. A wrapper may quote its flags."""
     words = [part for word in command for part in (word.split() if " -" in word else [word])]
     variables = [pair for pair in USER_ENVIRONMENT.items() if pair[0].startswith("LLAMA_")]
-    variables += [word.partition("=")[::2] for word in words if word.startswith("LLAMA_")]
+    variables += [word.partition("=")[::2] for word in words if word.startswith(("LLAMA_", "HF_TOKEN="))]
     flags = [pair for pair in pairwise([*words, ""]) if pair[0].startswith("-")]
     return {long_name(name): value for name, value in [*_in_config_files(), *variables, *flags]}
 
 
 def _in_config_files() -> Iterator[tuple[str, str]]:
-    """A key is a variable's name, or a flag without its dashes. Other sections are for a router's models."""
-    folder = Path(USER_ENVIRONMENT.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    for path in filter(Path.is_file, [Path("/etc/llama.cpp/config.ini"), folder / "llama.cpp/config.ini"]):
+    """Other sections are for a router's models."""
+    for path in filter(Path.is_file, [SYSTEM_CONFIG, _users_config()]):
         parts = re.split(r"(?m)^\[\s*(.*?)\s*\]", "[default]\n" + path.read_text(errors="replace"))
         shared = (text for name, text in pairwise(parts) if name in ("*", "default"))
-        for key, value in re.findall(r"(?m)^([\w-]+)[ \t]*=[ \t]*([^;#\n]*)", "\n".join(shared)):
-            yield key if key.isupper() else LONG_NAMES.get(f"-{key}", f"--{key}"), value.strip()
+        yield from ((_flag_of(line), line[2].strip()) for line in CONFIG_LINE.finditer("\n".join(shared)))
+
+
+def _users_config() -> Path:
+    return Path(USER_ENVIRONMENT.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "llama.cpp/config.ini"
+
+
+def _flag_of(line: re.Match[str]) -> str:
+    """A key is a variable's name, or a flag without its dashes."""
+    return long_name(line[1] if line[1].isupper() else LONG_NAMES.get(f"-{line[1]}", f"--{line[1]}"))
+
+
+def config_with_only(is_wanted: Callable[[str], bool], folder: Path) -> dict[str, str]:
+    """No flag can take back a line of config.ini. So these variables lead a server to a copy in `folder`."""
+    if all(is_wanted(flag) for flag, _ in _in_config_files()):
+        return {}
+    for line in CONFIG_LINE.finditer(SYSTEM_CONFIG.read_text(errors="replace") if SYSTEM_CONFIG.is_file() else ""):
+        if not is_wanted(flag := _flag_of(line)) and flag not in ("--model", "--log-verbosity"):
+            raise CannotRun(f"{SYSTEM_CONFIG} would give {flag} to the suite's servers too: give it as a flag instead")
+    text = _users_config().read_text(errors="replace") if _users_config().is_file() else ""
+    (folder / "llama.cpp").mkdir(0o700, exist_ok=True)  # it can hold a key
+    kept = CONFIG_LINE.sub(lambda line: line[0] if is_wanted(_flag_of(line)) else "", text)
+    (folder / "llama.cpp/config.ini").write_text(kept)
+    return {"XDG_CONFIG_HOME": str(folder)}
 
 
 def without(unwanted: re.Pattern[str], flags: Sequence[str]) -> tuple[str, ...]:
@@ -90,9 +116,8 @@ def without(unwanted: re.Pattern[str], flags: Sequence[str]) -> tuple[str, ...]:
     return tuple(kept)
 
 
-def first_key(settings: dict[str, str]) -> str:
-    """This is an API key that the server takes, or empty if it wants none."""
+def api_keys(settings: dict[str, str]) -> list[str]:
     file = Path(settings.get("--api-key-file", ""))
     lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
     keys = [*settings.get("--api-key", "").split(","), *(line for line in lines if not line.startswith("#"))]
-    return next(filter(None, keys), "")
+    return list(filter(None, keys))

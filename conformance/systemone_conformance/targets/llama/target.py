@@ -19,7 +19,7 @@ from ..command import USUAL_SLOTS, CommandTarget, filled
 from ..target import Description, Launch, NotStarted, Server, Target
 from .output import with_its_reason
 from .server import IMPLEMENTATION, LlamaProcess, LlamaServer
-from .settings import FOR_OWN_MODEL, LEFT_OUT, SPELLINGS, given, long_name, without
+from .settings import FOR_OWN_MODEL, LEFT_OUT, SPELLINGS, config_with_only, given, long_name, without
 
 ON_CPU = ("-dev", "none", "-ngl", "0", "--no-mmproj-offload")
 FINE_CACHE = ("-ctk", "f16", "-ctv", "f16")
@@ -58,7 +58,8 @@ class LlamaTarget(CommandTarget):
 
         # Huge pages save hundreds of short-lived servers most of their page faults.
         tuning = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} if launch.settings.quick_start else {}
-        return tuning | {name: value for name, value in USER_ENVIRONMENT.items() if is_wanted(long_name(name))}
+        users = {name: value for name, value in USER_ENVIRONMENT.items() if is_wanted(long_name(name))}
+        return tuning | users | (config_with_only(is_wanted, launch.folder) if launch.folder else {})
 
     @cached_property
     def given(self) -> dict[str, str]:
