@@ -3,10 +3,14 @@
 //
 //   STAND_IN_DEVICES   NAME=description, for each device, with ";" between them
 //   STAND_IN_LACKS     operations that the devices have no kernel for, with a space on each side
+//   STAND_IN_ROUNDING  cuda or metal, to round as that back end's kernels do; it needs -DWITH_ROUNDING
 
 #include "ggml-backend-impl.h"
 #include "ggml-cpu.h"
 #include "ggml-impl.h"
+#ifdef WITH_ROUNDING
+#include "stand_in_rounding/graph.h"
+#endif
 
 #include <cstdlib>
 #include <cstring>
@@ -39,6 +43,18 @@ static ggml_backend_buffer_type buffer_type_of(ggml_backend_dev_t device) {
     return type;
 }
 
+static ggml_status compute(ggml_backend_t inner, ggml_cgraph * graph) {
+    const char * rounding = getenv("STAND_IN_ROUNDING");
+    if (!rounding || !*rounding) {
+        return ggml_backend_graph_compute(inner, graph);
+    }
+#ifdef WITH_ROUNDING
+    return compute_with_rounding(inner, rules_named(rounding), graph);
+#else
+    GGML_ABORT("STAND_IN_ROUNDING is set, but this was compiled without it");
+#endif
+}
+
 static ggml_backend_t start(ggml_backend_dev_t device, const char *) {
     static ggml_guid guid = {0x5a, 0x11};
     ggml_backend_t inner = ggml_backend_cpu_init();
@@ -50,7 +66,7 @@ static ggml_backend_t start(ggml_backend_dev_t device, const char *) {
         delete backend;
     };
     backend->iface.graph_compute = [](ggml_backend_t backend, ggml_cgraph * graph) {
-        return ggml_backend_graph_compute(static_cast<ggml_backend_t>(backend->context), graph);
+        return compute(static_cast<ggml_backend_t>(backend->context), graph);
     };
     return backend;
 }

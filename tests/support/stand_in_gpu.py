@@ -7,17 +7,29 @@ from pathlib import Path
 from systemone_conformance.targets.llama.build import build
 from systemone_conformance.targets.llama.source import pinned_source
 
+DEVICE_BY_ROUNDING = {"cuda": "CUDA0=imitation of an H100", "metal": "MTL0=imitation of Apple silicon"}
+# These take a few seconds more. Never add -ffast-math: it would simplify the rounding away.
+WITH_ROUNDING = ["-DWITH_ROUNDING", "-O3", "-march=native"]
 
-def compile_back_end(folder):
+
+def compile_back_end(folder, with_rounding=False):
     library, ggml = folder / "stand-in-gpu.so", pinned_source() / "ggml"
     command = ["c++", "-std=c++17", "-shared", "-fPIC", f"-I{ggml}/include", f"-I{ggml}/src", "-o", library]
+    command += WITH_ROUNDING if with_rounding else []
     linked = [f"-L{build()}", f"-Wl,-rpath,{build()}", "-lggml", "-lggml-base", "-lggml-cpu"]
     subprocess.run([*command, Path(__file__).with_suffix(".cpp"), *linked], check=True)
     return library
 
 
-def server_with(library, path, devices="CUDA0=NVIDIA H100", lacks=""):
+def server_with(library, path, devices="CUDA0=NVIDIA H100", lacks="", rounding=""):
     variables = [f"LD_PRELOAD={library}", f"STAND_IN_DEVICES={devices}", f"STAND_IN_LACKS= {lacks} "]
+    variables.append(f"STAND_IN_ROUNDING={rounding}")
     path.write_text(f'#!/bin/sh\nexec {shlex.join(["env", *variables, str(build() / "llama-server")])} "$@"\n')
     path.chmod(0o755)
     return path
+
+
+def rounding_server(folder, rounding, library=None):
+    """A llama-server in `folder` that rounds as "cuda" or "metal" does. Both can share one compiled library."""
+    library = library or compile_back_end(folder, with_rounding=True)
+    return server_with(library, folder / f"llama-server-{rounding}", DEVICE_BY_ROUNDING[rounding], rounding=rounding)
