@@ -23,7 +23,6 @@ from systemone_conformance.targets.choosing import choose_target
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_conformance.targets.servers import launch_for
 from systemone_fixtures.models.replicas import trunks
-from systemone_fixtures.models.replicas.lineages import LINEAGES
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Writer
 from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON
@@ -54,7 +53,7 @@ for name, (_, _, table, row) in LIFE_SIZE.items():
 
 def life_size_runs(name):
     family, widths = LIFE_SIZE[name][:2]
-    for kind in (*COMMON[1:], *LINEAGES[family].more_types):
+    for kind in (*COMMON[1:], *(("Q5_0", "Q5_1", "IQ4_NL") if family == "laya" else ())):
         if kind not in BLOCKS or widths[1] % BLOCKS[kind].weights == 0:
             setup = Setup(family, settings=SERVED, replica=Replica(name, kind, stretched=widths))
             yield setup, Writer(family).lengths(*LENGTHS)

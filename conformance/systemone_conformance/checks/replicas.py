@@ -5,30 +5,38 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from systemone_fixtures.models.replicas.likeness import Likeness
 
 from ..comparison.replies import tokens_in
 from ..core import causes
 from ..core.findings import Failed, Finding, Passed, failed
 from ..core.options import Options
-from ..targets.target import Build
+from ..targets.survey import Survey
 from .check import Check
 from .context import CheckContext
 from .placement import placed
 from .trials.catalogue import trials_of
 from .trials.measurement import Measurement
-from .trials.trial import Trial
+from .trials.trial import PLACEMENT, Trial
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 
-def replica_checks(family: str, options: Options, build: Build, like: Likeness | None = None) -> Iterator[Check]:
-    for trial in trials_of(family, options.seed, options.all_types, like).values():
-        is_for_gpus = trial.for_gpus and not options.all_types
-        if not (build.on_device and "threads" in trial.varies) and not (build.backend == "cpu" and is_for_gpus):
+def replica_checks(family: str, options: Options, survey: Survey) -> Iterator[Check]:
+    for trial in trials_of(family, options.seed, options.all_types, survey.like).values():
+        if _is_wanted(trial, options, survey):
+            subject = (survey.description.build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject
             run = partial(_run, trial)
-            subject = (build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject
             yield Check(trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=subject)
+
+
+def _is_wanted(trial: Trial, options: Options, survey: Survey) -> bool:
+    build = survey.description.build
+    if trial.requirement != PLACEMENT:
+        is_spared = build.backend == "cpu" and trial.for_gpus and not options.all_types
+        return not is_spared and not (build.on_device and "threads" in trial.varies)
+    if "-sm" in trial.setup.settings.placement:  # with the user's own file, only the user's way of splitting counts
+        return survey.target.is_binary and bool(build.others) and not survey.like
+    return survey.target.is_binary and (build.on_device or trial.name == "cache-on-cpu")
 
 
 def _run(trial: Trial, context: CheckContext) -> Finding:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from systemone_fixtures.models.replicas.replica import Replica
+
 from .conventions import Conventions
 
 # On probes, these bound the largest gap in centred log-probabilities.
@@ -24,6 +26,7 @@ PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
 PROJECTOR_ON_A_GPU = 0.06  # and a GPU may also sum their products in float16
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
 WEIGHT_DISTANCES = {"F32": 0.0, "F16": TEN_BITS, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
+EXACT_PRODUCTS = 0.01  # in any type, where 8 bits hold the inputs
 CACHE_DISTANCES = {"f32": 0.0, "f16": HALF_PRECISION, "bf16": 0.03, "q8_0": 0.08, "f8_e4m3": 0.25}
 LOW_BIT_WEIGHTS, LOW_BIT_CACHE = 0.25, 0.6
 
@@ -56,11 +59,15 @@ def for_cache(cache_type: str) -> float:
     return CACHE_GAPS.get(cache_type, math.inf)
 
 
-def for_replica(weights: str, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:
+def for_replica(replica: Replica, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:
     """With `in_float32`, the server was seen to round nothing when it is asked not to."""
+    weights = WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
+    if replica.exact:
+        weights = EXACT_PRODUCTS if in_float32 else 0
+    attention = max(CACHE_DISTANCES.get(cache, LOW_BIT_CACHE), HALF_PRECISION if flash_attention else 0)
     return math.hypot(
         IN_FLOAT32 if in_float32 else TEN_BITS,
-        WEIGHT_DISTANCES.get(weights, LOW_BIT_WEIGHTS),
-        max(CACHE_DISTANCES.get(cache, LOW_BIT_CACHE), HALF_PRECISION if flash_attention else 0),
+        weights,
+        attention,
         (PROJECTOR if in_float32 else PROJECTOR_ON_A_GPU) if media else 0,
     )

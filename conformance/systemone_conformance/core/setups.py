@@ -49,6 +49,7 @@ class Settings:
     threads: int | None = None
     flash_attention: bool | None = None
     cache_types: tuple[str, str] | None = None  # of the keys and the values that attention keeps
+    placement: tuple[str, ...] = ()  # flags that divide the model among the CPU and the devices
     traced: bool = False  # it logs where each operation runs
     quick_start: bool = False  # without a warm-up, and without fitting itself to the memory
 

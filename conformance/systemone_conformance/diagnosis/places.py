@@ -124,7 +124,9 @@ def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosi
         return None
     setup, settings = trial.setup, trial.setup.settings
     if not ask.is_wrong_alone(setup, query):
-        return Diagnosis(causes.ONLY_WHEN.of("beside-others" if trial.together else "after-others"), query.what)
+        return Diagnosis(
+            causes.ONLY_WHEN.of("beside-others" if trial.name.endswith("together") else "after-others"), query.what
+        )
     roomy = replace(setup, settings=replace(settings, slots=None, batch=USUAL.batch, context=USUAL.context, cache=None))
     roomy = setup if setup.is_as_served else roomy
     if roomy != setup and not ask.is_wrong_alone(roomy, query):

@@ -165,6 +165,8 @@ class Admission:
         why = f"the server does not load this replica: {failure.last_words}"
         if "flash_attention" in check.varies:
             return not_applicable(SETTING_WORDS["flash_attention"], why)
+        if check.setup.settings.placement:
+            return not_applicable("ways of splitting a model that it does not offer", why)
         if replica and replica.weights != "F32" and not self._survey.description.implementation:
             return not_applicable(f"{replica.weights} weights", why)
         # A converted file has the released architecture too.

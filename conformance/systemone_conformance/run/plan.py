@@ -18,6 +18,7 @@ from ..checks.parity import parity_checks
 from ..checks.properties import invariant_checks, property_checks
 from ..checks.replay import circumstance_checks, golden_checks, live_checks
 from ..checks.replicas import replica_checks
+from ..checks.trials.life_size import LEFT_TO_GPUS
 from ..core.options import TYPESAFE, Options
 from ..core.setups import OWN, USUAL, Setup
 from ..core.spool import Spool
@@ -75,10 +76,12 @@ def _on_generated(options: Options, survey: Survey, families: Sequence[str]) -> 
 def left_out(options: Options, survey: Survey, is_whole: bool = True) -> list[str]:
     """This is what the user's own choice leaves unchecked. Unless `is_whole`, pytest has chosen among those."""
     has_replicas = survey.generates and survey.probe_format == OURS
+    is_spared = survey.description.build.backend == "cpu" and not (options.all_types or options.no_replicas)
     narrowings = {
         OTHER_FAMILIES: options.families and set(survey.families) - set(options.families),
         "all but the chosen checks": options.cases or options.golden_only or not is_whole,
         f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and has_replicas,
+        LEFT_TO_GPUS: has_replicas and is_spared,
         BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
         "a model's own template, and the replicas, which need one": survey.probe_format != OURS,
         OTHER_SHARDS: options.shard and options.shard[1] > 1,
@@ -99,7 +102,7 @@ def _for_family(family: str, options: Options, survey: Survey) -> Iterator[Check
     yield from circumstance_checks(family, survey.revision.judged_by)
     yield from typesafe_checks(plain_setup(family)) if options.dialect == TYPESAFE else ()
     yield from advisory_checks(family)
-    yield from replica_checks(family, options, survey.description.build, survey.like)
+    yield from replica_checks(family, options, survey)
 
 
 def _possible_on_running_server(check: Check, survey: Survey) -> bool:

@@ -72,7 +72,8 @@ def filled(words: Sequence[str], launch: Launch, port: int) -> list[str]:
     settings = launch.settings
     values = {"model": launch.model, "port": port, "mmproj": launch.mmproj}
     values |= {"slots": settings.slots or USUAL_SLOTS, "batch": settings.batch or USUAL.batch}
-    values |= {"context": settings.context or (USUAL.context if launch.setup else OWN_CONTEXT)}
+    usual = (launch.setup.replica and launch.setup.replica.context) or USUAL.context if launch.setup else OWN_CONTEXT
+    values |= {"context": settings.context or usual}
     placeholder = re.compile(r"\{(" + "|".join(values) + r")\}")
     command: list[str] = []
     for word in words:

@@ -13,6 +13,7 @@ from systemone_fixtures.models.replicas.weight_types import BLOCKS, COMMON, OTHE
 from systemone_fixtures.traits import traits
 
 from ...core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, USUAL, Settings, Setup
+from . import life_size
 from .media import media_trials
 from .trial import (
     AS_SERVED,
@@ -35,6 +36,8 @@ from .trial import (
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
 
+# Rows of two blocks in any type, and too few of them for the last tile of 128.
+EXACT = (512, 576)
 # Rows this long are divided among as many warps as a released model's.
 LONG_ROWS = (1024, 1792)
 # ModernBERT's rows are no multiple of 128, so its files fall back to the types with short blocks.
@@ -52,15 +55,14 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     """These are by id. With `like`, they have the shape and types of a user's file, and only the user's KV cache."""
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
     base = replace(base, replica=Replica(seed=seed, shape=like.shape if like else None))
-    usual = ("F32", *like.weight_types) if like else (*COMMON, *LINEAGES[family].more_types)
-    types = list(dict.fromkeys([*usual, *(OTHERS if all_types else ())]))
+    sizes, commonest = (like.sizes, like.weight_types[0]) if like else (LINEAGES[family].sizes, "Q4_K")
+    common = list(dict.fromkeys(["F32", *(like.weight_types if like else COMMON)]))
+    types = list(dict.fromkeys([*common, *(OTHERS if all_types or not like else ())]))
     caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
-    trials = [*_weights(base, types, like.weight_types[0] if like else "Q4_K"), *_graph(base)]
-    trials += [
-        *_attention(base, caches),
-        *_scheduling(base),
-        *(media_trials(base) if not like or like.has_projector else ()),
-    ]
+    trials = [*_weights(base, types, commonest), *_exact(base, types), *_graph(base)]
+    trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
+    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, commonest), *life_size.placed(base)]
+    trials += media_trials(base) if not like or like.has_projector else ()
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}
 
@@ -95,6 +97,16 @@ def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Tria
     )
 
 
+def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
+    """A CPU has no kernel for each size of tile."""
+    trial = partial(Trial, WEIGHTS, subject=LINEAGES[base.family].products, subject_on_a_cpu="plain")
+    for kind in types[1:]:
+        setup, name = changed(base, weights=kind, exact=True, stretched=EXACT, blocks=2), f"exact-{kind.lower()}"
+        yield trial(name, setup, series.every_kernel, simpler=(f"{WEIGHTS}.{kind.lower()}",))
+        what, simpler = "a GPU's tiles", (f"{WEIGHTS}.{name}",)
+        yield trial(f"{name}-tiles", setup, series.every_tile, simpler=simpler, only_with=what, for_gpus=True)
+
+
 def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
     """A GPU has kernels that only matrices as large as a released model's are given to."""
     lineage = LINEAGES[base.family]
@@ -107,16 +119,15 @@ def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
         )
 
     for kind in types:
-        is_uneven = lineage.more_types and kind in BLOCKS and UNEVEN_ROWS[1] % BLOCKS[kind].weights == 0
+        is_uneven = (
+            lineage.architecture == "modern-bert" and kind in BLOCKS and UNEVEN_ROWS[1] % BLOCKS[kind].weights == 0
+        )
         yield product("tiles", UNEVEN_ROWS if is_uneven else LONG_ROWS, kind, series.every_tile)
         yield product("tall", TALL, kind, series.filling_a_gpu)
-        if kind in BLOCKS and lineage.widths:
-            yield product("broad", (min(BROAD, max(lineage.widths)), 256), kind, series.few_tokens)
-        if kind in WITH_A_KERNEL_FOR_LARGE and lineage.widths:
+        if kind in BLOCKS and lineage.sizes.widths:
+            yield product("broad", (min(BROAD, max(lineage.sizes.widths)), 256), kind, series.few_tokens)
+        if kind in WITH_A_KERNEL_FOR_LARGE and lineage.sizes.widths:
             yield product("large", LARGE, kind, series.few_lengths)
-    for width in lineage.widths:
-        setup, what = changed(base, stretched=(width, 256)), f"a model that is {width:,} wide"
-        yield Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,), only_with=what)
 
 
 def _attention_tiles(base: Setup) -> Iterator[Trial]:
@@ -186,7 +197,7 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
 
     def trial(name: str, setup: Setup, asked: Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
         simpler = (FULL, AS_SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
-        return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, name.endswith("together"), simpler)
+        return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, simpler)
 
     yield trial("shared-prefixes", served, series.shared_prefixes)
     yield trial("reused-slots", served, series.reused_slots)

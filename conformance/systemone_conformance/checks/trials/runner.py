@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import groupby
 
 from systemone_fixtures.models.replicas.layers import ATTENTION, DELTA_NET
 from systemone_fixtures.models.replicas.lineages import LINEAGES
@@ -60,26 +61,27 @@ class TrialRunner:
 
     def measure_trial(self, trial: Trial) -> Measurement:
         """One request can be far noisier than most. So a narrow miss is settled on more requests of the same kind."""
-        seen = self.measure(trial.setup, self._fitted(trial), trial.together)
+        seen = self.measure(trial.setup, self._fitted(trial))
         if seen.trouble or trial.requirement == MEDIA or not seen.limit < seen.distance < 2 * seen.limit:
             return seen
         for number in range(1, 1 + FRESH_ROUNDS):
-            more = self.measure(trial.setup, self._fitted(trial, number), trial.together)
+            more = self.measure(trial.setup, self._fitted(trial, number))
             if (seen := replace(more, answers=seen.answers | more.answers)).trouble:
                 break
         return seen
 
-    def measure(self, setup: Setup, queries: Sequence[Query], together: bool = False) -> Measurement:
+    def measure(self, setup: Setup, queries: Sequence[Query]) -> Measurement:
         setup = self.started_as(setup)
         revision, replies = self._survey.revision.judged_by, dict[Query, Reply]()
-        rights = {query: right for query in queries if (right := right_answer(setup, query, revision))}
+        answer = cache(partial(right_answer, setup, revision=revision))  # a series may repeat a request
+        rights = {query: right for query in queries if (right := answer(replace(query, wave=None)))}
         limit, too_long = 0.0, None
         trouble: Failed | None = None
         operations: Operations = ()
         try:
             server = self._servers.ready(setup)
             limit = self._limit(setup, said := server.describe())
-            for batch in [list(rights)] if together else [[query] for query in rights]:
+            for batch in (list(wave) for _, wave in groupby(rights, lambda q: q.name if q.wave is None else q.wave)):
                 answered = self._servers.send_together(setup, [query.request for query in batch])
                 for query, got in zip(batch, answered, strict=True):
                     if met := crowded(answered, setup, said.settings) or _limit_met(setup, said, got, rights[query]):
@@ -142,9 +144,9 @@ class TrialRunner:
         """It goes by the settings in force, which the user's flags can make other than those that were asked for."""
         assert setup.replica
         unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
-        cache = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
+        kind = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
         flash_attention, media = said.settings.flash_attention is not False, setup.projector not in (None, BLANK)
-        return for_replica(setup.replica.weights, cache, flash_attention, media, self.in_float32)
+        return for_replica(setup.replica, kind, flash_attention, media, self.in_float32)
 
 
 def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Limit | None:

@@ -10,7 +10,8 @@ from ...core.setups import SERVED, USUAL, Settings, Setup
 
 GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
 SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
-REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA)
+RANGE, LENGTH, SHAPE, PLACEMENT = "replica.range", "replica.length", "replica.shape", "replica.placement"
+REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA, RANGE, LENGTH, SHAPE, PLACEMENT)
 
 BASE, FULL, AS_SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
 LONG = (f"{GRAPH}.long-prompt", f"{ATTENTION}.long-prompt")
@@ -35,11 +36,10 @@ class Trial:
     series: Series
     subject: str  # as that of a check
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
-    together: bool = False  # its requests are sent all at once
     simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
     only_with: str = ""  # what it adds to those, in a report's words
     subject_on_a_cpu: str = ""  # where more families share it there
-    for_gpus: bool = False  # a CPU has no kernel that only this reaches
+    for_gpus: bool = False  # it is costly, and a CPU has no kernel that only this reaches
 
     @property
     def id(self) -> str:

@@ -47,6 +47,7 @@ class LlamaTarget(CommandTarget):
             words = without(FOR_OWN_MODEL, words)
         takes_flags = self.is_binary or any(SETTINGS in word for word in words)  # a wrapper may not pass them on
         words += ON_CPU if launch.on_cpu and takes_flags else ()
+        words += () if launch.on_cpu else launch.settings.placement
         words += FINE_CACHE if launch.fine_cache else ()
         words += ("--no-warmup",) if launch.settings.quick_start and takes_flags else ()  # most of a start
         words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
@@ -92,7 +93,7 @@ class LlamaTarget(CommandTarget):
             "--parallel": settings.slots,
             "--ctx-size": settings.context and settings.context * sharers,
             "--ubatch-size": settings.batch,
-            "--batch-size": settings.batch and min(2 * settings.batch, 2048),  # a small batch is part of a larger one
+            "--batch-size": settings.batch and max(settings.batch, min(2 * settings.batch, 2048)),
             "--cache-ram": 64 if settings.cache else None,
             "--fit": "off" if settings.quick_start else None,
             "--flash-attn": {True: "on", False: "off", None: None}[settings.flash_attention],

@@ -1,0 +1,109 @@
+"""The trials that are as large as life in one thing: the range of values, the prompt, a size, or the server's age."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from systemone_fixtures.models.replicas import series
+from systemone_fixtures.models.replicas.lineages import LINEAGES
+from systemone_fixtures.models.replicas.loud import RESIDUAL_STREAM
+from systemone_fixtures.models.replicas.sizes import Sizes
+
+from ...core.setups import SERVED, USUAL, Setup
+from .trial import (
+    AS_SERVED,
+    FULL,
+    GRAPH,
+    LENGTH,
+    LONG,
+    PLACEMENT,
+    RANGE,
+    SCHEDULING,
+    SHAPE,
+    WEIGHTS,
+    Series,
+    Trial,
+    changed,
+)
+
+LENGTHS = (2100, 4200, 8300, 16_384)  # each is past a power of 2, but for the last
+LONGEST_ON_A_CPU = {True: 8300, False: 4200}  # by whether the prompt can be computed in pieces
+LEFT_TO_GPUS = (
+    "the costliest sizes, which need a GPU or --all-types: prompts past 8,300 tokens, or 4,200 in one micro-batch, "
+    "and the largest matrices and images"
+)
+PLACEMENTS = {
+    "cache-on-cpu": ("-nkvo",),
+    "some-layers": ("-ngl", "3"),
+    "some-tensors": ("-ot", "ffn_up=CPU"),
+    "split-layers": ("-sm", "layer", "-ts", "1,1"),
+    "split-rows": ("-sm", "row"),
+    "split-tensors": ("-sm", "tensor"),
+}
+
+
+def loud(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
+    lineage, what = LINEAGES[base.family], f"values of up to {RESIDUAL_STREAM:,}, as real models have"
+    trial = partial(Trial, RANGE, series=series.loud_first, only_with=what)
+    simpler: tuple[str, ...]
+    for kind in types:
+        setup, name = changed(base, loud=RESIDUAL_STREAM, weights=kind), kind.lower()
+        if kind == "F32":
+            yield trial(name, setup, subject=lineage.blocks)
+            simpler = (f"{RANGE}.f32", AS_SERVED)
+            yield trial("as-served", replace(setup, settings=SERVED), subject=lineage.blocks, simpler=simpler)
+        else:
+            simpler = (f"{WEIGHTS}.{name}", f"{WEIGHTS}.exact-{name}", f"{RANGE}.f32")
+            yield trial(name, setup, subject=lineage.architecture, subject_on_a_cpu="plain", simpler=simpler)
+
+
+def long(base: Setup, sizes: Sizes) -> Iterator[Trial]:
+    """A prompt that must fit one micro-batch gets one as large as itself, unless the user has set that."""
+    lineage = LINEAGES[base.family]
+    simpler: tuple[str, ...] = (AS_SERVED, *LONG)
+    for length in sorted({min(length, sizes.longest) for length in LENGTHS if sizes.longest > LENGTHS[0]}):
+        context = length + 1 if lineage.cached else length  # a cache keeps one position free
+        setup = replace(changed(base, size="narrow", context=context), settings=SERVED)
+        setup = setup if lineage.cached else replace(setup, settings=replace(SERVED, batch=length))
+        is_costly, asked = length > LONGEST_ON_A_CPU[lineage.cached], partial(series.of_length, length)
+        yield Trial(LENGTH, str(length), setup, asked, lineage.blocks, simpler=simpler, for_gpus=is_costly)
+        simpler = (*simpler, f"{LENGTH}.{length}")
+
+
+def shaped(base: Setup, sizes: Sizes, commonest: str) -> Iterator[Trial]:
+    lineage, narrow = LINEAGES[base.family], changed(base, size="narrow")
+
+    def trial(name: str, setup: Setup, what: str, *simpler: str, asked: Series = series.few_lengths) -> Trial:
+        return Trial(SHAPE, name, setup, asked, lineage.architecture, simpler=(FULL, *simpler), only_with=what)
+
+    for shape in sizes.shapes(lineage.architecture):
+        setup = replace(changed(base, shape=shape, blocks=2), settings=USUAL)
+        what = f"{shape.heads} heads on {shape.key_heads} key heads"
+        yield trial(f"heads-{shape.heads}-on-{shape.key_heads}", setup, what, AS_SERVED, asked=series.some_attention)
+    for width in sizes.widths:
+        setup, what = changed(base, stretched=(width, 256), blocks=2), f"a model that is {width:,} wide"
+        found = Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,))
+        yield replace(found, only_with=what, for_gpus=width < max(sizes.widths))
+    setup = changed(base, stretched=(256, sizes.inner), blocks=2, weights=commonest)
+    what, in_that_type = f"a feed-forward network that is {sizes.inner:,} wide", f"{WEIGHTS}.{commonest.lower()}"
+    yield trial("feed-forward", setup, what, in_that_type)
+    yield trial("depth", changed(narrow, blocks=sizes.blocks), f"{sizes.blocks} blocks")
+    setup, what = changed(narrow, tokens=sizes.tokens), f"a vocabulary of {sizes.tokens:,} tokens"
+    yield trial("vocabulary", setup, what)
+    if sizes.tokens * (width := max(sizes.widths, default=0)) > 2**30:  # so in BF16, an offset passes 32 bits' range
+        setup = changed(base, stretched=(width, 256), blocks=2, weights="BF16", tokens=sizes.tokens)
+        simpler = (f"{WEIGHTS}.bf16", f"{GRAPH}.width-{width}", f"{SHAPE}.vocabulary")
+        yield replace(trial("embeddings", setup, f"{what} in a model that is {width:,} wide", *simpler), for_gpus=True)
+
+
+def placed(base: Setup) -> Iterator[Trial]:
+    for name, flags in PLACEMENTS.items():
+        setup = replace(changed(base, size="full"), settings=replace(USUAL, placement=flags))
+        asked, subject = series.some_attention, LINEAGES[base.family].blocks
+        yield Trial(PLACEMENT, name, setup, asked, subject, simpler=(FULL, AS_SERVED), only_with=" ".join(flags))
+
+
+def worn(base: Setup) -> Trial:
+    setup, subject = replace(changed(base, size="narrow"), settings=SERVED), LINEAGES[base.family].architecture
+    simpler = (AS_SERVED, *(f"{SCHEDULING}.{name}" for name in ("shared-prefixes", "reused-slots", "together")))
+    return Trial(SCHEDULING, "hundreds", setup, series.hundreds, subject, simpler=simpler)
