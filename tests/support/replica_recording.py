@@ -8,7 +8,7 @@ from systemone_conformance.checks.trials.catalogue import trials_of
 from systemone_conformance.checks.trials.trial import MEDIA, PLAIN
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_fixtures.models.replicas.files import replica_reference
-from systemone_fixtures.models.replicas.projector_files import BLIND, RELEASED, UNIFORM
+from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM, altered, in_f32
 from systemone_fixtures.models.replicas.recorded import record_id
 from systemone_fixtures.records import encode
 from systemone_reference import respond
@@ -43,8 +43,12 @@ def computed_records(family):
 def served_records(family, folder):
     """The NumPy engine has no projector of a released kind, so these come from the pinned CPU build, in float32."""
     trials = [trial for trial in trials_of(family).values() if trial.requirement == MEDIA]
-    queries = {query.name: query for trial in trials for query in trial.queries()}
-    for projector in (RELEASED, BLIND, UNIFORM) if trials else ():
+    by_projector = {}
+    for trial in trials:
+        which, asked = in_f32(trial.setup.projector), {query.name: query for query in trial.queries()}
+        for projector in (which, altered(which, BLIND), altered(which, UNIFORM)):
+            by_projector.setdefault(projector, {}).update(asked)
+    for projector, queries in by_projector.items():
         setup = replace(trials[0].setup, projector=projector)
         with started(*OURS.write(folder, setup), settings=PLAIN) as server:
             for query in queries.values():

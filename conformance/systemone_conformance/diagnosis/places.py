@@ -6,7 +6,7 @@ from dataclasses import replace
 from systemone_fixtures.models.replicas import layers
 from systemone_fixtures.models.replicas.files import parts_of
 from systemone_fixtures.models.replicas.lineages import LINEAGES
-from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM
+from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM, altered, in_f32, type_of
 from systemone_fixtures.models.replicas.replica import LOOKUP
 from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.models.replicas.series import one_by_one
@@ -186,10 +186,15 @@ def in_media(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
     for query, answer in seen.answers.items():
         if not answer.same_count:
             return Diagnosis(replace(causes.MEDIA_COUNT, conditions=Conditions(request=query.what)), answer.difference)
+    which, weights = trial.setup.projector, type_of(trial.setup.projector)
+    if weights != "F32" and not ask.measure(replace(trial.setup, projector=in_f32(which)), seen.telling).is_wrong:
+        when = Conditions(request=seen.telling[0].what, only_with=f"a projector in {weights}")
+        return Diagnosis(replace(causes.PROJECTOR.of(weights), conditions=when))
     plainest_is_right = bool(seen.groups) and seen.groups[0] not in seen.wrong_groups
-    if not ask.measure(replace(trial.setup, projector=BLIND), seen.telling).is_wrong:
+    blind, uniform = (replace(trial.setup, projector=altered(which, how)) for how in (BLIND, UNIFORM))
+    if not ask.measure(blind, seen.telling).is_wrong:
         cause = causes.PROJECTOR_INPUT
-    elif seen.trouble or not ask.measure(replace(trial.setup, projector=UNIFORM), seen.telling).is_wrong:
+    elif seen.trouble or not ask.measure(uniform, seen.telling).is_wrong:
         cause = causes.PROJECTOR
     else:
         cause = causes.MEDIA_POSITIONS if plainest_is_right else causes.READING_MEDIA

@@ -194,7 +194,8 @@ def _with_generated(options: Options, own: Survey, servers: Servers) -> Survey:
         why = "need a server that the suite starts" if not can_restart else "a run without --model has"
         own = _with_control(replace(own, target=own.target.knowing(own.description)), servers, Setup(family, OWN))
         return own.without(f"the probes and replicas, which {why}")
-    like = likeness_of(family, read_header(options.model).metadata, weight_types(options.model), bool(options.mmproj))
+    projector_types = weight_types(options.mmproj) if options.mmproj else []
+    like = likeness_of(family, read_header(options.model).metadata, weight_types(options.model), projector_types)
     found = _on_probes(replace(options, families=own.families), own.target, servers, OURS)
     found = replace(found, scope=OWN_MODEL, families=own.families, on_own_model=own.description, like=like)
     return found.without(f"replicas in {', '.join(like.lacking)}, which the file has") if like.lacking else found

@@ -62,7 +62,7 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     trials = [*_weights(base, types, commonest), *_exact(base, types), *_graph(base)]
     trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
     trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, commonest), *life_size.placed(base)]
-    trials += media_trials(base) if not like or like.has_projector else ()
+    trials += media_trials(base, like)
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}
 

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from systemone_fixtures.models.replicas.layers import ATTENTION, DELTA_NET
 from systemone_fixtures.models.replicas.lineages import LINEAGES
-from systemone_fixtures.models.replicas.projector_files import BLANK
+from systemone_fixtures.models.replicas.projector_files import BLANK, type_of
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Query, Writer
 from systemone_fixtures.records import golden_under
@@ -17,7 +17,7 @@ from ...comparison.compare import Comparison, distance, noise_in, samples_in
 from ...comparison.conventions import Conventions, decimals_in
 from ...comparison.form import wrong_shape
 from ...comparison.replies import summary, tokens_in
-from ...comparison.tolerance import Tolerance, for_replica
+from ...comparison.tolerance import Tolerance, for_replica, with_media
 from ...core.causes import WrongStatus
 from ...core.findings import CheckEnded, Failed, Operations, failed
 from ...core.setups import USUAL, Setup
@@ -81,6 +81,7 @@ class TrialRunner:
         try:
             server = self._servers.ready(setup)
             limit = self._limit(setup, said := server.describe())
+            limit = with_media(limit, type_of(setup.projector), any(each.name.startswith("jpeg") for each in rights))
             for batch in (list(wave) for _, wave in groupby(rights, lambda q: q.name if q.wave is None else q.wave)):
                 answered = self._servers.send_together(setup, [query.request for query in batch])
                 for query, got in zip(batch, answered, strict=True):
