@@ -1,43 +1,62 @@
 """What the replicas' golden files record."""
 
 from dataclasses import replace
+from itertools import groupby
+from unittest.mock import patch
 
 from real_server import started
 from scoring import scored
 from systemone_conformance.checks.trials.catalogue import trials_of
-from systemone_conformance.checks.trials.trial import MEDIA, PLAIN
+from systemone_conformance.checks.trials.life_size import LOUDER
+from systemone_conformance.checks.trials.trial import HEADROOM, MEDIA, PLAIN, changed
 from systemone_conformance.targets.probe_formats import OURS
+from systemone_fixtures.models.engine import trunk
 from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM, altered, in_f32
 from systemone_fixtures.models.replicas.recorded import record_id
+from systemone_fixtures.models.replicas.weight_types import BLOCKS
 from systemone_fixtures.records import encode
 from systemone_reference import respond
-from systemone_reference.families import FAMILIES, LATEST
+from systemone_reference.families import LATEST
 
 
-def leading_trials(family):
-    """Those that it runs for every family in a whole check of a CPU. The engine answers any other when it is asked."""
-    leaders = {}
-    for name in FAMILIES:
-        for trial in trials_of(name).values():
-            leaders.setdefault((trial.id, trial.subject), trial)
-    own = [trial for trial in leaders.values() if trial.setup.family == family]
-    return [trial for trial in own if trial.requirement != MEDIA and not trial.for_gpus]
+def computed_trials(family):
+    """These are all the trials of the default seed whose answers the NumPy engine gives."""
+    trials = [trial for trial in trials_of(family, all_types=True).values() if trial.requirement != MEDIA]
+    steps = [(trial, level) for trial in trials if trial.requirement == HEADROOM for level in LOUDER[1:]]
+    return trials + [replace(trial, setup=changed(trial.setup, loud=level)) for trial, level in steps]
 
 
 def as_record(name, answer, digits):
     return {"id": name, "tokens": answer.tokens, "values": [[round(v, digits) for v in row] for row in answer.values]}
 
 
-def computed_records(family):
-    records = {}
-    for trial in sorted(leading_trials(family), key=lambda trial: trial.replica.name):
-        digits = 6 if trial.replica.weights == "F32" else 4  # far finer than its limit
-        for query in trial.queries():
-            if (name := record_id(trial.replica, trial.setup.projector, query.name)) not in records:
-                model = replica_reference(family, trial.replica, trial.setup.projector, LATEST)
-                records[name] = as_record(name, scored(respond(model, encode(query.request))), digits)
-    return list(records.values())
+def computed_records(families, is_wanted=lambda trial: True):
+    """This gives each family's records. They are of one lineage, so most of their prompts and states are the same."""
+    records, states = {family: {} for family in families}, {}
+
+    def remembered(model, passage, read, usual=trunk.states):
+        if (key := (passage.tokens.tobytes(), read.tobytes())) not in states:
+            states[key] = usual(model, passage, read)
+        return states[key]
+
+    work = [(trial, family) for family in families for trial in computed_trials(family) if is_wanted(trial)]
+    with patch.object(trunk, "states", remembered):
+        for _, alike in groupby(sorted(work, key=lambda each: each[0].replica.name), lambda each: each[0].replica.name):
+            states.clear()
+            for trial, family in alike:
+                for query in trial.queries():
+                    if (name := record_id(trial.replica, trial.setup.projector, query.name)) not in records[family]:
+                        model = replica_reference(family, trial.replica, trial.setup.projector, LATEST)
+                        answer = scored(respond(model, encode(query.request)))
+                        records[family][name] = as_record(name, answer, digits_for(trial.replica))
+    return {family: list(own.values()) for family, own in records.items()}
+
+
+def digits_for(replica):
+    """The last is far finer than the replica's limit. Most of the records are of stretched, quantized ones."""
+    is_loose = replica.stretched and replica.weights in BLOCKS and not replica.exact
+    return 6 if replica.weights == "F32" else 2 if is_loose else 4
 
 
 def served_records(family, folder):

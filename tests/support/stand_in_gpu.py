@@ -21,10 +21,11 @@ def compile_back_end(folder, with_rounding=False):
     return library
 
 
-def server_with(library, path, devices="CUDA0=NVIDIA H100", lacks="", rounding=""):
+def server_with(library, path, devices="CUDA0=NVIDIA H100", lacks="", rounding="", server=None):
     variables = [f"LD_PRELOAD={library}", f"STAND_IN_DEVICES={devices}", f"STAND_IN_LACKS= {lacks} "]
     variables.append(f"STAND_IN_ROUNDING={rounding}")
-    path.write_text(f'#!/bin/sh\nexec {shlex.join(["env", *variables, str(build() / "llama-server")])} "$@"\n')
+    command = shlex.join(["env", *variables, str(server or build() / "llama-server")])
+    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     path.chmod(0o755)
     return path
 

@@ -15,6 +15,12 @@ The first text of `after`, or else `find`, must occur only once in the file. Eac
 A space matches any white space. For example, find = "n > 0" and put = "SAME && !WRONG" skips a branch.
 
 Asking about WRONG is what counts as reaching the mistake. So in `n >= 32 && WRONG` it comes last.
+
+A mistake of a GPU's kernel has no line in a CPU build. In place of the last four, it says what becomes of a result:
+
+    when     a condition in C on the operation `node`, with its sources `a` and `b`
+    result   what each number `x` of the result then becomes. It can use `column` and `row`, which count from 0.
+    devices  optional: the stand-in GPUs that the server needs. Only its as-served and placement checks are then run.
 """
 
 import re
@@ -27,6 +33,7 @@ from relink import relink
 from systemone_conformance.targets.llama.source import pinned_source
 
 HERE = Path(__file__).parent
+AFTER_EACH_OPERATION = "if (state->ith == 0 && cplan->abort_callback &&"
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,13 @@ class Mistake:
     what: str
     stage: str
     family: str
-    file: str
-    find: str
-    put: str
-    after: tuple[str, ...]
+    file: str = "ggml/src/ggml-cpu/ggml-cpu.c"
+    find: str = AFTER_EACH_OPERATION
+    put: str = ""
+    after: tuple[str, ...] = ()
+    when: str = ""
+    result: str = ""
+    devices: str = ""
 
     @property
     def variable(self) -> str:
@@ -80,9 +90,10 @@ def plant(source: str, chosen: list[Mistake]) -> str:
     for mistake, place in sorted(places.items(), key=lambda pair: pair[1].start()):
         if place.start() < done:
             raise ValueError(f"{mistake.name} overlaps another mistake")
-        replacement = mistake.put.replace("WRONG", f"MISTAKE_IS_ON({mistake.variable})").replace("SAME", place[0])
+        put = f"SPOIL_RESULT(({mistake.when}) && WRONG, {mistake.result}) " if mistake.when else mistake.put
+        replacement = put.replace("WRONG", f"MISTAKE_IS_ON({mistake.variable})").replace("SAME", place[0])
         pieces += [source[done : place.start()], replacement]
-        done = place.end()
+        done = place.start() if mistake.when else place.end()
     return "".join(pieces) + source[done:]
 
 

@@ -22,6 +22,9 @@ from systemone_conformance.core.processes import cores
 from systemone_conformance.reports.report import from_document
 from systemone_conformance.reports.verdict import counts
 
+sys.path.append(str(Path(__file__).parents[1] / "support"))
+from stand_in_gpu import compile_back_end, server_with
+
 EXACT, INCLUDED, MISSED = "right stage", "among others", "wrong stage"
 SURVIVES, NOT_REACHED, NO_VERDICT = "survives", "not reached", "no verdict"
 CAUGHT = (EXACT, INCLUDED, MISSED)
@@ -47,7 +50,11 @@ def try_mistake(folder: Path, server: Path, mistake: Mistake) -> Trial:
     report, mark = kept(folder, mistake, "report.json"), kept(folder, mistake, "reached")
     report.unlink(missing_ok=True)
     mark.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "systemone_conformance", "check", "--server", server]
+    command = [sys.executable, "-m", "systemone_conformance", "check"]
+    if mistake.devices:  # the trials for GPUs would take them many minutes
+        server = server_with(folder / "stand-in-gpu.so", kept(folder, mistake, "sh"), mistake.devices, server=server)
+        command += ["--case", "*.as-served", "--case", "replica.placement.*"]
+    command += ["--server", server]
     command += ["--family", mistake.family, "--jobs", "1", "--timeout", "10", "--json", report]
     environment = {**os.environ, "MUTANT": mistake.name, "MUTANT_REACHED": str(mark)}
     with kept(folder, mistake, "log").open("w") as log:
@@ -118,6 +125,8 @@ def main() -> int:
         sys.exit(f"no mistake matches {' or '.join(globs)}")
     (folder / "results").mkdir(parents=True, exist_ok=True)
     server = build(folder)
+    if any(mistake.devices for mistake in chosen):
+        compile_back_end(folder)
 
     def trial_of(mistake: Mistake) -> Trial:
         earlier = None if globs else settled_trial(folder, mistake)

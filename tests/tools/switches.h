@@ -16,6 +16,27 @@
 
 #define MISTAKE_IS_ON(variable) (__builtin_expect(variable, 0) && note_mistake_reached())
 
+// It stands in ggml's loop over a graph, where every thread has just done its part of an operation.
+#define SPOIL_RESULT(when, result)                                                          \
+    {                                                                                       \
+        const struct ggml_tensor * node = cgraph->nodes[node_n];                            \
+        const struct ggml_tensor * a = node->src[0], * b = node->src[1];                    \
+        static _Thread_local int graphs_so_far, last_node;                                  \
+        graphs_so_far += node_n < last_node;                                                \
+        last_node = node_n;                                                                 \
+        if (node->type == GGML_TYPE_F32 && ggml_is_contiguous(node) && a && when) {         \
+            ggml_barrier(tp);                                                               \
+            for (int64_t at = 0; state->ith == 0 && at < ggml_nelements(node); at++) {      \
+                const int64_t column = at % node->ne[0], row = at / node->ne[0];            \
+                const float x = ((float *) node->data)[at];                                 \
+                ((float *) node->data)[at] = (result);                                      \
+            }                                                                               \
+        }                                                                                   \
+    }
+#define IS(name) (node->op == GGML_OP_##name)
+#define MULTIPLIES(kind) (IS(MUL_MAT) && a->type == GGML_TYPE_##kind)
+#define NAMED(tensor, start) ((tensor) && strncmp((tensor)->name, start, strlen(start)) == 0)
+
 __attribute__((noinline)) static int note_mistake_reached(void) {
     static int noted;
     if (!__atomic_load_n(&noted, __ATOMIC_RELAXED)) {

@@ -15,6 +15,7 @@ CONTEXT = "answers at most {:,} tokens; raise -c, which the slots of -np share"
 OPTIONS = "takes at most {:,} tokens for a question's options; raise -ub, and -b with it"
 SHARED = "holds at most {:,} tokens for all the questions that it answers at once; raise -c"
 IMAGES = "scales an image down to {:,} tokens; raise -ub, and -b with it"
+UNSAID = "refuses a prompt of {:,} tokens"
 BY_ERROR = {Said.OVER_THE_BATCH: BATCH, Said.OVER_THE_CONTEXT: CONTEXT, Said.OPTIONS_OVER_THE_BATCH: OPTIONS}
 
 

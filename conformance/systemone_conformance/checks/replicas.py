@@ -15,8 +15,9 @@ from .check import Check
 from .context import CheckContext
 from .placement import placed
 from .trials.catalogue import trials_of
+from .trials.life_size import LOUDER
 from .trials.measurement import Measurement
-from .trials.trial import PLACEMENT, Trial
+from .trials.trial import HEADROOM, PLACEMENT, Trial, changed
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
@@ -25,7 +26,7 @@ def replica_checks(family: str, options: Options, survey: Survey) -> Iterator[Ch
     for trial in trials_of(family, options.seed, options.all_types, survey.like).values():
         if _is_wanted(trial, options, survey):
             subject = (survey.description.build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject
-            run = partial(_run, trial)
+            run = partial(_headroom if trial.requirement == HEADROOM else _run, trial)
             yield Check(trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=subject)
 
 
@@ -48,6 +49,14 @@ def _run(trial: Trial, context: CheckContext) -> Finding:
         found = replace(found, unchecked=seen.too_long.unchecked, limit=seen.too_long.limit)
     found = placed(context, found, seen.operations, by_choice="flash_attention" in trial.varies)
     return replace(found, gap=seen.distance, tolerance=seen.limit)
+
+
+def _headroom(trial: Trial, context: CheckContext) -> Finding:
+    """A right GPU holds some products in float16 by design, so it has a range too."""
+    steps = (replace(trial, setup=changed(trial.setup, loud=level)) for level in LOUDER)
+    right = next((step.replica.loud for step in steps if not context.trials.measure_trial(step).is_wrong), None)
+    words = f"right up to {right:,}" if right else f"wrong at {LOUDER[-1]:,}"
+    return Passed(limit=f"{trial.replica.weights} is {words}")
 
 
 def _failure(seen: Measurement) -> Failed:

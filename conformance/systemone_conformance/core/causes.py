@@ -187,6 +187,7 @@ WITH_CACHE = Symptom("with-cache", stage="numerics")
 JINJA = Symptom("jinja", stage="rendering", blames="replica.template")
 TOKENIZER = Symptom("tokenizer", stage="tokens", blames="replica.tokenizer")
 SERVED_ATTENTION = Symptom("served-attention", stage="numerics")
+TOO_LOUD = Symptom("too-loud", stage="numerics")  # `which` is a key of LOUD_PLACES in the wording
 PROJECTOR = Symptom("projector", stage="numerics")
 READING_MEDIA = Symptom("reading-media", stage="numerics")
 PROJECTOR_INPUT = Symptom("projector-input", stage="media")

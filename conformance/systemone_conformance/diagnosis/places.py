@@ -16,7 +16,7 @@ from systemone_fixtures.traits import traits
 from ..checks.context import CheckContext
 from ..checks.trials.catalogue import trials_of
 from ..checks.trials.measurement import Measurement
-from ..checks.trials.trial import BASE, LONG, MEDIA, WEIGHTS, Trial, changed
+from ..checks.trials.trial import BASE, LENGTH, LONG, MEDIA, PLAIN, RANGE, WEIGHTS, Trial, changed
 from ..core import causes
 from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
 from ..core.setups import USUAL, Settings, Setup
@@ -68,6 +68,8 @@ class Experiments:
             return Conditions(request=seen.wrong_groups[0][0].what if seen.wrong_groups and not seen.trouble else "")
         if trial.id in LONG and (base := self.again(self.trials[BASE])):
             right = base.lengths()[1]
+        if trial.requirement == LENGTH:  # a shorter trial has passed
+            right = [wrong[0] // 2]
         if not right:
             return Conditions()
         if wrong[-1] < right[0]:
@@ -75,7 +77,7 @@ class Experiments:
         if wrong[0] <= right[-1]:
             return Conditions("at", tuple(wrong)) if len(wrong) <= MOST_LENGTHS else Conditions("most")
         low, high = right[-1], wrong[0]
-        while high - low > 1:  # fresh prompts narrow down the first wrong length
+        while high - low > (high // 16 if trial.requirement == LENGTH else 1):  # fresh prompts narrow it down
             middle = (low + high) // 2
             is_wrong = self.measure(trial.setup, trial.writer.of_length(middle, f"fresh-{middle}")).is_wrong
             low, high = (low, middle) if is_wrong else (middle, high)
@@ -87,7 +89,7 @@ def needed_setting(ask: Experiments, trial: Trial) -> str:
     said, settings = ask.served, trial.setup.settings
     changes = {
         f"{said.threads} threads": replace(settings, threads=USUAL.threads),
-        f"a micro-batch of {said.batch}": replace(settings, batch=USUAL.batch),
+        f"a micro-batch of {said.batch}": replace(settings, batch=settings.batch or USUAL.batch),
         "the warm-up or --fit": replace(settings, quick_start=True),
     }
     for words, other in changes.items() if trial.setup.is_as_served else ():
@@ -139,18 +141,31 @@ def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosi
 
 def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
     """This gives the same cause, whichever of the wrong types it starts from."""
-    if trial.requirement != WEIGHTS or trial.only_with:
+    if trial.requirement not in (WEIGHTS, RANGE) or (trial.only_with and not trial.replica.is_made_to_measure):
         return None
-    kin = [each for each in ask.trials.values() if each.requirement == WEIGHTS and not each.only_with]
-    wrong, right, fault = ask.sorted_out(kin)
-    wrong_types, right_types = (tuple(each.replica.weights for each in trials) for trials in (wrong, right))
+    kin = [each for each in ask.trials.values() if each.requirement == trial.requirement]
+    kin = [each for each in kin if each.only_with == trial.only_with and each.setup.settings == PLAIN]
+    # An exact replica shows a fault most clearly, but most of it is in F32.
+    exact = [each for each in kin if each.replica.exact and trial.id != BASE]
+    wrong, right, fault = ask.sorted_out([*exact, *(each for each in kin if not each.replica.exact)])
+    types = list(dict.fromkeys(each.replica.weights for each in kin))
+    wrong_types = tuple(name for name in types if any(each.replica.weights == name for each in wrong))
+    right_types = tuple(name for name in types if name in {each.replica.weights for each in right} - {*wrong_types})
     if trial.id == BASE and (not right or BLOCKS.keys() & wrong_types):
         return None  # it is wrong in any type whose noise does not hide it
     cause, is_clear = WrongInTypes(wrong_types, right=right_types or ("F32",)), fault.distance > 2 * fault.limit
     without_lookup = changed(wrong[0].setup, silent=(LOOKUP,))
     if trial.id != BASE and (fault.trouble or is_clear) and not ask.measure(without_lookup, fault.telling).is_wrong:
         return Diagnosis(replace(cause, in_lookup=True))
-    return Diagnosis(replace(cause, conditions=ask.conditions(wrong[0], fault)))
+    return Diagnosis(replace(cause, conditions=replace(ask.conditions(wrong[0], fault), only_with=trial.only_with)))
+
+
+def in_range(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis | None:
+    """To silence the feed-forward networks would silence the loud values too, and so blame them for any overflow."""
+    if trial.requirement != RANGE or trial.replica.weights != "F32":
+        return None
+    is_elsewhere = ask.measure(changed(trial.setup, silent=(layers.MATCHES,)), seen.telling).is_wrong
+    return Diagnosis(causes.TOO_LOUD.of("stream" if is_elsewhere else "scores"))
 
 
 def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:

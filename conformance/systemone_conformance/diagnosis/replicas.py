@@ -9,7 +9,7 @@ from ..checks.check import plain_setup
 from ..checks.context import CheckContext
 from ..checks.judging import judge
 from ..checks.trials.measurement import Measurement
-from ..checks.trials.trial import ATTENTION, BASE, MEDIA, Trial, changed, plain
+from ..checks.trials.trial import ATTENTION, BASE, LENGTH, MEDIA, RANGE, SHAPE, Trial, changed, plain
 from ..core import causes
 from ..core.causes import Cause, WrongInParts, WrongInTypes
 from ..core.findings import Failed, finding_of
@@ -18,6 +18,7 @@ from .diagnosis import Diagnosis
 from .probes import ProbeDiagnoser
 
 LOGIC = ("parsing", "rendering", "tokens", "labels", "calibration", "answer")
+ABOUT_ATTENTION = (ATTENTION, MEDIA, RANGE, LENGTH, SHAPE)  # where these do not have the plain settings
 
 
 class ReplicaDiagnoser:
@@ -41,7 +42,7 @@ class ReplicaDiagnoser:
         if not seen or not seen.is_wrong:
             return Diagnosis(causes.FLAKY)
         unrounded = replace(trial, setup=replace(trial.setup, settings=plain(trial.setup.settings)), varies=())
-        is_about_settings = trial.requirement in (ATTENTION, MEDIA) and unrounded.setup != trial.setup
+        is_about_settings = trial.requirement in ABOUT_ATTENTION and unrounded.setup != trial.setup
         if is_about_settings and ask.fails(unrounded):  # then the settings are not why, and only add noise
             return self._locate(unrounded)
         probe = self._on_probe(trial, seen)
@@ -50,6 +51,7 @@ class ReplicaDiagnoser:
         found = (
             (places.in_attention_settings(ask, trial, seen) if is_about_settings else None)
             or places.in_scheduling(ask, trial, seen)
+            or places.in_range(ask, trial, seen)
             or places.in_weight_type(ask, trial)
             or (places.in_media(ask, trial, seen) if trial.requirement == MEDIA else self._in_graph(trial, seen, probe))
         )

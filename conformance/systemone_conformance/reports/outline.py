@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from systemone_fixtures.models.replicas.loud import RESIDUAL_STREAM
 from systemone_fixtures.requirements import REQUIREMENTS
 
+from ..checks.trials.trial import HEADROOM
 from ..core.terminal import shorten
 from ..divergences.catalogue import DIVERGENCES
 from ..targets.llama.output import FLASH_ATTENTION
@@ -109,12 +111,14 @@ def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
 def about(report: Report) -> list[tuple[str, str]]:
     named = f"{report.revision_id} ({report.revision})" if report.revision_id not in (None, report.revision) else None
     wire = "; ".join([f"{report.dialect}'s dialect is expected", *report.conventions])
+    headroom = "; ".join(sorted({each.limit for each in report.results if each.requirement == HEADROOM} - {""}))
     facts = {
         "target": report.target,
         "date": report.date and f"{report.date}, by {report.tool}",
         "runs on": "; ".join(filter(None, [str(report.build), report.settings_note, report.machine_note])),
         "changed": report.changed_settings,
         "computed": _computed(report.operations) if report.operations else "",
+        "headroom": headroom and f"where real models' values reach {RESIDUAL_STREAM:,}, {headroom}",
         "revision": report.revision_note or named or report.revision or "not determined",
         "checked": report.scope_text + (f"; shard {report.shard}" if report.shard else ""),
         "wire": wire if report.conventions else "",

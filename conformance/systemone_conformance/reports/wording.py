@@ -42,6 +42,7 @@ SYMPTOMS = {
     c.TOKENIZER: "the {} tokenizer cuts text into other tokens than `tokenizers` does",
     c.SERVED_ATTENTION: "attention over {} is right with an f32 KV cache and no flash attention, "
     "but wrong with the server's own settings",
+    c.TOO_LOUD: "the answers are right with small values, but wrong with {} as large as real models have",
     c.PROJECTOR: "the projector is wrong",
     c.READING_MEDIA: "the text model reads media with wrong positions, rotation or mask",
     c.PROJECTOR_INPUT: "the projector is right, but what it is given is wrong",
@@ -115,6 +116,7 @@ LEANS = {
     noise.SCATTER: "the scores are further apart than the file's noise: "
     "the weights, the arithmetic or the prompts differ",
 }
+LOUD_PLACES = {"scores": "attention scores", "stream": "gated activations and a residual stream"}
 OUTAGES = {
     "crash": "the server crashes, killed by signal {:g}",
     "exit": "the server exits with status {:g}",
@@ -130,6 +132,7 @@ _WHICH = {
     c.INCONSISTENT.name: CIRCUMSTANCES,
     c.NO_JSON.name: BODIES,
     c.LEAN.name: LEANS,
+    c.TOO_LOUD.name: LOUD_PLACES,
 }
 
 

@@ -62,7 +62,7 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     trials = [*_weights(base, types, commonest), *_exact(base, types), *_graph(base)]
     trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
     trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, commonest), *life_size.placed(base)]
-    trials += media_trials(base, like)
+    trials += [*life_size.headroom(base, common[1:] if like else ("F16", "Q8_0", "Q4_K")), *media_trials(base, like)]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}
 
@@ -79,7 +79,7 @@ def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Tria
         subject = lineage.products if kind in BLOCKS else lineage.architecture
         on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
         setup = changed(base, weights=kind)
-        yield trial(kind.lower(), setup, series.every_kernel, subject=subject, subject_on_a_cpu=on_a_cpu)
+        yield trial(kind.lower(), setup, series.up_to_a_micro_batch, subject=subject, subject_on_a_cpu=on_a_cpu)
     wide, simpler = changed(base, size="wide", weights=commonest), (f"{WEIGHTS}.{commonest.lower()}", FULL)
     what = "rows of 1,024 weights or more"
     yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
@@ -90,7 +90,7 @@ def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Tria
     yield trial(
         "as-served",
         replace(threaded, settings=SERVED),
-        series.few_lengths,
+        series.past_a_micro_batch,
         subject=lineage.architecture,
         simpler=(*simpler, f"{WEIGHTS}.threads", AS_SERVED),
         only_with="the server's own settings",

@@ -14,6 +14,7 @@ from .trial import (
     AS_SERVED,
     FULL,
     GRAPH,
+    HEADROOM,
     LENGTH,
     LONG,
     PLACEMENT,
@@ -26,6 +27,8 @@ from .trial import (
     changed,
 )
 
+# Past 65,504 a float16 overflows. The residual stream is past it in three of these, and the activations in the first.
+LOUDER = (1_000_000, 250_000, 100_000, 60_000, 40_000)
 LENGTHS = (2100, 4200, 8300, 16_384)  # each is past a power of 2, but for the last
 LONGEST_ON_A_CPU = {True: 8300, False: 4200}  # by whether the prompt can be computed in pieces
 LEFT_TO_GPUS = (
@@ -57,12 +60,19 @@ def loud(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
             yield trial(name, setup, subject=lineage.architecture, subject_on_a_cpu="plain", simpler=simpler)
 
 
+def headroom(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
+    """Each has the loudest replica. checks/replicas.py goes down from there."""
+    for kind in types:
+        setup, subject = changed(base, loud=LOUDER[0], weights=kind), LINEAGES[base.family].products
+        yield Trial(HEADROOM, kind.lower(), setup, series.loud_first, subject, subject_on_a_cpu="plain")
+
+
 def long(base: Setup, sizes: Sizes) -> Iterator[Trial]:
     """A prompt that must fit one micro-batch gets one as large as itself, unless the user has set that."""
     lineage = LINEAGES[base.family]
     simpler: tuple[str, ...] = (AS_SERVED, *LONG)
     for length in sorted({min(length, sizes.longest) for length in LENGTHS if sizes.longest > LENGTHS[0]}):
-        context = length + 1 if lineage.cached else length  # a cache keeps one position free
+        context = length + 256 if lineage.cached else length  # a cache needs some room
         setup = replace(changed(base, size="narrow", context=context), settings=SERVED)
         setup = setup if lineage.cached else replace(setup, settings=replace(SERVED, batch=length))
         is_costly, asked = length > LONGEST_ON_A_CPU[lineage.cached], partial(series.of_length, length)

@@ -26,7 +26,7 @@ from ...targets.llama.output import gist_of
 from ...targets.servers import Servers
 from ...targets.survey import Survey
 from ...targets.target import Description, NotStarted
-from ..limits import IMAGES, Limit, crowded, limit_met, longest_prompt
+from ..limits import IMAGES, UNSAID, Limit, crowded, limit_met, longest_prompt
 from .measurement import Measurement
 from .trial import MEDIA, PLAIN, Trial, plain
 
@@ -155,6 +155,8 @@ def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Lim
     tokens, is_capped = tokens_in(right) or 0, (said.settings.batch or 0) < (USUAL.batch or 0)
     if is_capped and setup.projector not in (None, BLANK) and tokens > (said.image_cap or tokens):
         return Limit(IMAGES, said.image_cap or 0)
+    if not said.implementation and got.status // 100 == 4 and setup.replica and setup.replica.context:
+        return Limit(UNSAID, tokens)  # another server does not say what its context is
     return limit_met(got, setup, said.settings, [tokens])
 
 

@@ -11,6 +11,7 @@ from ...core.setups import SERVED, USUAL, Settings, Setup
 GRAPH, WEIGHTS, ATTENTION = "replica.graph", "replica.weights", "replica.attention"
 SCHEDULING, MEDIA = "replica.scheduling", "replica.media"
 RANGE, LENGTH, SHAPE, PLACEMENT = "replica.range", "replica.length", "replica.shape", "replica.placement"
+HEADROOM = "replica.headroom"  # it is only measured, and fails nothing
 REQUIREMENTS_OF_TRIALS = (GRAPH, WEIGHTS, ATTENTION, SCHEDULING, MEDIA, RANGE, LENGTH, SHAPE, PLACEMENT)
 
 BASE, FULL, AS_SERVED = f"{WEIGHTS}.f32", f"{GRAPH}.full", f"{ATTENTION}.as-served"
