@@ -57,6 +57,7 @@ def try_mistake(folder: Path, server: Path, mistake: Mistake) -> Trial:
     command += ["--server", server]
     command += ["--family", mistake.family, "--jobs", "1", "--timeout", "10", "--json", report]
     environment = {**os.environ, "MUTANT": mistake.name, "MUTANT_REACHED": str(mark)}
+    environment["OMP_WAIT_POLICY"] = "passive"  # several servers share the cores, and threads that spin would crawl
     with kept(folder, mistake, "log").open("w") as log:
         status = subprocess.run(command, env=environment, stdout=log, stderr=subprocess.STDOUT).returncode
     results = from_document(json.loads(report.read_text())).results if report.exists() else []

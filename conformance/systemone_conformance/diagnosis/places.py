@@ -33,6 +33,7 @@ class Experiments:
         options = context.options
         self.trials = trials_of(context.setup.family, options.seed, options.all_types, context.survey.like)
         self.served = context.survey.description.settings
+        self.has_several_devices = bool(context.survey.description.build.others) and context.survey.target.is_binary
         self._measured: dict[Trial, Measurement | None] = {}
 
     def again(self, trial: Trial) -> Measurement | None:
@@ -92,7 +93,10 @@ def needed_setting(ask: Experiments, trial: Trial) -> str:
         f"a micro-batch of {said.batch}": replace(settings, batch=settings.batch or USUAL.batch),
         "the warm-up or --fit": replace(settings, quick_start=True),
     }
-    for words, other in changes.items() if trial.setup.is_as_served else ():
+    changes = changes if trial.setup.is_as_served or not settings.batch else {}
+    if ask.has_several_devices and not settings.placement:
+        changes["several GPUs"] = replace(settings, placement=("-sm", "none"))
+    for words, other in changes.items():
         if not ask.fails(replace(trial, setup=replace(trial.setup, settings=other))):
             return words
     return ""
@@ -130,7 +134,7 @@ def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosi
             causes.ONLY_WHEN.of("beside-others" if trial.name.endswith("together") else "after-others"), query.what
         )
     roomy = replace(setup, settings=replace(settings, slots=None, batch=USUAL.batch, context=USUAL.context, cache=None))
-    roomy = setup if setup.is_as_served else roomy
+    roomy = roomy if settings.batch else setup
     if roomy != setup and not ask.is_wrong_alone(roomy, query):
         return Diagnosis(causes.ONLY_WHEN.of("one-slot" if settings.slots == 1 else "small-batches"), query.what)
     apart = one_by_one(query) if traits(setup.family).independent and trial.requirement != MEDIA else []

@@ -63,7 +63,8 @@ class ReplicaDiagnoser:
         conditions = replace(conditions, only_with=places.needed_setting(ask, trial) or conditions.only_with)
         if (build := self._context.survey.description.build).on_device:
             on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
-            conditions = replace(conditions, device=build.device_id or build.backend, on_cpu_too=on_cpu)
+            device = build.backend if build.others else build.device_id or build.backend
+            conditions = replace(conditions, device=device, on_cpu_too=on_cpu)
         return replace(found, cause=replace(found.cause, blames=trial.requirement, conditions=conditions, vague=False))
 
     def _on_probe(self, trial: Trial, seen: Measurement) -> Diagnosis | None:

@@ -178,7 +178,7 @@ def _changed_settings(survey: Survey, checks: Sequence[Judged]) -> str:
     left_out = [flag for flag in given if LEFT_OUT.fullmatch(flag) or FOR_OWN_MODEL.fullmatch(flag)]
     parts = {
         f"for speed and room, most checks have {changes}": is_llama and survey.generates,
-        "the as-served and scheduling checks have your own": is_llama and survey.generates,
+        "the as-served checks have your own": is_llama and survey.generates,
         "a check that is about a setting has its own": any(each.check.varies for each in checks),
         "most replicas have an f32 KV cache and no flash attention": any(each.check.trial for each in checks),
         "the logic is judged on the same build with an f16 KV cache": survey.has_control_server,

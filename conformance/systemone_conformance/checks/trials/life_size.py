@@ -35,6 +35,7 @@ LEFT_TO_GPUS = (
     "the costliest sizes, which need a GPU or --all-types: prompts past 8,300 tokens, or 4,200 in one micro-batch, "
     "and the largest matrices and images"
 )
+OWN_SIZES = replace(USUAL, batch=None, context=None)  # with one thread, so that these slow trials run side by side
 PLACEMENTS = {
     "cache-on-cpu": ("-nkvo",),
     "some-layers": ("-ngl", "3"),
@@ -73,8 +74,8 @@ def long(base: Setup, sizes: Sizes) -> Iterator[Trial]:
     simpler: tuple[str, ...] = (AS_SERVED, *LONG)
     for length in sorted({min(length, sizes.longest) for length in LENGTHS if sizes.longest > LENGTHS[0]}):
         context = length + 256 if lineage.cached else length  # a cache needs some room
-        setup = replace(changed(base, size="narrow", context=context), settings=SERVED)
-        setup = setup if lineage.cached else replace(setup, settings=replace(SERVED, batch=length))
+        setup = replace(changed(base, size="narrow", context=context), settings=OWN_SIZES)
+        setup = setup if lineage.cached else replace(setup, settings=replace(OWN_SIZES, batch=length))
         is_costly, asked = length > LONGEST_ON_A_CPU[lineage.cached], partial(series.of_length, length)
         yield Trial(LENGTH, str(length), setup, asked, lineage.blocks, simpler=simpler, for_gpus=is_costly)
         simpler = (*simpler, f"{LENGTH}.{length}")
@@ -114,6 +115,6 @@ def placed(base: Setup) -> Iterator[Trial]:
 
 
 def worn(base: Setup) -> Trial:
-    setup, subject = replace(changed(base, size="narrow"), settings=SERVED), LINEAGES[base.family].architecture
+    setup, subject = replace(changed(base, size="narrow"), settings=OWN_SIZES), LINEAGES[base.family].architecture
     simpler = (AS_SERVED, *(f"{SCHEDULING}.{name}" for name in ("shared-prefixes", "reused-slots", "together")))
     return Trial(SCHEDULING, "hundreds", setup, series.hundreds, subject, simpler=simpler)
