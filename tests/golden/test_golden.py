@@ -3,16 +3,19 @@
 import stat
 from itertools import combinations
 
+import numpy as np
 import pytest
 from recording import records_of, reply_record
-from replica_recording import computed_records, leading_trials, served_records
+from replica_recording import computed_records, computed_trials, served_records
 from snapshots import BulkyFile, GoldenFile, MediaFile, ReplicaFile, close
 from systemone_conformance.comparison.tolerance import WIDEST
 from systemone_conformance.oracle.export import exported_golden
 from systemone_conformance.run.revisions import TESTS
 from systemone_fixtures import records
 from systemone_fixtures.cases import CASES, cases_for, constrained
+from systemone_fixtures.models.replicas.lineages import LINEAGES
 from systemone_fixtures.models.replicas.projectors import KIND_OF
+from systemone_fixtures.models.replicas.recorded import record_id, recorded
 from systemone_fixtures.references import reference
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.schemas import violation
@@ -22,7 +25,7 @@ from systemone_reference.families import FAMILIES, REVISIONS
 from thorough import of_which_in_ci
 
 NAMES = [*FAMILIES, "json"]
-LEADERS = [family for family in FAMILIES if leading_trials(family)]
+BY_LINEAGE = {each.name: [name for name in FAMILIES if LINEAGES[name] is each] for each in LINEAGES.values()}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -47,10 +50,28 @@ def test_replies_to_bulky_requests_are_current(family, snapshot):
     assert document == snapshot(name=family, extension_class=BulkyFile)
 
 
-@pytest.mark.parametrize("family", of_which_in_ci(LEADERS, "kev", "lfm2-d1"))  # the gate replays them all
-def test_replicas_golden_file_is_current(family, snapshot):
-    document = {"format": records.FORMAT, "family": family, "cases": computed_records(family)}
-    assert document == snapshot(name=family, extension_class=ReplicaFile)
+@pytest.mark.thorough  # each takes minutes
+@pytest.mark.parametrize("lineage", BY_LINEAGE)
+def test_replicas_golden_file_is_current(lineage, snapshot):
+    for family, cases in computed_records(BY_LINEAGE[lineage]).items():
+        document = {"format": records.FORMAT, "family": family, "cases": cases}
+        assert document == snapshot(name=family, extension_class=ReplicaFile)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_trial_of_the_default_seed_waits_for_the_engine(family):
+    trials = computed_trials(family)
+    names = {record_id(trial.replica, trial.setup.projector, q.name) for trial in trials for q in trial.queries()}
+    assert names == {name for name in recorded(family) if "+" not in name}
+
+
+@pytest.mark.parametrize("family", ["lev", "laya", "lfm3-d1-omni"])
+def test_some_recorded_answers_are_the_engines(family):
+    chosen = ("replica.weights.f32", "replica.weights.exact-iq1_m-tiles", "replica.range.q4_k", "replica.length.2100")
+    cases = computed_records([family], lambda trial: trial.id in chosen)[family]
+    for case in cases:
+        assert np.allclose(case["values"], recorded(family)[case["id"]].values, rtol=0, atol=1.5e-4), case["id"]
+    assert len(cases) > 30
 
 
 @pytest.mark.parametrize("family", of_which_in_ci(KIND_OF, "openjev"))
@@ -91,7 +112,7 @@ def test_no_golden_file_is_orphaned(request):
     wanted = {f"{name}.json" for name in NAMES} | {
         f"{kind}/{name}.json" for kind in ("signal", "bulky") for name in FAMILIES
     }
-    wanted |= {f"replicas/{name}.json" for name in LEADERS} | {f"media/{name}.json" for name in KIND_OF}
+    wanted |= {f"replicas/{name}.json" for name in FAMILIES} | {f"media/{name}.json" for name in KIND_OF}
     found = {path.relative_to(records.FOLDER).as_posix() for path in records.FOLDER.rglob("*") if path.is_file()}
     if request.config.getoption("--snapshot-update"):
         for name in found - wanted:

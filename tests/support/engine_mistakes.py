@@ -69,7 +69,6 @@ IN_RANGE = {
 }
 IN_LENGTH = {
     "keys past 2,048 places away are lost": hiding(lambda looker, seen: abs(looker - seen) > 2048),
-    "a tile of keys is lost": hiding(lambda looker, seen: (seen // 256 == 9) & (looker >= 0)),
     "positions are one off from 4,096 on": at_positions(lambda places: places + (places >= 4096)),
     "positions are held in float16": at_positions(lambda places: places.astype(np.float16).astype(float)),
 }

@@ -1,9 +1,11 @@
 """What the replicas' golden files record."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from unittest.mock import patch
 
+import numpy as np
 from real_server import started
 from scoring import scored
 from systemone_conformance.checks.trials.catalogue import trials_of
@@ -11,6 +13,8 @@ from systemone_conformance.checks.trials.life_size import LOUDER
 from systemone_conformance.checks.trials.trial import HEADROOM, MEDIA, PLAIN, changed
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_fixtures.models.engine import trunk
+from systemone_fixtures.models.engine.layers import feed_forward
+from systemone_fixtures.models.engine.parts.linear import biased
 from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM, altered, in_f32
 from systemone_fixtures.models.replicas.recorded import record_id
@@ -40,6 +44,12 @@ def computed_records(families, is_wanted=lambda trial: True):
             states[key] = usual(model, passage, read)
         return states[key]
 
+    def in_float32(block, name, x):
+        if (key := block.prefix + name) not in states:
+            states[key] = block.file.values(f"{key}.weight")
+        return biased(block, name, x.astype(np.float32) @ states[key].T)
+
+    quickly = patch.object(feed_forward, "linear", in_float32)  # which is most of the time that all this takes
     work = [(trial, family) for family in families for trial in computed_trials(family) if is_wanted(trial)]
     with patch.object(trunk, "states", remembered):
         for _, alike in groupby(sorted(work, key=lambda each: each[0].replica.name), lambda each: each[0].replica.name):
@@ -48,15 +58,19 @@ def computed_records(families, is_wanted=lambda trial: True):
                 for query in trial.queries():
                     if (name := record_id(trial.replica, trial.setup.projector, query.name)) not in records[family]:
                         model = replica_reference(family, trial.replica, trial.setup.projector, LATEST)
-                        answer = scored(respond(model, encode(query.request)))
+                        with quickly if is_loose(trial.replica) else nullcontext():
+                            answer = scored(respond(model, encode(query.request)))
                         records[family][name] = as_record(name, answer, digits_for(trial.replica))
     return {family: list(own.values()) for family, own in records.items()}
 
 
+def is_loose(replica):
+    """Most of the records are of such large, quantized replicas, whose limits are 0.2 or more."""
+    return replica.stretched and replica.weights in BLOCKS and not replica.is_made_to_measure
+
+
 def digits_for(replica):
-    """The last is far finer than the replica's limit. Most of the records are of stretched, quantized ones."""
-    is_loose = replica.stretched and replica.weights in BLOCKS and not replica.exact
-    return 6 if replica.weights == "F32" else 2 if is_loose else 4
+    return 6 if replica.weights == "F32" else 2 if is_loose(replica) else 4
 
 
 def served_records(family, folder):

@@ -65,6 +65,10 @@ class BulkyFile(GoldenFile):
     folder = records.FOLDER / "bulky"
 
 
+def digits_in(case):
+    return next(digits for digits in (2, 4, 6) if all(round(v, digits) == v for row in case["values"] for v in row))
+
+
 class ReplicaFile(GoldenFile):
     """A line for each request."""
 
@@ -76,7 +80,7 @@ class ReplicaFile(GoldenFile):
 
     def matches(self, *, serialized_data, snapshot_data):
         def same(new, old):
-            drift = self.drift + (1.5e-6 if "-f32" in new["id"] else 1.5e-4)
+            drift = self.drift + 1.5 * 10 ** -max(digits_in(new), digits_in(old))
             rows = zip(new["values"], old["values"], strict=True)
             gaps = (abs(a - b) for row in rows for a, b in zip(*row, strict=True))
             return (new["id"], new["tokens"]) == (old["id"], old["tokens"]) and max(gaps) <= drift

@@ -29,7 +29,7 @@ JPEG = 0.06  # right decoders differ by up to 3 of a pixel's 255 levels. A photo
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
 WEIGHT_DISTANCES = {"F32": 0.0, "F16": TEN_BITS, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
 EXACT_PRODUCTS = 0.01  # in any type, where 8 bits hold the inputs
-LOUD_PRODUCTS = 0.06  # only one feed-forward network of a loud replica is quantized
+LOUD_PRODUCTS, FIRST_PRODUCTS = 0.06, 0.15  # where only one feed-forward network is quantized
 FEW_KEYS = 2  # times the noise of attention, where that is sharp or has few heads, so that less of it averages out
 ANGLES = 3e-7  # for each position, since the angle of a rotation is a float32
 CACHE_DISTANCES = {"f32": 0.0, "f16": HALF_PRECISION, "bf16": 0.03, "q8_0": 0.08, "f8_e4m3": 0.25}
@@ -66,9 +66,11 @@ def for_cache(cache_type: str) -> float:
 
 def for_replica(replica: Replica, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:
     """With `in_float32`, the server was seen to round nothing when it is asked not to."""
-    weights = min(WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS), LOUD_PRODUCTS if replica.loud else math.inf)
+    weights = WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
     if replica.exact:
         weights = EXACT_PRODUCTS if in_float32 else 0
+    elif replica.is_made_to_measure:
+        weights = min(weights, LOUD_PRODUCTS if replica.loud else FIRST_PRODUCTS)
     attention = max(CACHE_DISTANCES.get(cache, LOW_BIT_CACHE), HALF_PRECISION if flash_attention else 0)
     return math.hypot(
         IN_FLOAT32 if in_float32 else TEN_BITS,

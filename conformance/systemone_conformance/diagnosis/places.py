@@ -180,7 +180,7 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
 
     architecture = (trial.replica.shape or LINEAGES[trial.setup.family]).architecture
     parts = parts_of(trial.setup.family, trial.replica)
-    if (bare := without(*parts)).is_wrong:
+    if trial.replica.tokens or (bare := without(*parts)).is_wrong:  # no block knows the size of the vocabulary
         return WrongInParts(architecture, ())
     needed = parts
     for part in parts:

@@ -167,7 +167,8 @@ def _what_differs(cause: c.Cause) -> str:
             return OUTAGES[how].format(number)
         case c.WrongInTypes(wrong, in_lookup):
             what = "the lookup of embeddings is" if in_lookup else "the answers are"
-            return f"{what} right with weights in {listed(cause.right)}, but wrong in {listed(wrong)}"
+            right = listed(cause.right) if len(cause.right) < 10 else f"{len(cause.right)} other types"
+            return f"{what} right with weights in {right}, but wrong in {listed(wrong)}"
         case c.WrongInAttention(flash, caches):
             settings = [f"{flash} flash attention" if flash else "", f"with a KV cache of {' or '.join(caches)}"]
             return f"attention is wrong {' and '.join(filter(None, settings[: 1 + bool(caches)]))}"

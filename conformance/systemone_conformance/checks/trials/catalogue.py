@@ -55,13 +55,13 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     """These are by id. With `like`, they have the shape and types of a user's file, and only the user's KV cache."""
     base = Setup(family, projector=BLANK if traits(family).fixed_question else None, settings=PLAIN)
     base = replace(base, replica=Replica(seed=seed, shape=like.shape if like else None))
-    sizes, commonest = (like.sizes, like.weight_types[0]) if like else (LINEAGES[family].sizes, "Q4_K")
+    sizes, published = (like.sizes, like.weight_types) if like else (LINEAGES[family].sizes, ("Q4_K", "Q6_K", "Q8_0"))
     common = list(dict.fromkeys(["F32", *(like.weight_types if like else COMMON)]))
     types = list(dict.fromkeys([*common, *(OTHERS if all_types or not like else ())]))
     caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
-    trials = [*_weights(base, types, commonest), *_exact(base, types), *_graph(base)]
+    trials = [*_weights(base, types, published[0]), *_exact(base, types), *_graph(base)]
     trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
-    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, commonest), *life_size.placed(base)]
+    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, published), *life_size.placed(base)]
     trials += [*life_size.headroom(base, common[1:] if like else ("F16", "Q8_0", "Q4_K")), *media_trials(base, like)]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}

@@ -81,7 +81,7 @@ def long(base: Setup, sizes: Sizes) -> Iterator[Trial]:
         simpler = (*simpler, f"{LENGTH}.{length}")
 
 
-def shaped(base: Setup, sizes: Sizes, commonest: str) -> Iterator[Trial]:
+def shaped(base: Setup, sizes: Sizes, published: Sequence[str]) -> Iterator[Trial]:
     lineage, narrow = LINEAGES[base.family], changed(base, size="narrow")
 
     def trial(name: str, setup: Setup, what: str, *simpler: str, asked: Series = series.few_lengths) -> Trial:
@@ -95,9 +95,11 @@ def shaped(base: Setup, sizes: Sizes, commonest: str) -> Iterator[Trial]:
         setup, what = changed(base, stretched=(width, 256), blocks=2), f"a model that is {width:,} wide"
         found = Trial(GRAPH, f"width-{width}", setup, series.few_lengths, lineage.blocks, simpler=(FULL,))
         yield replace(found, only_with=what, for_gpus=width < max(sizes.widths))
-    setup = changed(base, stretched=(256, sizes.inner), blocks=2, weights=commonest)
-    what, in_that_type = f"a feed-forward network that is {sizes.inner:,} wide", f"{WEIGHTS}.{commonest.lower()}"
-    yield trial("feed-forward", setup, what, in_that_type)
+    for kind in published:
+        setup = changed(base, stretched=(256, sizes.inner), blocks=2, weights=kind, first_only=True)
+        what, name = f"a feed-forward network that is {sizes.inner:,} wide", kind.lower()
+        found = trial(f"feed-forward-{name}", setup, what, f"{WEIGHTS}.{name}", f"{WEIGHTS}.exact-{name}")
+        yield found if kind == published[0] else replace(found, subject_on_a_cpu="plain")
     yield trial("depth", changed(narrow, blocks=sizes.blocks), f"{sizes.blocks} blocks")
     setup, what = changed(narrow, tokens=sizes.tokens), f"a vocabulary of {sizes.tokens:,} tokens"
     yield trial("vocabulary", setup, what)
