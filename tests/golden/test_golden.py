@@ -25,6 +25,7 @@ from systemone_reference.families import FAMILIES, REVISIONS
 from thorough import of_which_in_ci
 
 NAMES = [*FAMILIES, "json"]
+unless_updating = pytest.mark.skipif("config.getoption('--snapshot-update')", reason="the files are being rewritten")
 BY_LINEAGE = {each.name: [name for name in FAMILIES if LINEAGES[name] is each] for each in LINEAGES.values()}
 
 
@@ -51,6 +52,7 @@ def test_replies_to_bulky_requests_are_current(family, snapshot):
 
 
 @pytest.mark.thorough  # each takes minutes
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("lineage", BY_LINEAGE)
 def test_replicas_golden_file_is_current(lineage, snapshot):
     for family, cases in computed_records(BY_LINEAGE[lineage]).items():
@@ -58,6 +60,7 @@ def test_replicas_golden_file_is_current(lineage, snapshot):
         assert document == snapshot(name=family, extension_class=ReplicaFile)
 
 
+@unless_updating
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_trial_of_the_default_seed_waits_for_the_engine(family):
     trials = computed_trials(family)
@@ -65,6 +68,7 @@ def test_no_trial_of_the_default_seed_waits_for_the_engine(family):
     assert names == {name for name in recorded(family) if "+" not in name}
 
 
+@unless_updating
 @pytest.mark.parametrize("family", ["lev", "laya", "lfm3-d1-omni"])
 def test_some_recorded_answers_are_the_engines(family):
     chosen = ("replica.weights.f32", "replica.weights.exact-iq1_m-tiles", "replica.range.q4_k", "replica.length.2100")

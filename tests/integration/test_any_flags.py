@@ -54,7 +54,7 @@ OTHERS = [
     "-m {folder}/mine.gguf --mmproj {folder}/mmproj.gguf",
 ]
 ONE_OF_EACH_KIND = ("openjev", "laya", "json")
-FOR_SIZES = (*ONE_OF_EACH_KIND, "kev", "nimble", "vllm-decision2", "lfm3-d1-omni", "openbmb-minicpm-ocr-jev")
+FOR_SIZES = (*ONE_OF_EACH_KIND, "kev", "nimble", "vllm-decision2", "lfm2-d1-omni", "openbmb-minicpm-ocr-jev")
 
 
 @pytest.mark.thorough

@@ -135,6 +135,11 @@ def test_an_image_that_the_micro_batch_scales_down_is_a_limit(tmp_path):
     assert "scales an image down to" in report.results[0].detail and "fail" not in report.parts.values()
 
 
+def test_a_micro_batch_that_no_image_fits_is_a_limit():
+    report = check_here("--case=lfm2-d1-omni/replica.*.as-served", "--", "-ub", "64")
+    assert report.verdict == "pass" and "has no room for an image; raise -ub" in verdict_line(report)
+
+
 def test_two_different_models_are_refused(cli, tmp_path):
     done = cli("check", "--model", write_probe(tmp_path, "kev"), "--", "-m", write_probe(tmp_path, "lev"))
     assert done.returncode == 2 and "name one file" in done.stderr

@@ -35,7 +35,7 @@ def library(tmp_path_factory):
 def unseen(family, name, mistakes, cache="f32"):
     """These mistakes would pass a GPU's limit, which is the wider one."""
     trial = trials_of(family)[f"replica.{name}"]
-    limit = for_replica(trial.replica, cache, cache != "f32", media=False, in_float32=False)
+    limit = for_replica(trial.replica, cache, cache != "f32", in_float32=False)
     return {mistake: found for mistake, found in distances(trial, mistakes).items() if found <= limit}
 
 

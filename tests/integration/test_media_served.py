@@ -11,7 +11,7 @@ from scoring import scored
 from systemone_conformance.checks.trials.catalogue import trials_of
 from systemone_conformance.checks.trials.trial import PLAIN
 from systemone_conformance.comparison.compare import distance
-from systemone_conformance.comparison.tolerance import JPEG
+from systemone_conformance.comparison.tolerance import MEDIA as ALLOWED
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_fixtures.models.replicas import showing
 from systemone_fixtures.models.replicas.projector_files import in_type
@@ -32,7 +32,7 @@ def test_another_jpeg_decoder_gives_the_recorded_answers(tmp_path, monkeypatch):
         for query in trial.queries():
             right = recorded("lfm3-d1")[record_id(trial.replica, trial.setup.projector, query.name)]
             got = scored(server.client.ask(query.request.encode()))
-            assert distance(np.subtract(got.values, right.values).tolist()) < JPEG / 2, query.name
+            assert distance(np.subtract(got.values, right.values).tolist()) < ALLOWED["JPEG"] / 2, query.name
 
 
 @pytest.mark.parametrize(("weight_type", "typed"), [("BF16", {"bf16"}), ("Q8_0", {"q8_0", "f16"})])

@@ -1,9 +1,10 @@
 """Speed, each figure beside its baseline from the same run. Run by `tox -e benchmark`.
 
-benchmark.py [suite] [masks] [reference MODEL REQUESTS]
+benchmark.py [suite] [profile] [masks] [reference MODEL REQUESTS]
 """
 
 import http.client
+import io
 import os
 import statistics
 import subprocess
@@ -11,16 +12,20 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from systemone_conformance.core.options import EXAMPLES
 from systemone_conformance.core.processes import cores
 from systemone_conformance.core.setups import SERVED
 from systemone_conformance.own_model.reading.requests import read_requests
+from systemone_conformance.targets.command import CommandTarget
 from systemone_conformance.targets.llama.source import pinned_source
+from systemone_conformance.targets.servers import Servers
 from systemone_fixtures.models.probes.catalogue import write_probe, write_projector
 from systemone_fixtures.records import encode, golden
 from systemone_reference import load, respond
@@ -30,7 +35,7 @@ from systemone_reference.families import FAMILIES
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "tests/support"))
 from guidance import Guidance  # noqa: E402
-from real_server import started  # noqa: E402
+from real_server import check_here, started  # noqa: E402
 
 RELEASE = "dcb9819"
 
@@ -137,6 +142,32 @@ def suite():
     )
 
 
+def profile():
+    """Where the default check's time goes, with one job, so that the parts add up."""
+    spent = Counter()
+
+    def timing(owner, name):
+        usual = getattr(owner, name)
+
+        def timed_method(*arguments):
+            spent[name] -= time.perf_counter()
+            try:
+                return usual(*arguments)
+            finally:
+                spent[name] += time.perf_counter()
+
+        return patch.object(owner, name, timed_method)
+
+    before = os.times()
+    with timing(CommandTarget, "start"), timing(Servers, "send_together"), redirect_stderr(io.StringIO()):
+        check_here("--jobs", "1")
+    user, system, their_user, their_system, seconds = (now - then for now, then in zip(os.times(), before, strict=True))
+    own, theirs = user + system, their_user + their_system
+    print(f"processor time             the suite {own:.0f} s, the servers {theirs:.0f} s: {own / (own + theirs):.0%}")
+    print(f"one job                    {seconds:.0f} s: {spent['send_together']:.0f} s for replies, ", end="")
+    print(f"{spent['start']:.0f} s for servers to start")
+
+
 def masks():
     path = pinned_source() / "models/ggml-vocab-qwen2.gguf"
     start = time.perf_counter()
@@ -171,8 +202,8 @@ def reference(model, requests):
 
 
 if __name__ == "__main__":
-    words = sys.argv[1:] or ["suite", "masks"]
-    for part in (suite, masks):
+    words = sys.argv[1:] or ["suite", "profile", "masks"]
+    for part in (suite, profile, masks):
         if part.__name__ in words:
             part()
     if "reference" in words:

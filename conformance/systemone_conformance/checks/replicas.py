@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from systemone_fixtures.models.replicas.lineages import LINEAGES
 
 from ..comparison.replies import tokens_in
 from ..core import causes
@@ -26,6 +27,7 @@ def replica_checks(family: str, options: Options, survey: Survey) -> Iterator[Ch
     for trial in trials_of(family, options.seed, options.all_types, survey.like).values():
         if _is_wanted(trial, options, survey):
             subject = (survey.description.build.backend == "cpu" and trial.subject_on_a_cpu) or trial.subject
+            subject = subject or LINEAGES[family].architecture
             run = partial(_headroom if trial.requirement == HEADROOM else _run, trial)
             yield Check(trial.requirement, trial.name, trial.setup, run, trial.varies, trial=trial, subject=subject)
 

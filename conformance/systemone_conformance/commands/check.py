@@ -33,7 +33,7 @@ from .gate import open_gate
 @text_option("--case", "GLOB", "Only the checks with such an id. Repeatable.", "cases", multiple=True)
 @click.option("--golden-only", is_flag=True, help="Only replay the golden files of the families.")
 @click.option("--no-replicas", is_flag=True, help="Check only the endpoint's logic, not the model's arithmetic.")
-@click.option("--all-types", is_flag=True, help="Also check rarer weights and KV caches, and on a CPU the GPU trials.")
+@click.option("--all-types", is_flag=True, help="Also check rarer KV caches, and on a CPU the costliest sizes.")
 @file_option("--model", "The GGUF that you serve. Only its family, shape and weight types are then checked.")
 @file_option("--mmproj", "Its projector.")
 @text_option("--requests", "FILE", "Your own requests, for --model. - is standard input.")

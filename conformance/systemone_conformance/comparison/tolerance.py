@@ -24,8 +24,8 @@ TEN_BITS = 0.03  # where float32 may be rounded on its way into a product, as GP
 HALF_PRECISION = 0.012  # what an f16 cache or flash attention adds
 PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
 PROJECTOR_ON_A_GPU = 0.06  # and a GPU may also sum their products in float16
-PROJECTOR_DISTANCES = {"F32": 0.0, "F16": 0.008, "BF16": 0.03, "Q8_0": 0.12}  # what its products then round
-JPEG = 0.06  # right decoders differ by up to 3 of a pixel's 255 levels. A photo is scaled down, which hides that
+# What a projector's products round, by its type. Right decoders of JPEG differ by up to 3 of a pixel's 255 levels.
+MEDIA = {"F32": 0.0, "F16": 0.008, "BF16": 0.03, "Q8_0": 0.12, "JPEG": 0.06}
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
 WEIGHT_DISTANCES = {"F32": 0.0, "F16": TEN_BITS, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
 EXACT_PRODUCTS = 0.01  # in any type, where 8 bits hold the inputs
@@ -64,8 +64,8 @@ def for_cache(cache_type: str) -> float:
     return CACHE_GAPS.get(cache_type, math.inf)
 
 
-def for_replica(replica: Replica, cache: str, flash_attention: bool, media: bool, in_float32: bool) -> float:
-    """With `in_float32`, the server was seen to round nothing when it is asked not to."""
+def for_replica(replica: Replica, cache: str, flash_attention: bool, in_float32: bool, *media: str) -> float:
+    """With `in_float32`, the server was seen to round nothing when it is asked not to. `media` are keys of MEDIA."""
     weights = WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
     if replica.exact:
         weights = EXACT_PRODUCTS if in_float32 else 0
@@ -78,8 +78,5 @@ def for_replica(replica: Replica, cache: str, flash_attention: bool, media: bool
         attention * (FEW_KEYS if replica.loud or replica.size == "narrow" else 1),
         ANGLES * (replica.context or 0),
         (PROJECTOR if in_float32 else PROJECTOR_ON_A_GPU) if media else 0,
+        *(MEDIA[name] for name in media),
     )
-
-
-def with_media(limit: float, projector_type: str, has_jpeg: bool) -> float:
-    return math.hypot(limit, PROJECTOR_DISTANCES[projector_type], JPEG if has_jpeg else 0)

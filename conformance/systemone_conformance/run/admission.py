@@ -159,6 +159,8 @@ class Admission:
         known = known_or(not_loaded(failure), self._context, NotLoaded(check.setup.variant, failure.log))
         if outage.is_fatal or isinstance(known, Known):
             return known
+        if failure.reason == "image-cap":
+            return replace(not_applicable("media", failure.last_words), limit="has no room for an image; raise -ub")
         if check.setup.projector and not (failure.reason or self._offers.media):
             return Unsupported(f"the server does not load the projector: {failure.last_words}", unchecked="media")
         # No server need have every setting, and only llama.cpp has every weight type.

@@ -33,8 +33,8 @@ class NotStarted:
     status: int | None  # of the process; None if it never became ready
     last_words: str = ""
     log: str = ""
-    # llama-server says that it lacks the family or architecture, that the file is invalid, or that its cache misfits.
-    reason: Literal["", "unknown-model", "rejected", "cache-type"] = ""
+    # llama-server says that it lacks the family or architecture, that the file is invalid, or that a setting misfits.
+    reason: Literal["", "unknown-model", "rejected", "cache-type", "image-cap"] = ""
 
     @property
     def outage(self) -> Outage:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 from systemone_fixtures.models.replicas import series
 from systemone_fixtures.models.replicas.likeness import Likeness
@@ -15,23 +16,7 @@ from systemone_fixtures.traits import traits
 from ...core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, USUAL, Settings, Setup
 from . import life_size
 from .media import media_trials
-from .trial import (
-    AS_SERVED,
-    ATTENTION,
-    FULL,
-    GRAPH,
-    LONG,
-    PLAIN,
-    SCHEDULING,
-    SEVERAL_THREADS,
-    THREADED,
-    TRACED,
-    WEIGHTS,
-    Series,
-    Trial,
-    changed,
-    plain,
-)
+from .trial import AS_SERVED, ATTENTION, FULL, GRAPH, LONG, PLAIN, SCHEDULING, TRACED, WEIGHTS, Trial, changed, plain
 
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
@@ -72,29 +57,25 @@ def _roomy(base: Setup) -> Settings:
     return SERVED if LINEAGES[base.family].cached else replace(SERVED, batch=USUAL.batch)
 
 
+def _threaded(trial: Trial, **settings: Any) -> Trial:
+    """Few counts of rows or heads divide by 3."""
+    setup = replace(trial.setup, settings=replace(trial.setup.settings, threads=3, **settings))
+    return replace(trial, setup=setup, varies=("threads",), only_with="3 threads")
+
+
 def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Trial]:
-    lineage = LINEAGES[base.family]
-    trial = partial(Trial, WEIGHTS, subject=lineage.products)
+    lineage, trial = LINEAGES[base.family], partial(Trial, WEIGHTS)
     for kind in types:
-        subject = lineage.products if kind in BLOCKS else lineage.architecture
+        subject = lineage.products if kind in BLOCKS else ""
         on_a_cpu = "" if kind in ("F32", "F16") else lineage.products_on_a_cpu
         setup = changed(base, weights=kind)
-        yield trial(kind.lower(), setup, series.up_to_a_micro_batch, subject=subject, subject_on_a_cpu=on_a_cpu)
-    wide, simpler = changed(base, size="wide", weights=commonest), (f"{WEIGHTS}.{commonest.lower()}", FULL)
-    what = "rows of 1,024 weights or more"
-    yield trial("wide", wide, series.few_lengths, subject=lineage.architecture, simpler=simpler, only_with=what)
-    threaded, simpler = replace(changed(base, weights=commonest), settings=THREADED), (simpler[0], f"{GRAPH}.threads")
-    yield trial(
-        "threads", threaded, series.few_lengths, varies=("threads",), simpler=simpler, only_with=SEVERAL_THREADS
-    )
-    yield trial(
-        "as-served",
-        replace(threaded, settings=SERVED),
-        series.past_a_micro_batch,
-        subject=lineage.architecture,
-        simpler=(*simpler, f"{WEIGHTS}.threads", AS_SERVED),
-        only_with="the server's own settings",
-    )
+        yield trial(kind.lower(), setup, series.up_to_a_micro_batch, subject, subject_on_a_cpu=on_a_cpu)
+    typed, alone = changed(base, weights=commonest), f"{WEIGHTS}.{commonest.lower()}"
+    wide, what = changed(typed, size="wide"), "rows of 1,024 weights or more"
+    yield trial("wide", wide, series.few_lengths, simpler=(alone, FULL), only_with=what)
+    yield _threaded(trial("threads", typed, series.few_lengths, lineage.products, simpler=(alone, f"{GRAPH}.threads")))
+    served, simpler = replace(typed, settings=SERVED), (alone, f"{GRAPH}.threads", f"{WEIGHTS}.threads", AS_SERVED)
+    yield trial("as-served", served, series.past_a_micro_batch, simpler=simpler, only_with="the server's own settings")
 
 
 def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
@@ -103,15 +84,15 @@ def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
     for kind in types[1:]:
         setup, name = changed(base, weights=kind, exact=True, stretched=EXACT, blocks=2), f"exact-{kind.lower()}"
         yield trial(name, setup, series.every_kernel, simpler=(f"{WEIGHTS}.{kind.lower()}",))
-        what, simpler = "a GPU's tiles", (f"{WEIGHTS}.{name}",)
-        yield trial(f"{name}-tiles", setup, series.every_tile, simpler=simpler, only_with=what, for_gpus=True)
+        tiles = trial(f"{name}-tiles", setup, series.one_tile_of_each_size, simpler=(f"{WEIGHTS}.{name}",))
+        yield replace(tiles, only_with="a GPU's tiles", for_gpus=True)
 
 
 def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
     """A GPU has kernels that only matrices as large as a released model's are given to."""
     lineage = LINEAGES[base.family]
 
-    def product(shape: str, widths: tuple[int, int], kind: str, asked: Series) -> Trial:
+    def product(shape: str, widths: tuple[int, int], kind: str, asked: series.Series) -> Trial:
         setup, simpler = changed(base, weights=kind, stretched=widths), (f"{WEIGHTS}.{kind.lower()}", LONG[0])
         what = "matrices of {:,} by {:,} weights".format(*widths)
         return Trial(
@@ -140,15 +121,12 @@ def _attention_tiles(base: Setup) -> Iterator[Trial]:
 
 def _graph(base: Setup) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
-    yield Trial(GRAPH, "long-prompt", base, series.longer_prompt, lineage.architecture)
+    yield Trial(GRAPH, "long-prompt", base, series.longer_prompt)
     full, what = changed(base, size="full"), "the released grouping of heads and order of blocks"
     yield Trial(GRAPH, "full", full, series.some_lengths, lineage.blocks, simpler=LONG[:1], only_with=what)
     faint, what = changed(base, faint=True), "inputs that are small enough for a norm's epsilon to matter"
     yield Trial(GRAPH, "faint", faint, series.few_lengths, lineage.name, only_with=what)
-    threaded = replace(base, settings=THREADED)
-    yield Trial(
-        GRAPH, "threads", threaded, series.few_lengths, lineage.architecture, ("threads",), only_with=SEVERAL_THREADS
-    )
+    yield _threaded(Trial(GRAPH, "threads", base, series.few_lengths))
 
 
 def _attention(base: Setup, caches: Sequence[str]) -> Iterator[Trial]:
@@ -158,19 +136,9 @@ def _attention(base: Setup, caches: Sequence[str]) -> Iterator[Trial]:
     served = replace(full, settings=TRACED)
     yield trial("as-served", served, subject=lineage.blocks, simpler=(*simpler, f"{ATTENTION}.threads"))
     roomy = replace(base, settings=_roomy(base))
-    yield Trial(
-        ATTENTION, "long-prompt", roomy, series.longest_prompt, lineage.architecture, simpler=(LONG[0], AS_SERVED)
-    )
+    yield Trial(ATTENTION, "long-prompt", roomy, series.longest_prompt, simpler=(LONG[0], AS_SERVED))
     # With one slot, threads divide the keys of a single token among them. Otherwise they divide the tokens.
-    threaded, simpler = replace(full, settings=replace(USUAL, threads=3, slots=1)), (*simpler, f"{GRAPH}.threads")
-    yield trial(
-        "threads",
-        threaded,
-        subject=lineage.architecture,
-        varies=("threads",),
-        simpler=simpler,
-        only_with=SEVERAL_THREADS,
-    )
+    yield _threaded(trial("threads", replace(full, settings=USUAL), simpler=(*simpler, f"{GRAPH}.threads")), slots=1)
     if not lineage.cached:
         flash = replace(base, settings=replace(USUAL, flash_attention=True))
         yield trial("flash", flash, subject=lineage.name, varies=("flash_attention",), simpler=LONG[:1])
@@ -184,7 +152,6 @@ def _attention(base: Setup, caches: Sequence[str]) -> Iterator[Trial]:
             yield trial(
                 name,
                 replace(full if is_commonest else base, settings=settings),
-                subject=lineage.architecture,
                 varies=("flash_attention", "cache_types"),
                 simpler=(FULL, LONG[0], f"{WEIGHTS}.{kind}", *([AS_SERVED] if is_commonest else [])),
             )
@@ -195,7 +162,7 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
     lineage = LINEAGES[base.family]
     served, small = replace(base, settings=SERVED), replace(base, settings=plain(SMALL_BATCHES))
 
-    def trial(name: str, setup: Setup, asked: Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
+    def trial(name: str, setup: Setup, asked: series.Series, *simpler: str, varies: tuple[str, ...] = ()) -> Trial:
         simpler = (FULL, AS_SERVED, *(f"{SCHEDULING}.{other}" for other in simpler))
         return Trial(SCHEDULING, name, setup, asked, lineage.name, varies, simpler)
 

@@ -22,7 +22,6 @@ from .trial import (
     SCHEDULING,
     SHAPE,
     WEIGHTS,
-    Series,
     Trial,
     changed,
 )
@@ -58,7 +57,7 @@ def loud(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
             yield trial("as-served", replace(setup, settings=SERVED), subject=lineage.blocks, simpler=simpler)
         else:
             simpler = (f"{WEIGHTS}.{name}", f"{WEIGHTS}.exact-{name}", f"{RANGE}.f32")
-            yield trial(name, setup, subject=lineage.architecture, subject_on_a_cpu="plain", simpler=simpler)
+            yield trial(name, setup, subject_on_a_cpu="plain", simpler=simpler)
 
 
 def headroom(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
@@ -71,21 +70,22 @@ def headroom(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
 def long(base: Setup, sizes: Sizes) -> Iterator[Trial]:
     """A prompt that must fit one micro-batch gets one as large as itself, unless the user has set that."""
     lineage = LINEAGES[base.family]
+    subject = lineage.blocks if lineage.cached else lineage.name
     simpler: tuple[str, ...] = (AS_SERVED, *LONG)
     for length in sorted({min(length, sizes.longest) for length in LENGTHS if sizes.longest > LENGTHS[0]}):
         context = length + 256 if lineage.cached else length  # a cache needs some room
         setup = replace(changed(base, size="narrow", context=context), settings=OWN_SIZES)
         setup = setup if lineage.cached else replace(setup, settings=replace(OWN_SIZES, batch=length))
         is_costly, asked = length > LONGEST_ON_A_CPU[lineage.cached], partial(series.of_length, length)
-        yield Trial(LENGTH, str(length), setup, asked, lineage.blocks, simpler=simpler, for_gpus=is_costly)
+        yield Trial(LENGTH, str(length), setup, asked, subject, simpler=simpler, for_gpus=is_costly)
         simpler = (*simpler, f"{LENGTH}.{length}")
 
 
 def shaped(base: Setup, sizes: Sizes, published: Sequence[str]) -> Iterator[Trial]:
     lineage, narrow = LINEAGES[base.family], changed(base, size="narrow")
 
-    def trial(name: str, setup: Setup, what: str, *simpler: str, asked: Series = series.few_lengths) -> Trial:
-        return Trial(SHAPE, name, setup, asked, lineage.architecture, simpler=(FULL, *simpler), only_with=what)
+    def trial(name: str, setup: Setup, what: str, *simpler: str, asked: series.Series = series.few_lengths) -> Trial:
+        return Trial(SHAPE, name, setup, asked, simpler=(FULL, *simpler), only_with=what)
 
     for shape in sizes.shapes(lineage.architecture):
         setup = replace(changed(base, shape=shape, blocks=2), settings=USUAL)
@@ -117,6 +117,6 @@ def placed(base: Setup) -> Iterator[Trial]:
 
 
 def worn(base: Setup) -> Trial:
-    setup, subject = replace(changed(base, size="narrow"), settings=OWN_SIZES), LINEAGES[base.family].architecture
+    setup = replace(changed(base, size="narrow"), settings=OWN_SIZES)
     simpler = (AS_SERVED, *(f"{SCHEDULING}.{name}" for name in ("shared-prefixes", "reused-slots", "together")))
-    return Trial(SCHEDULING, "hundreds", setup, series.hundreds, subject, simpler=simpler)
+    return Trial(SCHEDULING, "hundreds", setup, series.hundreds, simpler=simpler)

@@ -17,7 +17,7 @@ from ...comparison.compare import Comparison, distance, noise_in, samples_in
 from ...comparison.conventions import Conventions, decimals_in
 from ...comparison.form import wrong_shape
 from ...comparison.replies import summary, tokens_in
-from ...comparison.tolerance import Tolerance, for_replica, with_media
+from ...comparison.tolerance import Tolerance, for_replica
 from ...core.causes import WrongStatus
 from ...core.findings import CheckEnded, Failed, Operations, failed
 from ...core.setups import USUAL, Setup
@@ -80,8 +80,7 @@ class TrialRunner:
         operations: Operations = ()
         try:
             server = self._servers.ready(setup)
-            limit = self._limit(setup, said := server.describe())
-            limit = with_media(limit, type_of(setup.projector), any(each.name.startswith("jpeg") for each in rights))
+            limit = self._limit(setup, said := server.describe(), queries)
             for batch in (list(wave) for _, wave in groupby(rights, lambda q: q.name if q.wave is None else q.wave)):
                 answered = self._servers.send_together(setup, [query.request for query in batch])
                 for query, got in zip(batch, answered, strict=True):
@@ -141,13 +140,14 @@ class TrialRunner:
         samples = Comparison(right, self._servers.try_send(ONLY_FEED_FORWARD, query.request)).samples.values()
         return bool(samples) and distance([sample.errors() for sample in samples]) < FLOAT32_NOISE
 
-    def _limit(self, setup: Setup, said: Description) -> float:
+    def _limit(self, setup: Setup, said: Description, queries: Sequence[Query]) -> float:
         """It goes by the settings in force, which the user's flags can make other than those that were asked for."""
         assert setup.replica
         unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
         kind = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
-        flash_attention, media = said.settings.flash_attention is not False, setup.projector not in (None, BLANK)
-        return for_replica(setup.replica, kind, flash_attention, media, self.in_float32)
+        media = [] if setup.projector in (None, BLANK) else [type_of(setup.projector)]
+        media += ["JPEG"] if any(query.name.startswith("jpeg") for query in queries) else []
+        return for_replica(setup.replica, kind, said.settings.flash_attention is not False, self.in_float32, *media)
 
 
 def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Limit | None:

@@ -1,10 +1,10 @@
 """A trial is a replica, a server's settings, and a series of requests. Most differ from the base in one thing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from systemone_fixtures.models.replicas.replica import Replica
 from systemone_fixtures.models.replicas.requests import Query, Writer
+from systemone_fixtures.models.replicas.series import Series
 
 from ...core.setups import SERVED, USUAL, Settings, Setup
 
@@ -25,8 +25,6 @@ def plain(settings: Settings) -> Settings:
 
 PLAIN = plain(USUAL)
 TRACED = replace(SERVED, traced=True)
-THREADED, SEVERAL_THREADS = replace(PLAIN, threads=3), "3 threads"  # few counts of rows or heads divide by 3
-Series = Callable[[Writer], list[Query]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Trial:
     name: str
     setup: Setup
     series: Series
-    subject: str  # as that of a check
+    subject: str = ""  # as that of a check; by default its architecture
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
     simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
     only_with: str = ""  # what it adds to those, in a report's words

@@ -198,6 +198,8 @@ def with_its_reason(failure: NotStarted) -> NotStarted:
         return replace(failure, reason="unknown-model")
     if re.search(r"cache type \w+ with block size \d+ does not divide|requires flash.att", failure.log, re.I):
         return replace(failure, reason="cache-type")
+    if image_cap_in(failure.log) and "is less than image_min_pixels" in failure.log:
+        return replace(failure, reason="image-cap")
     if rejected := re.search(r"failed to init decision model: (.*)", failure.log):
         return replace(failure, reason="rejected", last_words=head(rejected[1], 200))
     return failure
