@@ -92,9 +92,9 @@ def test_the_released_sizes_are_there():
 def test_a_cpu_leaves_the_costliest_sizes_and_names_them():
     report = check_here("--case=lfm2-d1/replica.length.*")
     assert [each.id.rpartition(".")[2] for each in report.results] == ["2100", "4200", "8300"]
-    assert report.verdict == "pass" and "prompts past 8,300 tokens" in verdict_line(report)
-    report = check_here("--case=lfm2-d1/replica.length.16384", "--all-types")
-    assert report.verdict == "pass" and "prompts past" not in verdict_line(report)
+    assert report.verdict == check_here("--case=lfm2-d1/replica.length.16384", "--all-types").verdict == "pass"
+    assert "prompts past 8,300 tokens" in verdict_line(check_here("--shard=1/400"))
+    assert "prompts past" not in verdict_line(check_here("--shard=1/400", "--all-types"))
 
 
 def test_a_long_prompt_gets_a_micro_batch_that_holds_it_unless_the_user_has_set_one():

@@ -7,6 +7,7 @@ from faults import FAULTS, answering, right, varied
 from hypothesis import strategies as st
 from systemone_conformance.checks.context import CheckContext
 from systemone_conformance.checks.search import search
+from systemone_conformance.checks.trials.trial import HEADROOM
 from systemone_conformance.core.causes import PROMPT
 from systemone_conformance.core.findings import Known, NotJudged, Passed, failed
 from systemone_conformance.diagnosis.probes import ProbeDiagnoser
@@ -20,7 +21,7 @@ from systemone_reference import decide
 ELSEWHERE = {
     "model.parity": "test_own_model.py",
     "invariant.sensitivity": "test_running_servers.py",
-    **{name: "test_replica_faults.py" for name in REQUIREMENTS if name.startswith("replica.")},
+    **{name: "test_replica_faults.py" for name in REQUIREMENTS if name.startswith("replica.") and name != HEADROOM},
     **{name: "test_dialects.py" for name in REQUIREMENTS if name.startswith("typesafe.")},
     **{name: "test_json_group.py" for name in REQUIREMENTS if name.startswith("json.")},
 }

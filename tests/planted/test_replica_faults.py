@@ -16,7 +16,8 @@ from systemone_conformance.divergences.variations import rendered, with_engine
 from systemone_conformance.reports.outline import about, verdict_line
 from systemone_conformance.reports.wording import words_for
 from systemone_conformance.targets.capabilities import Capabilities
-from systemone_conformance.targets.target import Build, NotStarted
+from systemone_conformance.targets.survey import PROBES, Survey
+from systemone_conformance.targets.target import Build, Description, NotStarted
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.replicas.files import replica_file
 from systemone_reference import respond
@@ -52,6 +53,10 @@ def with_setting(key, value):
     return fault
 
 
+def survey_of(backend):
+    return Survey(Planted(right), PROBES, Description(build=Build(backend=backend)), ())
+
+
 def only_finding(findings, fault, check, description=LIKE_LLAMA):
     (finding,) = findings(fault, check, description=description).values()
     return finding
@@ -63,7 +68,7 @@ def test_a_kernel_is_named_by_its_type_size_and_device(findings):
     )
     finding = only_finding(findings, fault, "lfm2-d1/replica.weights.q4_k", ON_CUDA)
     assert (finding.outcome, finding.stage) == ("fail", "numerics")
-    assert finding.cause.startswith("the answers are right with weights in F32, F16, BF16, Q8_0, ")
+    assert finding.cause.startswith("the answers are right with weights in 21 other types, ")
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
@@ -188,7 +193,7 @@ def test_families_of_one_architecture_share_a_result_and_one_that_is_lacking_doe
 @pytest.mark.parametrize(("backend", "alike"), [("cpu", True), ("cuda", False), ("unknown", False)])
 def test_only_a_cpu_is_taken_to_have_one_kernel_for_a_weight_type(backend, alike):
     def subject(family, case):
-        checks = replica_checks(family, Options(), Build(backend=backend))
+        checks = replica_checks(family, Options(), survey_of(backend))
         return next(check.subject for check in checks if check.id.case == f"replica.weights.{case}")
 
     assert (subject("laya", "q6_k") == subject("kev", "q6_k")) == alike
@@ -245,5 +250,26 @@ def test_a_kernel_that_only_large_matrices_reach_is_named_with_their_size(findin
     [("cpu", False, False), ("cpu", True, True), ("cuda", False, True), ("unknown", False, True)],
 )
 def test_only_a_cpu_is_spared_the_stretched_replicas(backend, all_types, tried):
-    names = {check.id.name for check in replica_checks("kev", Options(all_types=all_types), Build(backend=backend))}
-    assert ({"tall-q8_0", "large-q4_k", "width-5120"} <= names) == tried
+    names = {check.id.name for check in replica_checks("kev", Options(all_types=all_types), survey_of(backend))}
+    assert ({"tall-q8_0", "large-q4_k", "width-2048", "16384"} <= names) == tried
+
+
+@pytest.mark.parametrize(
+    ("case", "when", "words"),
+    [
+        ("range.f32", lambda replica, _: replica.loud, "wrong with gated activations and a residual stream as large"),
+        (
+            "range.q4_k",
+            lambda replica, _: replica.loud and "_K" in replica.weights,
+            "in Q2_K, Q3_K, Q4_K, Q5_K and Q6_K",
+        ),
+        ("length.2100", lambda _, prompt: len(prompt.tokens) > 1500, "from 1,509 tokens on"),
+        ("shape.depth", lambda replica, _: (replica.blocks or 0) > 20, "seen only with 32 blocks"),
+        ("placement.cache-on-cpu", None, "seen only with -nkvo"),
+    ],
+)
+def test_a_fault_that_needs_a_life_size_trigger_is_named_by_it(case, when, words, findings, monkeypatch):
+    monkeypatch.setattr(Planted, "is_binary", True)
+    fault = garbled(lambda setup, prompt: when(setup.replica, prompt) if when else setup.settings.placement)
+    finding = only_finding(findings, fault, f"lfm2-d1/replica.{case}")
+    assert (finding.outcome, finding.stage) == ("fail", "numerics") and words in finding.cause

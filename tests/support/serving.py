@@ -74,6 +74,7 @@ class Planted:
     description: Description = ON_CPU
     name: str = "the reference"
     given = {}  # noqa: RUF012
+    is_binary = False
 
     def start(self, launch):
         setup = launch.setup

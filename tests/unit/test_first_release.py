@@ -58,7 +58,7 @@ def test_names_flags_and_ids_are_kept():
     assert set(surface["divergences"]) <= DIVERGENCES.keys()
     assert set(surface["model-free checks"]) <= {check.id.case for check in model_free_checks(Setup("unknown"))}
 
-    survey = Survey(None, PROBES, Description(), (), RevisionFound(find_revision("pinned")))
+    survey = Survey(Planted(None), PROBES, Description(), (), RevisionFound(find_revision("pinned")))
     families = {family for group in surface["checks"] for family in group["families"]}
     today = {str(check.id) for check in all_checks(Options(), survey, None, families)}
     before = {f"{f}/{case}" for group in surface["checks"] for f in group["families"] for case in group["cases"]}

@@ -54,6 +54,8 @@ def _kept_connection(context: CheckContext) -> Finding:
 def _told_apart(pair: Lookalikes, context: CheckContext) -> Finding:
     """If the two get one reply, they are sent again the other way round, under an id that no cache has seen."""
     requests = [pair.request(0, "a"), pair.request(1, "a"), pair.request(1, "b"), pair.request(0, "b")]
+    if len(requests[0]) > 1000 and not context.has_reference and context.send(requests[0]).status // 100 == 4:
+        return not_applicable("long texts that look alike", "the server refuses one")
     first, second = (ask(context, request) for request in requests[:2])
     if _numbers(first) != _numbers(second):
         return Passed()

@@ -149,14 +149,16 @@ def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
         return None
     kin = [each for each in ask.trials.values() if each.requirement == trial.requirement]
     kin = [each for each in kin if each.only_with == trial.only_with and each.setup.settings == PLAIN]
-    # An exact replica shows a fault most clearly, but most of it is in F32.
-    exact = [each for each in kin if each.replica.exact and trial.id != BASE]
-    wrong, right, fault = ask.sorted_out([*exact, *(each for each in kin if not each.replica.exact)])
+    if trial.id == BASE:  # most of an exact replica is in F32 too
+        kin = [each for each in kin if not each.replica.exact]
+        if any(ask.fails(each) for each in kin if each.replica.weights in BLOCKS):
+            return None  # it is wrong in any type whose noise does not hide it
+    wrong, right, fault = ask.sorted_out(sorted(kin, key=lambda each: not each.replica.exact))  # the clearest first
     types = list(dict.fromkeys(each.replica.weights for each in kin))
     wrong_types = tuple(name for name in types if any(each.replica.weights == name for each in wrong))
     right_types = tuple(name for name in types if name in {each.replica.weights for each in right} - {*wrong_types})
-    if trial.id == BASE and (not right or BLOCKS.keys() & wrong_types):
-        return None  # it is wrong in any type whose noise does not hide it
+    if trial.id == BASE and not right:
+        return None
     cause, is_clear = WrongInTypes(wrong_types, right=right_types or ("F32",)), fault.distance > 2 * fault.limit
     without_lookup = changed(wrong[0].setup, silent=(LOOKUP,))
     if trial.id != BASE and (fault.trouble or is_clear) and not ask.measure(without_lookup, fault.telling).is_wrong:

@@ -77,11 +77,12 @@ def left_out(options: Options, survey: Survey, is_whole: bool = True) -> list[st
     """This is what the user's own choice leaves unchecked. Unless `is_whole`, pytest has chosen among those."""
     has_replicas = survey.generates and survey.probe_format == OURS
     is_spared = survey.description.build.backend == "cpu" and not (options.all_types or options.no_replicas)
+    is_chosen = options.cases or options.golden_only or not is_whole
     narrowings = {
         OTHER_FAMILIES: options.families and set(survey.families) - set(options.families),
-        "all but the chosen checks": options.cases or options.golden_only or not is_whole,
+        "all but the chosen checks": is_chosen,
         f"the replicas (--no-replicas), and so {BEYOND_THE_LOGIC}": options.no_replicas and has_replicas,
-        LEFT_TO_GPUS: has_replicas and is_spared,
+        LEFT_TO_GPUS: has_replicas and is_spared and not is_chosen,
         BEYOND_THE_LOGIC: survey.scope == RUNNING_PROBE,
         "a model's own template, and the replicas, which need one": survey.probe_format != OURS,
         OTHER_SHARDS: options.shard and options.shard[1] > 1,
