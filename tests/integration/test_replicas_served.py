@@ -1,5 +1,7 @@
 """The real server on replicas: it passes as people run it, and fails in the right words when a flag makes it wrong."""
 
+import time
+
 import pytest
 from real_server import check_here, started
 from systemone_conformance.checks.trials.catalogue import trials_of
@@ -81,6 +83,8 @@ def test_the_users_own_settings_are_checked_and_the_others_named(flags, unchecke
 def test_a_clips_spectrum_is_not_taken_for_a_network_on_the_cpu(tmp_path):
     trial = trials_of("lfm3-d1-omni")["replica.media.clips"]
     with started(*OURS.write(tmp_path, trial.setup), settings=TRACED) as server:
+        while "model loaded" not in server.log(100):  # the log is written a little later
+            time.sleep(0.02)
         assert server.operations() == ()  # those of loading do not count
         server.client.ask(trial.queries()[0].request.encode())
         operations = server.operations()

@@ -259,7 +259,7 @@ def lfm3_d1(metadata, model_type="lfm3_vl"):
 
 def granite_switch(metadata):
     """Its settings are those of granite-4.0-350m's config.json that a dense model has, with our sizes and scales."""
-    tokens, width, inner, key_width, rank = tokens_of(metadata), 256, 512, 64, 32
+    tokens, width, inner, key_width, rank = tokens_of(metadata), 256, 512, 128, 32
 
     def adapted(inputs, *outputs):
         shapes = {"base_layer.weight": (sum(outputs), inputs)}
@@ -278,7 +278,7 @@ def granite_switch(metadata):
     config = {
         **{"architectures": ["GraniteSwitchForCausalLM"], "model_type": "granite_switch", "vocab_size": len(tokens)},
         **{"hidden_size": width, "intermediate_size": inner, "shared_intermediate_size": inner},
-        **{"num_hidden_layers": 3, "num_attention_heads": 4, "num_key_value_heads": 1},  # one layer is the switch
+        **{"num_hidden_layers": 3, "num_attention_heads": 2, "num_key_value_heads": 1},  # one layer is the switch
         **{"max_position_embeddings": CONTEXT, "rms_norm_eps": 1e-5, "rope_theta": 10_000_000, "rope_scaling": None},
         **{"attention_multiplier": 1 / 64, "embedding_multiplier": 12, "residual_multiplier": 0.22},
         **{"logits_scaling": 10, "num_local_experts": 0, "num_experts_per_tok": 0},

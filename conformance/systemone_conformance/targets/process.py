@@ -18,7 +18,7 @@ from .target import NotStarted, Server
 LINE = 300  # bytes that a line of the log is taken to have at most
 LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
 BUSY = (500, 502, 503, 504)
-PAUSE = 0.01  # seconds between two questions, each of which takes time from a server that is loading
+PAUSE = 0.02  # seconds between two questions, each of which takes time from a server that is loading
 
 
 class Process(Server):
