@@ -280,7 +280,7 @@ def granite_switch(metadata):
         **{"hidden_size": width, "intermediate_size": inner, "shared_intermediate_size": inner},
         **{"num_hidden_layers": 3, "num_attention_heads": 2, "num_key_value_heads": 1},  # one layer is the switch
         **{"max_position_embeddings": CONTEXT, "rms_norm_eps": 1e-5, "rope_theta": 10_000_000, "rope_scaling": None},
-        **{"attention_multiplier": 1 / 64, "embedding_multiplier": 12, "residual_multiplier": 0.22},
+        **{"attention_multiplier": 1 / 128, "embedding_multiplier": 12, "residual_multiplier": 0.22},
         **{"logits_scaling": 10, "num_local_experts": 0, "num_experts_per_tok": 0},
         **{"num_adapters": 2, "max_lora_rank": rank, "adapter_names": ["other", "decision"]},
         "adapter_token_ids": [tokens.index("<|other|>"), tokens.index("<|decision|>")],
