@@ -4,6 +4,7 @@ These lie below server-decision.cpp, and each file holds one layer. An entry has
 
     name     permanent, since results are kept under it
     what     the mistake, in words
+    operation  for kernels and graphs: the one that is wrong, as ggml names it, or each that the faulty line serves
     stage    the stage that a report should give for it
     family   a family whose released model it affects
     file     its path in llama.cpp
@@ -50,6 +51,7 @@ class Mistake:
     when: str = ""
     result: str = ""
     devices: str = ""
+    operation: str = ""
 
     @property
     def variable(self) -> str:

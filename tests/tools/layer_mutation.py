@@ -1,11 +1,12 @@
-"""How many mistakes below server-decision.cpp `check --family` catches, and whether it names their layer.
+"""How many mistakes below server-decision.cpp `check --family` catches, and whether it names their layer
+and their operation.
 
     layer_mutation.py FOLDER [GLOB...]      with GLOBs, only the mistakes whose name, stage or layer matches one
     layer_mutation.py FOLDER N              every N-th
 
 FOLDER keeps the build, and in results/ each mistake's report and output. Without GLOBs, a second run tries only
 the mistakes that are not yet caught with exactly the right stage, or whose entry has changed. It exits 1 unless
-every chosen mistake is caught.
+every chosen mistake is caught, and no operation is misnamed.
 """
 
 import json
@@ -29,6 +30,8 @@ EXACT, INCLUDED, MISSED = "right stage", "among others", "wrong stage"
 SURVIVES, NOT_REACHED, NO_VERDICT = "survives", "not reached", "no verdict"
 CAUGHT = (EXACT, INCLUDED, MISSED)
 GRADES = (*CAUGHT, SURVIVES, NOT_REACHED, NO_VERDICT)
+NAMINGS = NAMED, UNNAMED, MISNAMED = "named", "not named", "misnamed"
+FEW = 3  # operations
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Trial:
     reached: bool
     stages: list[str]  # of the failures that count for the verdict
     causes: list[str]
+    suspects: list[list[str]]  # the operations that each cause names
 
 
 def kept(folder: Path, mistake: Mistake, suffix: str) -> Path:
@@ -64,7 +68,8 @@ def try_mistake(folder: Path, server: Path, mistake: Mistake) -> Trial:
     failures = [result for result in results if counts(result) and result.outcome == "fail"]
     stages = sorted({failure.stage for failure in failures})
     causes = list(dict.fromkeys(failure.cause for failure in failures))
-    trial = Trial(repr(mistake), status, mark.exists(), stages, causes)
+    suspects = {frozenset(each.partition(":")[0] for each in fault.suspects) for fault in failures if fault.suspects}
+    trial = Trial(repr(mistake), status, mark.exists(), stages, causes, list(map(sorted, suspects)))
     kept(folder, mistake, "trial.json").write_text(json.dumps(asdict(trial)))
     return trial
 
@@ -74,7 +79,7 @@ def settled_trial(folder: Path, mistake: Mistake) -> Trial | None:
     file = kept(folder, mistake, "trial.json")
     if file.exists():
         trial = Trial(**json.loads(file.read_text()))
-        if trial.entry == repr(mistake) and grade(mistake, trial) == EXACT:
+        if trial.entry == repr(mistake) and grade(mistake, trial) == EXACT and naming(mistake, trial) != MISNAMED:
             return trial
     return None
 
@@ -90,25 +95,33 @@ def grade(mistake: Mistake, trial: Trial) -> str:
     return INCLUDED if mistake.stage in trial.stages else MISSED
 
 
+def naming(mistake: Mistake, trial: Trial) -> str:
+    """One cause that has suspects and not the true operation among them is enough to mislead."""
+    if any(set(each).isdisjoint(mistake.operation.split()) for each in trial.suspects):
+        return MISNAMED
+    return NAMED if any(len(each) <= FEW for each in trial.suspects) else UNNAMED
+
+
 def described(mistake: Mistake, trial: Trial) -> str:
     found = grade(mistake, trial)
     if found in CAUGHT:
         causes = f"{len(trial.causes)} causes, first" if len(trial.causes) > 1 else "1 cause"
         text = f"caught, {found} ({', '.join(trial.stages)}); {causes}: {trial.causes[0]}"
+        text += f"; {mistake.operation} is {naming(mistake, trial)}: {trial.suspects}" if mistake.operation else ""
     else:
         outcome = f"{NO_VERDICT} (exit status {trial.status})" if found == NO_VERDICT else SURVIVES
         text = f"{outcome}, line {'reached' if trial.reached else 'not reached'}"
     return f"{mistake.name} [{mistake.family}]: {text}"
 
 
-def print_table(grades: dict[Mistake, str]) -> None:
+def print_table(grades: dict[Mistake, str], titles: tuple[str, ...]) -> None:
     rows: dict[str, list[str]] = {}
     for mistake, found in grades.items():
         rows.setdefault(mistake.layer, []).append(found)
     rows["all"] = list(grades.values())
-    print(f"\n{'layer':<12}", *(f"{title:>13}" for title in ("mistakes", *GRADES)))
+    print(f"\n{'layer':<12}", *(f"{title:>13}" for title in ("mistakes", *titles)))
     for layer, row in rows.items():
-        print(f"{layer:<12}", *(f"{number:>13}" for number in (len(row), *map(row.count, GRADES))))
+        print(f"{layer:<12}", *(f"{number:>13}" for number in (len(row), *map(row.count, titles))))
 
 
 def matches(mistake: Mistake, globs: list[str]) -> bool:
@@ -133,13 +146,16 @@ def main() -> int:
         earlier = None if globs else settled_trial(folder, mistake)
         return earlier or try_mistake(folder, server, mistake)
 
-    grades = {}
+    grades, namings = {}, {}
     with ThreadPoolExecutor(cores()) as pool:
         for mistake, trial in zip(chosen, pool.map(trial_of, chosen), strict=True):
             grades[mistake] = grade(mistake, trial)
+            if mistake.operation and grades[mistake] in CAUGHT:
+                namings[mistake] = naming(mistake, trial)
             print(described(mistake, trial), flush=True)
-    print_table(grades)
-    return 0 if all(found in CAUGHT for found in grades.values()) else 1
+    print_table(grades, GRADES)
+    print_table(namings, NAMINGS)
+    return 0 if all(found in CAUGHT for found in grades.values()) and MISNAMED not in namings.values() else 1
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from functools import cache
 from systemone_fixtures.records import BASELINE, golden
 
 from ..comparison.tolerance import Tolerance
-from ..core.findings import Finding
+from ..core.findings import Failed, Finding
 from ..core.setups import CheckId, Setup
 from .context import CheckContext
 from .trials.trial import Trial
@@ -42,6 +42,10 @@ class Judged:
     setup: Setup  # that its server was really started with
     tolerance: Tolerance | None = None  # None if it was not admitted
     shared_from: str = ""  # the family that ran it for all those that have the same code in it
+
+    @property
+    def shown_on(self) -> Setup:
+        return self.finding.simplest[0] if isinstance(self.finding, Failed) and self.finding.simplest else self.setup
 
 
 @cache

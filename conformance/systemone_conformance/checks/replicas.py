@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from systemone_fixtures.models.replicas.lineages import LINEAGES
 
-from ..comparison.replies import tokens_in
-from ..core import causes
-from ..core.findings import Failed, Finding, Passed, failed
+from ..core.findings import Finding, Passed
 from ..core.options import Options
 from ..targets.survey import Survey
 from .check import Check
@@ -17,10 +14,7 @@ from .context import CheckContext
 from .placement import placed
 from .trials.catalogue import trials_of
 from .trials.life_size import LOUDER
-from .trials.measurement import Measurement
 from .trials.trial import HEADROOM, PLACEMENT, Trial, changed
-
-SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 
 def replica_checks(family: str, options: Options, survey: Survey) -> Iterator[Check]:
@@ -46,7 +40,7 @@ def _run(trial: Trial, context: CheckContext) -> Finding:
     seen = context.trials.measure_trial(trial)
     if ending := seen.trouble or (None if seen.answers else seen.too_long):
         return ending
-    found: Finding = _failure(seen) if seen.is_wrong else Passed()
+    found: Finding = seen.failure if seen.is_wrong else Passed()
     if seen.too_long:
         found = replace(found, unchecked=seen.too_long.unchecked, limit=seen.too_long.limit)
     found = placed(context, found, seen.operations, by_choice="flash_attention" in trial.varies)
@@ -59,18 +53,3 @@ def _headroom(trial: Trial, context: CheckContext) -> Finding:
     right = next((step.replica.loud for step in steps if not context.trials.measure_trial(step).is_wrong), None)
     words = f"right up to {right:,}" if right else f"wrong at {LOUDER[-1]:,}"
     return Passed(limit=f"{trial.replica.weights} is {words}")
-
-
-def _failure(seen: Measurement) -> Failed:
-    """Distances are rounded, so that the last bit does not choose among equal ones."""
-    query = max((seen.wrong_groups or [list(seen.answers)])[0], key=lambda query: round(seen.distance_of([query]), 4))
-    worst = seen.answers[query]
-    sample = worst.samples[worst.question or ""]
-    start = max(0, int(np.abs(sample.errors()).round(4).argmax()) + 1 - SHOWN)
-    expected, got = (
-        f"{tokens_in(reply)} tokens, centred log-probabilities {[round(each, 4) for each in values[start:][:SHOWN]]}"
-        for reply, values in ((worst.right, sample.right), (worst.got, sample.got))
-    )
-    detail = f"the answers are {seen.distance:.2g} from the right ones; the limit is {seen.limit:.2g}"
-    reply = f"200,0,{seen.distance:.3g}"
-    return failed(causes.UNDIAGNOSED, query.request, detail=detail, expected=expected, got=got, reply=reply)

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 from systemone_reference import Reply
 
 from .causes import Cause, Outage, Part
+from .graphs import Lead
+from .setups import Setup
 
 Operations: TypeAlias = tuple[tuple[str, str], ...]  # a device, and an operation that it was seen to run
 
@@ -24,6 +26,7 @@ class Fault:
     flag: str = ""  # with this flag of `check`, it would be no fault
     reply: str = ""  # its status, count of tokens and gap, by which a list of known failures knows it again
     root: Cause | None = None  # another check's cause, of which this fault is a consequence
+    lead: Lead | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,7 @@ class Failed(Finding):
     faults: tuple[Fault, ...]
     right_parts: tuple[Part, ...] = ()  # of the verdict, that this failure showed to be right
     replies: tuple[Reply, Reply] | None = None  # the right one and the server's, for the diagnosis
+    simplest: tuple[Setup, float] | None = None  # a simpler trial's setup and limit, if the request is from that one
     fatal: bool = False  # a crash or a time-out, which no list of known failures absorbs
 
     @property

@@ -50,6 +50,7 @@ class Settings:
     flash_attention: bool | None = None
     cache_types: tuple[str, str] | None = None  # of the keys and the values that attention keeps
     placement: tuple[str, ...] = ()  # flags that divide the model among the CPU and the devices
+    switches: tuple[str, ...] = ()  # further flags, and variables as NAME=VALUE, that a diagnosis tries
     traced: bool = False  # it logs where each operation runs
     quick_start: bool = False  # without a warm-up, and without fitting itself to the memory
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from ..checks.trials.trial import Trial
 from ..core.causes import Cause, Part
 from ..core.findings import Failed
+from ..core.graphs import Lead
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class Diagnosis:
     flag: str = ""
     also: tuple["Diagnosis", ...] = ()  # further causes of the same wrong numbers
     right_parts: tuple[Part, ...] = ()
+    simplest: Trial | None = None  # that shows it
+    lead: Lead | None = None
 
     def given_to(self, failure: Failed) -> Failed:
         first, *others = failure.faults
@@ -24,6 +28,7 @@ class Diagnosis:
                 detail="; ".join(filter(None, [each.note, first.detail if each is self else ""])),
                 diff=each.diff,
                 flag=each.flag or first.flag,
+                lead=each.lead,
             )
             for each in (self, *self.also)
         )

@@ -110,7 +110,7 @@ def in_attention_settings(ask: Experiments, trial: Trial, seen: Measurement) -> 
     kin = [each for each in ask.trials.values() if "flash_attention" in each.varies]
     wrong, right, fault = ask.sorted_out(kin)
     common = in_common([each.setup.settings for each in wrong], [each.setup.settings for each in right])
-    return Diagnosis(replace(common, conditions=ask.conditions(wrong[0], fault)))
+    return Diagnosis(replace(common, conditions=ask.conditions(wrong[0], fault)), simplest=wrong[0])
 
 
 def in_common(wrong: Sequence[Settings], right: Sequence[Settings]) -> WrongInAttention:
@@ -162,8 +162,9 @@ def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
     cause, is_clear = WrongInTypes(wrong_types, right=right_types or ("F32",)), fault.distance > 2 * fault.limit
     without_lookup = changed(wrong[0].setup, silent=(LOOKUP,))
     if trial.id != BASE and (fault.trouble or is_clear) and not ask.measure(without_lookup, fault.telling).is_wrong:
-        return Diagnosis(replace(cause, in_lookup=True))
-    return Diagnosis(replace(cause, conditions=replace(ask.conditions(wrong[0], fault), only_with=trial.only_with)))
+        return Diagnosis(replace(cause, in_lookup=True), simplest=wrong[0])
+    conditions = replace(ask.conditions(wrong[0], fault), only_with=trial.only_with)
+    return Diagnosis(replace(cause, conditions=conditions), simplest=wrong[0])
 
 
 def in_range(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis | None:
@@ -185,17 +186,20 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
     if trial.replica.tokens or (bare := without(*parts)).is_wrong:  # no block knows the size of the vocabulary
         return WrongInParts(architecture, ())
     needed = parts
-    for part in parts:
+    # Attention carries the faults of other tokens to the one that is read, so to silence it can hide another part's.
+    for part in sorted(parts, key=lambda part: part not in (layers.ATTENTION, layers.WINDOW)):
         if not without(*(others := [other for other in needed if other != part])).is_wrong:
             needed = others
     # Options that are read at one and the same token all score alike until something mixes the tokens.
     if bare.is_flat and set(parts).intersection(MIXERS) <= set(needed):
         return WrongInParts(architecture, ())
     # A slight fault can vanish when a part beside it is silenced. Such parts cannot be told from the faulty one.
-    is_slight = len(needed) == 1 and not seen.trouble and seen.distance <= SLIGHT * seen.limit
+    # Nor can they from a delta net, which carries faults as attention does.
+    is_in_doubt = len(needed) == 1 and not seen.trouble and seen.distance <= SLIGHT * seen.limit
+    is_in_doubt = is_in_doubt or needed == [layers.DELTA_NET]
     around = (layers.ATTENTION, layers.WINDOW) if needed == [layers.MATCHES] else ()
     others = [part for part in parts if part not in (*needed, *around, layers.MATCHES)]
-    tried = {part: without(part) for part in others if is_slight and needed != [layers.ADAPTERS]}
+    tried = {part: without(part) for part in others if is_in_doubt and needed != [layers.ADAPTERS]}
     rivals = tuple(part for part, each in tried.items() if not (each.is_wrong or each.is_flat))
     return WrongInParts(architecture, tuple(needed), rivals=rivals)
 

@@ -1,6 +1,7 @@
 """Why a trial failed. One thing is changed at a time, to find what the fault needs in order to show."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 from systemone_fixtures.records import golden_under
 from systemone_fixtures.traits import traits
@@ -15,6 +16,7 @@ from ..core.causes import Cause, WrongInParts, WrongInTypes
 from ..core.findings import Failed, finding_of
 from . import places
 from .diagnosis import Diagnosis
+from .leads import with_lead
 from .probes import ProbeDiagnoser
 
 LOGIC = ("parsing", "rendering", "tokens", "labels", "calibration", "answer")
@@ -27,14 +29,25 @@ class ReplicaDiagnoser:
     def __init__(self, context: CheckContext) -> None:
         self._context, self._ask = context, places.Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
+        self._with_lead = cache(partial(with_lead, context, self._ask))
 
-    def diagnose(self, trial: Trial) -> Diagnosis:
+    def diagnose(self, failure: Failed, trial: Trial) -> Failed:
+        """The failure is then shown on the simplest trial that has its cause."""
+        found = self._of(trial)
+        if found.simplest in (None, trial) or not (seen := self._ask.again(found.simplest)):
+            return found.given_to(failure)
+        shown, setup = seen.failure, self._context.trials.started_as(found.simplest.setup)
+        failure = replace(failure, request=shown.request, replies=shown.replies, simplest=(setup, seen.limit))
+        texts = {name: getattr(shown.faults[0], name) for name in ("detail", "expected", "got", "log")}
+        return found.given_to(failure.with_fault(**texts))
+
+    def _of(self, trial: Trial) -> Diagnosis:
         """If a simpler trial fails too, its cause is this one's."""
         if trial not in self._diagnoses:
             kin = self._ask.trials
             simpler = (kin[name] for name in ([BASE, *trial.simpler] if trial.id != BASE else []) if name in kin)
             failing = next(filter(self._ask.fails, simpler), None)
-            self._diagnoses[trial] = self.diagnose(failing) if failing else self._locate(trial)
+            self._diagnoses[trial] = self._of(failing) if failing else self._locate(trial)
         return self._diagnoses[trial]
 
     def _locate(self, trial: Trial) -> Diagnosis:
@@ -65,7 +78,9 @@ class ReplicaDiagnoser:
             on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
             device = build.backend if build.others else build.device_id or build.backend
             conditions = replace(conditions, device=device, on_cpu_too=on_cpu)
-        return replace(found, cause=replace(found.cause, blames=trial.requirement, conditions=conditions, vague=False))
+        cause = replace(found.cause, blames=trial.requirement, conditions=conditions, vague=False)
+        cause, lead = self._with_lead(simplest := found.simplest or trial, cause)
+        return replace(found, cause=cause, simplest=simplest, lead=lead)
 
     def _on_probe(self, trial: Trial, seen: Measurement) -> Diagnosis | None:
         """This puts a failing request to the family's probe. A probe's own images stand in for a replica's."""
@@ -84,7 +99,8 @@ class ReplicaDiagnoser:
         ask = self._ask
 
         def located(cause: Cause) -> Diagnosis:
-            return Diagnosis(replace(cause, conditions=replace(ask.conditions(trial, seen), only_with=trial.only_with)))
+            conditions = replace(ask.conditions(trial, seen), only_with=trial.only_with)
+            return Diagnosis(replace(cause, conditions=conditions), simplest=trial)
 
         if trial.replica.weights != "F32":
             unquantized = replace(trial, setup=changed(trial.setup, weights="F32"))

@@ -81,7 +81,7 @@ def report_of(
         seconds=round(seconds, 1),
         warnings=list(map(clean, warnings)),
         unchecked=list(survey.unchecked),
-        results=[result_of(each, options, started(each.setup)) for each in checks],
+        results=[result_of(each, options, started(each.shown_on)) for each in checks],
     )
     on_probes = (survey.generates or survey.scope == RUNNING_PROBE) and survey.probe_format == OURS
     return concluded(report, {name: weakest_signal(name) for name in survey.families if on_probes})

@@ -12,7 +12,8 @@ from . import outline
 from .report import Report
 
 MARKS = {"fail": "✗", "not-judged": "?", "unsupported": "\u2013", "known": "k", "pass": "✓"}  # worst first
-FIRST_FACTS = ("example", "detail", "expected", "got", "diff", "log")  # of a failure; the others are folded away
+# The other facts of a failure are folded away.
+FIRST_FACTS = ("example", "detail", "tensor", "operation", "workaround", "expected", "got", "diff", "log")
 NAME_WIDTH = len("reference ")
 DECADES = range(-6, 1)
 

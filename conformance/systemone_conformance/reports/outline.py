@@ -21,6 +21,7 @@ HEADLINES = {
 }
 FAMILY_COLUMNS = ("family", "verdict", "pass", "fail", "known", "unjudged", "noise", "tolerance", "replicas")
 FAILURES = "Failures"
+MOST_SUSPECTS = 6  # to show with their shapes
 PART_NAMES = {"prompt": "the prompt", "numbers": "the numbers", "wire": "the wire format"}
 EXAMPLES = {divergence.example for divergence in DIVERGENCES.values()}
 
@@ -34,10 +35,10 @@ class Group:
 
     @property
     def example(self) -> Result:
-        def rank(result: Result) -> tuple[bool, bool, bool, bool, int]:
+        def rank(result: Result) -> tuple[bool, bool, bool, bool, bool, int]:
             uncited = result.outcome == "known" and result.id not in EXAMPLES
             indirect = result.blames not in ("", result.requirement) or bool(result.shared_from)
-            return uncited, result.follows, result.diff.count("\n") < 2, indirect, len(result.request)
+            return uncited, result.follows, result.borrowed, result.diff.count("\n") < 2, indirect, len(result.request)
 
         return min(self.results, key=rank)
 
@@ -53,11 +54,17 @@ class Group:
         example, server = self.example, self.example.started
         requirement = REQUIREMENTS[example.blames or example.requirement]
         others = sorted({result.requirement for result in self.results} - {requirement.id})
+        rest = dict.fromkeys(each.partition(":")[0] for each in example.suspects[MOST_SUSPECTS:])
+        more = f"\nand others: {', '.join(rest)}" if rest else ""
         facts = {
             "requirement": f"{requirement.id}: {requirement.text}",
             "seen in": self.extent + (f"; also under {shorten(', '.join(others), 150)}" if others else ""),
             "example": example.id,
-            **{name: getattr(example, name) for name in ("detail", "diff", "expected", "got", "log", "request")},
+            "detail": example.detail,
+            "tensor": example.tensor,
+            "operation": "\n".join(example.suspects[:MOST_SUSPECTS]) + more,
+            "workaround": f"the server is right with {', or with '.join(example.switches)}" if example.switches else "",
+            **{name: getattr(example, name) for name in ("diff", "expected", "got", "log", "request")},
             "model": ", with ".join(filter(None, [server.model, server.mmproj])) if server else "",
             "started": shlex.join([*server.variables, *server.command]) if server else "",
             "saved as": example.request_file,

@@ -54,6 +54,9 @@ class Stated(Struct, frozen=True, omit_defaults=True, kw_only=True):
     diff: str = ""
     log: str = ""
     request: str = ""
+    tensor: str = ""  # the first that is wrong
+    suspects: tuple[str, ...] = ()  # each is an operation of ggml, and after a colon its types and shapes
+    switches: tuple[str, ...] = ()  # each makes the server right
 
 
 class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
@@ -69,6 +72,7 @@ class Result(Stated, frozen=True, omit_defaults=True, kw_only=True):
     limit: str = ""
     divergence: str = ""
     shared_from: str = ""
+    borrowed: bool = False  # its request and its server are those of a simpler check that fails too
     also: tuple[Stated, ...] = ()  # further faults of the same reply
     model: str = ""
     server: Invocation | int | None = None  # the JSON has its place in a list, since many checks share one

@@ -16,7 +16,7 @@ from ..core.storage import cache_folder, replacing
 from ..core.terminal import CannotRun, shorten
 from .repeating import command_for
 from .report import Invocation, Result, Stated
-from .wording import words_for
+from .wording import lead_in_words, words_for
 
 
 def result_of(judged: Judged, options: Options, server: Invocation | None) -> Result:
@@ -50,6 +50,7 @@ def result_of(judged: Judged, options: Options, server: Invocation | None) -> Re
     varies = check.name == "generated" or bool(check.circumstance) or bool(check.trial and options.seed)
     first, *others = (_stated(fault, varies) for fault in failure.faults)
     found = result(**first, also=tuple(Stated(**each, request=request) for each in others), fatal=failure.fatal)
+    found = replace(found, borrowed=failure.simplest is not None)
     if isinstance(finding, Known):
         found = replace(found, divergence=", ".join(finding.divergences), tolerance=failure.tolerance)
         if not (options.strict and check.id.binding):
@@ -71,6 +72,7 @@ def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
         "follows": fault.root is not None,
         "diff": clean(fault.diff) if not fault.root or cause.stage in ("rendering", "tokens") else "",
         **{name: clean(getattr(fault, name)) for name in ("flag", "detail", "expected", "got", "log")},
+        **(lead_in_words(fault.lead) if fault.lead else {}),
     }
 
 

@@ -14,6 +14,8 @@ def _facts(facts: list[tuple[str, str]]) -> list[str]:
     for name, text in facts:
         if name in ("diff", "log"):
             parts = [f"| {one_line(part)}" for part in text.split("\n")]
+        elif name == "operation":
+            parts = list(map(one_line, text.split("\n")))
         else:
             parts = [one_line(shorten(text) if name == "request" else text)]
         lines += [f"{name if i == 0 else '':<12}{part}" for i, part in enumerate(parts)]

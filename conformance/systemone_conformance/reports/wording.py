@@ -1,10 +1,13 @@
 """The words for each cause. Each is a sentence that stands alone."""
 
+import math
+import re
 from collections.abc import Sequence
 
 from ..comparison import noise
 from ..comparison.formulas import CONFIDENCES, SCORES
 from ..core import causes as c
+from ..core.graphs import Lead, Operand, Operation
 from ..diagnosis.mistakes import BY_CAUSE
 from ..targets.client import MAX_REPLY
 
@@ -178,6 +181,27 @@ def _what_differs(cause: c.Cause) -> str:
         case c.WrongInParts(architecture, parts):
             return f"{architecture} is wrong in {' or '.join([listed(parts), *cause.rivals])}"
     raise AssertionError(cause)
+
+
+def lead_in_words(lead: Lead) -> dict[str, object]:
+    size = "is not finite" if math.isinf(lead.error) else f"is off by {lead.error:.2g} of its size"
+    tensor = f"{lead.tensor} is the first that is wrong: it {size}" if lead.tensor else ""
+    return {"tensor": tensor, "suspects": tuple(operations_in_words(lead.suspects)), "switches": lead.switches}
+
+
+def operations_in_words(operations: Sequence[Operation]) -> list[str]:
+    """Of those that differ only in the names of their tensors, the first stands for all."""
+
+    def words(operand: Operand) -> str:
+        shape = re.sub(r"(, 1)+$", "", ", ".join(map(str, operand.shape)))
+        return f"{operand.name} {operand.type}[{shape}]".strip()
+
+    lines: dict[object, str] = {}
+    for each in operations:
+        kind = each.name, *((operand.type, operand.shape) for operand in (each.result, *each.sources))
+        sources = f", from {listed(list(map(words, each.sources)))}" if each.sources else ""
+        lines.setdefault(kind, f"{each.name}: {words(each.result)}{sources}")
+    return list(lines.values())
 
 
 def listed(items: Sequence[str]) -> str:

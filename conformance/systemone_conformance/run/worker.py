@@ -69,7 +69,7 @@ class Worker:
             try:
                 if check.trial and (judged.tolerance or failure.fatal):
                     replicas = replicas or ReplicaDiagnoser(context)
-                    failure = replicas.diagnose(check.trial).given_to(failure)
+                    failure = replicas.diagnose(failure, check.trial)
                 elif judged.tolerance:
                     failure = probes.diagnose(failure, context, check.circumstance)
             except CheckEnded:

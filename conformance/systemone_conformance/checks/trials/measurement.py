@@ -1,13 +1,18 @@
 """What came of asking a replica some requests."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from systemone_fixtures.models.replicas.requests import Query
 
 from ...comparison.compare import Comparison, distance, samples_in, scale_of
-from ...core.findings import Failed, Operations, Unsupported
+from ...comparison.replies import tokens_in
+from ...core.causes import UNDIAGNOSED
+from ...core.findings import Failed, Operations, Unsupported, failed
+
+SHOWN = 6  # values of a wrong answer, with the furthest off among them
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,33 @@ class Measurement:
         """This request is furthest off, and far enough for a right answer to it to mean something."""
         worst = max(self.answers, key=lambda query: self.distance_of([query]))
         return worst if self.distance_of([worst]) > 1.5 * self.limit else None
+
+    @property
+    def plainest(self) -> Query:
+        """This is the shortest request that is clearly wrong by itself, or else the one that is furthest off."""
+        off = {query: round(self.distance_of([query]), 4) for query in self.answers}  # so no last bit chooses
+        clear = [query for query in off if off[query] > max(1.5 * self.limit, max(off.values()) / 10)]
+        return min(
+            clear or [max(off, key=off.__getitem__)], key=lambda query: tokens_in(self.answers[query].right) or 0
+        )
+
+    @property
+    def failure(self) -> Failed:
+        if self.trouble:
+            return self.trouble
+        seen = self.answers[query := self.plainest]
+        sample = seen.samples[seen.question or ""]
+        start, count = max(0, int(np.abs(sample.errors()).round(4).argmax()) + 1 - SHOWN), len(sample.right)
+        which = f" {start + 1} to {start + SHOWN} of {count}" if count > SHOWN else ""
+        expected, got = (
+            f"{tokens_in(reply)} tokens, question {seen.question!r}, centred log-probabilities{which}: "
+            f"{[round(each, 4) for each in values[start:][:SHOWN]]}"
+            for reply, values in ((seen.right, sample.right), (seen.got, sample.got))
+        )
+        detail = f"the answers are {self.distance:.2g} from the right ones; the limit is {self.limit:.2g}"
+        texts = {"detail": detail, "expected": expected, "got": got, "reply": f"200,0,{self.distance:.3g}"}
+        found = failed(UNDIAGNOSED, query.request, **texts)
+        return replace(found, replies=(seen.right, seen.got), gap=self.distance, tolerance=self.limit)
 
     def lengths(self) -> tuple[list[int], list[int]]:
         """These are the lengths that are wrong, and those that are right by a wide margin."""

@@ -51,6 +51,11 @@ class LlamaTarget(CommandTarget):
         words += FINE_CACHE if launch.fine_cache else ()
         words += ("--no-warmup",) if launch.settings.quick_start and takes_flags else ()  # most of a start
         words += UNROUNDED if launch.settings.cache_types == ("f32", "f32") and takes_flags else ()
+        for switch in launch.settings.switches:
+            if switch.startswith("-"):
+                words += tuple(switch.split()) if takes_flags else ()
+            else:
+                variables |= dict([switch.split("=", 1)])
         return filled(spelt_out(words, variables), launch, port), variables
 
     def environment(self, launch: Launch) -> Mapping[str, str]:
