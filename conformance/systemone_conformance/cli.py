@@ -11,7 +11,7 @@ from importlib import import_module
 import click
 
 from .core import processes  # noqa: F401 (it notes the user's environment before main() adds to it)
-from .core.options import without_key
+from .core.options import CANNOT_JUDGE, without_key
 from .core.terminal import CannotRun, note, shorten
 
 TRACEBACK_VARIABLE = "SYSTEMONE_TRACEBACK"
@@ -21,7 +21,7 @@ COMMANDS = {
     "check": "Check a server: by default the pinned llama-server, built on first use.",
     "compare": "Measure the drift between A and B, and tell it from noise.",
     "explain": "Show every stage of the right answer to REQUEST: a file, -, the JSON itself, or a check's id.",
-    "export": "Write the probe models, golden files and schemas to DIR.",
+    "export": "Write the test models, their right answers and the schemas to DIR.",
     "mask": "List the tokens that may follow PREFIX in a JSON document.",
     "report": "Merge saved reports, such as shards, into one verdict, and draw it in any form.",
     "serve": "Run the reference as an HTTP server, on loopback.",
@@ -73,7 +73,7 @@ def main() -> None:
             _show_error(error)
     else:
         sys.exit(status)
-    sys.exit(2)
+    sys.exit(CANNOT_JUDGE if "--bisect" in sys.argv else 2)  # git would take 2 for a bad commit
 
 
 def _show_error(error: Exception) -> None:

@@ -10,7 +10,7 @@ from systemone_fixtures.records import JSON_GROUP
 from ..core.options import EXAMPLES, KEY_VARIABLE, LLAMA_CPP, TYPESAFE, Fields, Options
 from ..core.terminal import CannotRun, say
 from ..reports.text import terminal
-from ..reports.verdict import EXIT_STATUS
+from ..reports.verdict import EXIT_STATUS, for_bisect
 from ..targets.llama.settings import given
 from . import flags
 from .flags import count_option, file_option, text_option
@@ -42,6 +42,7 @@ from .gate import open_gate
 @flags.choice_option("--dialect", "The conventions to expect of its replies and errors.", LLAMA_CPP, TYPESAFE)
 @flags.RULES
 @click.option("--strict", is_flag=True, help="Fail on llama.cpp's known divergences too.")
+@click.option("--bisect", is_flag=True, help="For `git bisect run`: stop at a failure, and exit 125 if in doubt.")
 @file_option("--known", "Accept the failures that this file lists.")
 @click.option("--require-gpu", is_flag=True, help="Refuse a server that runs on the CPU or a software device.")
 @click.option("--seed", default=0, metavar="N", help="Seed of the generated requests and replicas.")
@@ -57,7 +58,7 @@ def check(**values: Any) -> int:
     with open_gate(options) as gate:
         report = gate.run(gate.checks)
     say(terminal(report, options.details))
-    return EXIT_STATUS[report.verdict]
+    return for_bisect(report, options.cases) if options.bisect else EXIT_STATUS[report.verdict]
 
 
 def options_from(values: dict[str, Any]) -> Options:

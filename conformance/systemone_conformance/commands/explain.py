@@ -1,8 +1,9 @@
 """The command `explain`: every stage of the reference's answer to a request."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,18 @@ from systemone_fixtures.records import JSON_GROUP, encode
 from systemone_fixtures.requirements import REQUIREMENTS
 from systemone_fixtures.stages import describe
 from systemone_reference import Decision, Model, Refusal, decide
-from systemone_reference.families import FAMILIES
+from systemone_reference.families import FAMILIES, LATEST, find_revision
 from systemone_reference.values import Json, Logits
 
-from ..core.options import Fields
+from ..core.options import LLAMA_CPP, Fields, Options
+from ..core.storage import require_writable
 from ..core.terminal import CannotRun, note, say, shorten, visible
-from ..oracle.answers import model_or_probe, under_rules
+from ..oracle.answers import Oracle, model_or_probe, under_rules
 from ..own_model.inspecting.coverage import Coverage, CoverageMeter
 from ..own_model.reading.requests import read_requests
-from ..run.rehearsal import rehearsed
-from .flags import field_options, model_options
+from ..run.rehearsal import rehearsed, saved_from
+from .flags import field_options, file_option, model_options
+from .tensors import explain_tensors
 
 FORMAT = 1
 MOST_REQUESTS = 8  # of one check
@@ -31,32 +34,54 @@ MOST_REQUESTS = 8  # of one check
 @model_options
 @field_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, a line for each request.")
+@file_option("--tensors", "Write every intermediate tensor of the right answer.", metavar="FILE.npz")
+@file_option("--against", "Find the first wrong tensor in a port's .npz, or in llama-eval-callback's output.")
+@click.option("--seed", default=0, metavar="N", help="The seed that `check` had.")
 @click.argument("request")
-def explain(request: str, fields: Fields, revision: str | None, rules: str, as_json: bool, **flags: Any) -> None:
-    is_inline = request.lstrip().startswith("{")
-    (family, _, case) = request.partition("/")
-    if family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(request).exists():
-        if flags["model"] or flags["mmproj"] or flags["family"] not in (None, family):
+def explain(request: str, fields: Fields, as_json: bool, **flags: Any) -> int:
+    family, revision, rules = flags["family"], flags["revision"], flags["rules"]
+    require_writable([flags["tensors"]], [flags["against"]])
+    wants_tensors, is_inline = flags["tensors"] or flags["against"], request.lstrip().startswith("{")
+    tell = note if as_json else say
+
+    def explained(model: Model, requests: Iterable[str]) -> int:
+        if wants_tensors:
+            return explain_tensors(under_rules(model, rules), requests, flags["tensors"], flags["against"])
+        _explain_all(model, rules, map(encode, requests), as_json)
+        return 0
+
+    (own_family, _, case) = request.partition("/")
+    if own_family in (*FAMILIES, JSON_GROUP) and case.count(".") >= 2 and not Path(request).exists():
+        if flags["model"] or flags["mmproj"] or family not in (None, own_family):
             raise CannotRun("a check's id names its own model: leave out --model, --mmproj and --family")
-        return _explain_check(request, revision, rules, as_json)
+        check, model, asked = rehearsed(request, revision, rules, flags["seed"])
+        tell(f"{request}, on {model.name}: {REQUIREMENTS[check.requirement].text}")
+        if check.name == "generated":
+            tell("It draws its requests, and these are the first. A report has the one that failed.")
+        return explained(model, asked if wants_tensors else _introduced(asked, tell))
+
     if is_inline and fields != Fields():
         raise CannotRun("--request, --state, --questions and --encoding describe a file: give its path, or -")
-    requests = [request] if is_inline else (written.text for written in read_requests(request, fields))
-    with model_or_probe(flags["model"], flags["family"], flags["mmproj"], revision, rules) as usual:
-        _explain_all(usual, rules, requests, as_json)
+    if wants_tensors and flags["model"]:
+        raise CannotRun("tensors are known only for generated models: give a check's id, or --family")
+    requests = iter([request] if is_inline else (written.text for written in read_requests(request, fields)))
+    requests = chain([first := next(requests)], requests)
+    is_generated = family and rules == LLAMA_CPP and not flags["model"]
+    setup = saved_from(family, request, first, flags["seed"]) if is_generated else None
+    if setup and (setup.replica or setup.variant != "main"):
+        model = Oracle(Options(), find_revision(revision or LATEST.id)).model(setup)
+        tell(f"This request is one that `check` puts to {model.name}, so the answer is that model's.")
+        return explained(model, requests)
+    with model_or_probe(flags["model"], family, flags["mmproj"], revision, rules) as usual:
+        return explained(usual, requests)
 
 
-def _explain_check(name: str, revision: str | None, rules: str, as_json: bool) -> None:
-    check, model, requests = rehearsed(name, revision, rules)
-    tell = note if as_json else say
-    tell(f"{name}, on {model.name}: {REQUIREMENTS[check.requirement].text}")
-    if check.name == "generated":
-        tell("It draws its requests, and these are the first. A report has the one that failed.")
+def _introduced(requests: Sequence[str], tell: Callable[[str], None]) -> Iterator[str]:
     if len(requests) > MOST_REQUESTS:
         tell(f"These are {MOST_REQUESTS} of its {len(requests)} requests.")
     for number, text in enumerate(requests[:MOST_REQUESTS], start=1):
         tell(f"\nRequest {number}: {shorten(text, 2000)}\n")
-        _explain_all(model, rules, [encode(text)], as_json)
+        yield text
 
 
 def _explain_all(usual: Model, rules: str, requests: Iterable[str | bytes], as_json: bool) -> None:

@@ -49,7 +49,7 @@ class Gate:
         every_check = all_checks(options, self.survey, self.requests, self.survey.families) if self.entries else []
         every_id = [str(check.id) for check in every_check]
         entries = [replace(entry, checks=len(matching(every_id, entry.glob))) for entry in self.entries]
-        left = left_out(options, self.survey, is_whole=len(checks) == len(self.checks))
+        left = left_out(options, self.survey, is_whole=len(judged) == len(self.checks))
         warnings, served = list(self.inspection.warnings), PurePath(self.survey.deployed.model_path).name
         if options.model and served not in ("", options.model.name):
             warnings.insert(0, f"the server says that it has {served}, not {options.model.name}")

@@ -1,6 +1,7 @@
 """The faults that a reply shows by itself: in its shape, and in the values that follow from its probabilities."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from systemone_fixtures.schemas import violation
@@ -17,13 +18,15 @@ from .conventions import Conventions
 from .formulas import CONFIDENCES, EXACT, SCORES, fitting, in_order
 from .replies import outline_of, show, summary
 
+USAGE = {"input_tokens": 1, "output_tokens": 0}
+
 
 def faults_of_form(seen: Comparison, family: Family) -> Iterator[Fault]:
     right, got, conventions = seen.right, seen.got, seen.tolerance.conventions
     if got.status != right.status or (got.status != 200 and conventions.is_typesafe):
         return
     if wrong := wrong_shape(got, right):
-        yield seen.fault(wrong.cause, wrong.detail)
+        yield seen.fault(wrong.cause, wrong.detail, _misshapen(got, right))
     if wrong or got.status != 200:
         return
     if got.body["usage"]["output_tokens"] and not conventions.is_typesafe:
@@ -46,14 +49,24 @@ def faults_of_form(seen: Comparison, family: Family) -> Iterator[Fault]:
 def wrong_shape(got: Reply, like: Reply | None = None) -> Fault | None:
     """`like` has the same status, and the questions and options that the reply should have."""
     if broken := violation("response" if got.status == 200 else "error", got.body):
-        return Fault(causes.SCHEMA, shorten(broken), got=summary(got))
+        return Fault(causes.SCHEMA, shorten(broken), got=summary(got, _misshapen(got, like)))
     if got.status != 200 and (code := got.body["error"]["code"]) != got.status:
         return Fault(causes.ERROR_CODE, f"error.code is {code} in a reply of status {got.status}", got=summary(got))
     if like and (own := outline_of(got)) != (wanted := outline_of(like)):
         first, *others = (name for name in wanted | own if own.get(name) != wanted.get(name))
         detail = f"question {show(first)} has {show(own.get(first))} instead of {show(wanted.get(first))}"
         more = f", and {len(others):,} more of the {len(wanted):,} differ too" if others else ""
-        return Fault(causes.OTHER_ANSWERS, detail + more, got=summary(got))
+        return Fault(causes.OTHER_ANSWERS, detail + more, got=summary(got, first))
+    return None
+
+
+def _misshapen(got: Reply, like: Reply | None) -> str | None:
+    """This is the first question whose answer breaks the schema, or has other options than it should."""
+    with suppress(LookupError, TypeError, AttributeError):
+        for name, answer in got.body["answers"].items():
+            if violation("response", {"model": "", "answers": {name: answer}, "usage": USAGE}):
+                return str(name)
+        return next((name for name, own in outline_of(like or got).items() if outline_of(got).get(name) != own), None)
     return None
 
 

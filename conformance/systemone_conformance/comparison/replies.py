@@ -61,8 +61,9 @@ def summary(reply: Reply, question: str | None = None) -> str:
     """This is a reply in one line: its status, and its error or one of its answers."""
     try:
         answers = reply.body["answers"]
-        answer = answers.get(question) or next(iter(answers.values()))
-        brief = json.loads(json.dumps(answer), parse_float=lambda text: float(f"{float(text):.5g}"))
-        return f"{reply.status}, {show(reply.body['usage']['input_tokens'])} tokens, {show(brief)}"
+        question = next(iter(answers)) if question is None else question
+        which = f"question {show(question)} of {len(answers)}: " if answers.keys() != {question} else ""
+        brief = json.loads(json.dumps(answers.get(question)), parse_float=lambda text: float(f"{float(text):.5g}"))
+        return f"{reply.status}, {show(reply.body['usage']['input_tokens'])} tokens, {which}{show(brief)}"
     except (LookupError, TypeError, AttributeError, StopIteration):
         return f"{reply.status}, {show(reply.body)}"

@@ -8,6 +8,7 @@ from pathlib import Path
 KEY_VARIABLE = "SYSTEMONE_API_KEY"
 OTHER_SECRETS = "SYSTEMONE_OTHER_SECRETS"  # the suite sets it for its own processes, with one in each line
 EXAMPLES = 6
+CANNOT_JUDGE = 125  # the exit status with which `git bisect run` skips a commit
 LLAMA_CPP, TYPESAFE, MAKERS = "llama.cpp", "typesafe", "makers"
 
 
@@ -57,6 +58,7 @@ class Options:
     dialect: str = LLAMA_CPP
     rules: str = LLAMA_CPP
     strict: bool = False
+    bisect: bool = False
     known: Path | None = None
     timeout: float | None = None
     jobs: int | None = None

@@ -74,6 +74,14 @@ def _integer_keys_first(value: Json) -> Json:
     return {key: value[key] for key in sorted(filter(str.isdecimal, value), key=int)} | value
 
 
+def _in_utf16_order(model: Model) -> Model:
+    def resorted(value: Json) -> Json:
+        is_object = isinstance(value, dict)
+        return dict(sorted(value.items(), key=lambda item: item[0].encode("utf-16-be"))) if is_object else value
+
+    return given(deep(resorted))(model) if traits(model.family.name).sorts_keys else model
+
+
 def _unsorted(model: Model) -> Model:
     def for_spans(model: Model, request: Request, _: Question) -> dict[str, Json]:
         return {"state": request.state, "questions": [inputs.describe(model, q) for q in request.questions]}
@@ -224,6 +232,7 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
          numbers(lambda x: repr(int(float(x)) if isinstance(x, int) else x))),
         ("sorted-keys", "render.key-order", "object keys are sorted", values(sort_keys)),
         ("unsorted-keys", "render.key-order", "object keys are not sorted", _unsorted),
+        ("utf16-keys", "render.key-order", "keys are sorted by UTF-16 code units, as in JavaScript", _in_utf16_order),
         ("integer-keys-first", "render.key-order", "integer-like keys come first, as in JavaScript",
          values(deep(_integer_keys_first))),
         ("ascii-json", "render.unicode", "tojson escapes non-ASCII characters", _jinja({"ensure_ascii": True})),

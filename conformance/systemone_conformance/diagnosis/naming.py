@@ -14,7 +14,7 @@ from ..divergences.variations import Variation, attempt, both
 from .diagnosis import Diagnosis
 from .failed_request import FailedRequest
 from .mistakes import AS_THE_MAKERS, MISTAKES, UNCHANGED, Mistake
-from .prompt_diffs import shown_diff
+from .prompt_diffs import predicted_diff, shown_diff
 from .temperatures import is_scaled_before_calibration, wrong_temperature
 
 
@@ -55,7 +55,7 @@ class MistakeFinder:
             if any(self._explains(mistake, beside, wrong) for beside in besides):
                 if mistake not in self._found:
                     self._found.append(mistake)
-                return Diagnosis(mistake.cause, flag=mistake.flag)
+                return Diagnosis(mistake.cause, diff=predicted_diff(wrong, mistake.variation), flag=mistake.flag)
         return None
 
     def _explains(self, mistake: Mistake, beside: Variation, wrong: FailedRequest) -> bool:

@@ -23,6 +23,7 @@ from . import prompt_diffs, steps
 from .diagnosis import Diagnosis
 from .edits import changed_text
 from .failed_request import FailedRequest
+from .leads import on_a_probe
 from .naming import MistakeFinder, cause_of_legend
 from .readback.asking import SHORT, read_back
 
@@ -31,6 +32,7 @@ SEARCHES = 12  # through all the named mistakes, that may find none
 SPARE_TOKENS = 500  # to read back from prompts that are likely to show what an earlier one has
 KINDS = 3  # of request, that are each looked into whatever is left to spare
 TEXTS = 4  # failures whose text is looked into
+WATCHES = 3  # failures whose tensors are
 EVERYDAY = {case.request for case in everyday.CASES}
 
 
@@ -39,7 +41,7 @@ class ProbeDiagnoser:
 
     def __init__(self, on_own_model: bool = False) -> None:
         self._mistakes = MistakeFinder(1 if on_own_model else SEARCHES)  # each costs 50 passes through the model
-        self._texts_left = TEXTS
+        self._texts_left, self._watches_left = TEXTS, WATCHES
         self._kinds: set[tuple[object, ...]] = set()
         self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
@@ -86,18 +88,23 @@ class ProbeDiagnoser:
         named = self._mistakes.find(wrong)
         if named:  # a mistake that predicts the numbers shows that the other part is right
             other: Part = "numbers" if named.cause.part == "prompt" else "prompt"
-            named = replace(named, diff=diff, right_parts=(other,))
+            named = replace(named, diff=diff or named.diff, right_parts=(other,))
         if named and (diff or named.cause.part != "prompt"):
             return named
         if not named and self._is_about_text(wrong) and (edit := changed_text(wrong)):
             return edit
         if not (named or diff) and steps.is_wrong_only_together(wrong):
             return Diagnosis(causes.SEVERAL_QUESTIONS)
+        if not (named or diff) and self._watches_left:
+            self._watches_left -= 1
+            if lead := on_a_probe(wrong):
+                return Diagnosis(causes.FORWARD, right_parts=("prompt",), lead=lead)
+
         found = None
         if self._is_worth_reading_back(wrong, has_a_cause=bool(named or diff)):
             found = steps.first_wrong_step(wrong, read_back(wrong), bool(wrong.shown) and not diff)
         if named:
-            return _showing_a_prompt(replace(named, diff=found.diff if found else ""), wrong)
+            return _showing_a_prompt(replace(named, diff=(found and found.diff) or named.diff), wrong)
         if diff and not (found and found.diff):
             found = Diagnosis(replace(causes.PROMPT, vague=found is None), diff=diff)
         unread = causes.RIGHT_LENGTH if wrong.seen.same_count else causes.OTHER_LENGTH

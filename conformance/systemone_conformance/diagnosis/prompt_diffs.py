@@ -9,7 +9,9 @@ from systemone_fixtures.models.readback.reader import BLANK
 from systemone_reference import Model, Prompt
 from systemone_reference.values import Tokens
 
+from ..divergences.variations import Variation
 from ..oracle.parsing import prompts_of
+from .failed_request import FailedRequest
 from .readback.asking import Reading
 
 BEFORE, AFTER = 240, 360  # bytes to print around the first difference
@@ -23,6 +25,13 @@ def side_by_side(right: bytes, got: bytes, heading: str = "prompts differ from b
 
 def only_the_reference(model: Model, prompt: Prompt) -> str:
     return f"the server's prompt was not read\nreference {_window(model.engine.spell(prompt.tokens), 0)}"
+
+
+def predicted_diff(wrong: FailedRequest, mistake: Variation) -> str:
+    both = (wrong.prompts(model, wrong.request) for model in (wrong.model, mistake(wrong.model)))
+    texts = ([wrong.model.engine.spell(each.tokens) for each in pair] for pair in zip(*both, strict=False))
+    heading = "with that mistake, prompts differ from byte {}"
+    return next((side_by_side(right, got, heading) for right, got in texts if right != got), "")
 
 
 def text_of(model: Model, reading: Reading, tokens: Tokens) -> bytes:

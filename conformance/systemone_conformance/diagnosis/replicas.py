@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 
+from systemone_fixtures.models.replicas import layers
 from systemone_fixtures.records import golden_under
 from systemone_fixtures.traits import traits
 
@@ -115,7 +116,10 @@ class ReplicaDiagnoser:
         if probe and probe.cause.stage == "unexplained":
             has_own_head = traits(trial.setup.family).labels == "none"  # its scores are not logits of labels
             is_computed_wrongly = cause.parts or seen.resembles_the_right_answers or has_own_head
-            return located(cause) if probe.cause == causes.AFTER_THE_PROMPT and is_computed_wrongly else probe
+            # With attention at work, a wrong token would have shown whatever else was silenced.
+            sees_all = bool(cause.parts) and {layers.ATTENTION, layers.HEAD}.isdisjoint(cause.parts)
+            is_prompt_right = probe.cause == causes.AFTER_THE_PROMPT or sees_all
+            return located(cause) if is_prompt_right and is_computed_wrongly else probe
         return located(cause)
 
 

@@ -135,6 +135,12 @@ def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | N
     return located if follows else None
 
 
+def wrong_tensor(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """A wrong tensor was seen, while the other vague causes of wrong numbers are inferred."""
+    seen = failures.commonest(lambda other: other.cause == causes.FORWARD and other.lead is not None)
+    return next(iter(seen), None) if fault.cause.vague and fault.cause.part == "numbers" else None
+
+
 def jinja(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """A wrong prompt on the main probe too shows that Jinja may not be why the template's probe fails."""
     prompts = failures.commonest(lambda other: other.cause in (causes.PROMPT, causes.BUDGET) and not other.cause.vague)
@@ -150,7 +156,7 @@ def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | Non
     return next(iter(definite or steps), None)
 
 
-RULES = (outage, derived_value, cache_cost, named_mistake, gateway, located_fault, jinja, vague_cause)
+RULES = (outage, derived_value, cache_cost, named_mistake, gateway, located_fault, wrong_tensor, jinja, vague_cause)
 
 
 def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:

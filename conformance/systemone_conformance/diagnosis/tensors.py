@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from systemone_fixtures.models.engine.steps import Step
+from systemone_fixtures.models.engine.steps import ATTENTION, Step
 
-from ..core.graphs import Operation, Tensor
+from ..core.graphs import Operand, Operation, Tensor
 from ..targets.llama.output import MOVES
 
 VIEWS = ("VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE")
@@ -22,7 +22,7 @@ PRINTED_TO = 5e-5
 MOST_SUSPECTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Match:
     step: Step
     errors: dict[Tensor, float]  # of each tensor that could be it
@@ -44,11 +44,7 @@ def matched(steps: Sequence[Step], tensors: Sequence[Tensor]) -> list[Match]:
         match.errors.update({each: error_of(each, step) for each in tensors if _could_be(each, match)})
         found += [match] if match.errors else []
     # A build can lay a tensor out in another way, or never store it. Then it looks wrong, but what follows is right.
-    return [
-        each
-        for number, each in enumerate(found)
-        if each.error < UNLIKE or any(map(each.is_named, each.errors)) or _spreads(each, found[number + 1 :])
-    ]
+    return [each for number, each in enumerate(found) if each.error < UNLIKE or _spreads(each, found[number + 1 :])]
 
 
 def _could_be(tensor: Tensor, match: Match) -> bool:
@@ -66,7 +62,7 @@ def _may_differ(size: int, step: Step) -> bool:
 
 def _spreads(match: Match, later: Sequence[Match]) -> bool:
     sums = [each for each in later if "ADD" in each.step.operations and not each.step.layer]
-    return any(each.error > match.error / 100 for each in sums[:1] or later[-1:])
+    return all(each.error > min(match.error, 1) / 100 for each in sums[:1] or later[-1:])
 
 
 def error_of(tensor: Tensor, step: Step) -> float:
@@ -104,7 +100,7 @@ def first_wrong(matches: Sequence[Match], limit: float) -> Match | None:
     return next((match for match, jump in zip(matches, jumps, strict=True) if jump > enough), None)
 
 
-def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) -> list[Operation]:
+def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) -> tuple[Operation, ...]:
     """These lie between the wrong tensor and the right ones that it is made of. The nearest comes first."""
     before = matches[: matches.index(wrong)]
     right = {tensor for each in before for tensor, error in each.errors.items() if error <= each.error * 1.001}
@@ -115,8 +111,8 @@ def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) 
         return not wrong.is_named(tensor), min(wrong.errors[tensor], UNLIKE), tensor.made_by.name not in expected
 
     own = min((each for each in wrong.errors if each.made_by and each not in right), key=unlikeness, default=None)
-    if own is None or (wrong.step.weight and not wrong.is_named(own)):  # the server's graph lacks the step
-        return []
+    if own is None or (wrong.step.weight and not wrong.is_named(own)):  # there is no graph, or it lacks the step
+        return operations_of(wrong.step)
     found, waiting = list[Operation](), [own]
     for tensor in waiting:
         assert tensor.made_by
@@ -125,7 +121,16 @@ def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) 
         if name != "GET_ROWS":
             waiting += [each for each in _sources(tensor, tensors) if each not in right and each not in waiting]
     is_few = len({each.name for each in found}) <= MOST_SUSPECTS
-    return found if is_few else [each for each in found if each.name in expected]
+    return tuple(each for each in found if is_few or each.name in expected) or operations_of(wrong.step)
+
+
+def operations_of(step: Step, tokens: int = 0, flash_attention: bool | None = None) -> tuple[Operation, ...]:
+    """This is how the pinned llama.cpp computes the step, perhaps for a prompt of another length."""
+    result = Operand(step.name, "f32", (*step.values.shape[:0:-1], tokens or len(step.values)))
+    weight = Operand(step.weight, step.weight_type.lower().replace("_k", "_K"), step.weight_shape[::-1])
+    unused = {None: (), True: ATTENTION[1:3], False: ATTENTION[:1]}[flash_attention]
+    names = (name for name in step.operations if step.operations != ATTENTION or name not in unused)
+    return tuple(Operation(name, result, (weight,) if step.weight else ()) for name in names)
 
 
 def _sources(tensor: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from systemone_fixtures.models.engine import NumpyEngine
+from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_fixtures.records import Record, encode
 from systemone_fixtures.references import reference
 from systemone_reference import BadModel, Model, Reply, respond
@@ -37,6 +38,8 @@ class Oracle:
     def model(self, setup: Setup, revision: Revision | None = None) -> Model:
         if self._options.model and setup.is_own:
             model = self._own = self._own or open_model(self._options.model, self._options.mmproj)
+        elif setup.replica:
+            model = replica_reference(setup.family, setup.replica, setup.projector)
         elif self.probe_format == OURS and not setup.is_experiment:
             model = reference(setup.family, setup.variant, setup.projector)
         else:

@@ -6,14 +6,13 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
 from systemone_fixtures import records, schemas
-from systemone_fixtures.models import folders
 from systemone_fixtures.models.folders.golden import golden_cases
 from systemone_fixtures.models.probes.catalogue import PROBES, unservable, variants, with_replicas, write_projector
 from systemone_fixtures.requirements import REQUIREMENTS
@@ -31,15 +30,15 @@ MANIFEST = "manifest.json"
 UNFINISHED = ".unfinished-export"
 
 
-def export_to(folder: Path, format: str = "gguf") -> int:
-    """This gives the number of files."""
+def export_to(folder: Path, write: Callable[[Path], dict[str, Json]]) -> int:
+    """`write` fills a folder, and gives what the manifest says of that. This gives the number of files."""
     earlier = _manifest_in(folder)
     is_ours = (folder / UNFINISHED).is_dir() or str(earlier.get("tool")).startswith("systemone-conformance")
     if folder.exists() and not (folder.is_dir() and (is_ours or not any(folder.iterdir()))):
         raise CannotRun(f"{folder} has other things in it: give a new or empty folder, or an earlier export")
     folder.mkdir(parents=True, exist_ok=True)
     with _scratch_in(folder) as scratch:
-        files = _write(scratch, format)
+        files = _write(scratch, write)
         _remove_earlier(folder, earlier.get("sha256"), kept=files)
         for path in [*files, MANIFEST]:  # the manifest last, so that it never lists what is not there
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -96,19 +95,20 @@ def exported_golden(name: str) -> dict[str, Json]:
     return {**stored, "llama.cpp": COMMIT, "cases": [exported(case) for case in stored["cases"]]}
 
 
-def _write(root: Path, format: str) -> dict[str, str]:
+def _write(root: Path, write: Callable[[Path], dict[str, Json]]) -> dict[str, str]:
     """This gives the SHA-256 of each file, by its path."""
     shutil.copytree(schemas.FOLDER, root / "schemas", ignore=shutil.ignore_patterns("*.py", "__pycache__"))
     (root / "golden").mkdir()
     (root / "models").mkdir()
-    write_models, revisions = (_write_ggufs, REVISIONS) if format == "gguf" else (_write_folders, (LATEST,))
+    written = write(root)
+    revisions = (LATEST,) if written.get("model_format") == "hf" else REVISIONS
     manifest = {
         "format": FORMAT,
         "tool": f"systemone-conformance {version('systemone-conformance')}",
         "llama.cpp": COMMIT,
         "revisions": [{"id": revision.id, "name": revision.name} for revision in revisions],
         "tolerance": {"cpu": tolerance.ON_A_CPU, "other": tolerance.WIDEST, "derived": formulas.EXACT},
-        **write_models(root),
+        **written,
         "requirements": [asdict(requirement) for requirement in REQUIREMENTS.values()],
     }
     files = {path.relative_to(root).as_posix(): _digest(path) for path in sorted(root.rglob("*")) if path.is_file()}
@@ -119,21 +119,25 @@ def _write(root: Path, format: str) -> dict[str, str]:
 # Each of these writes the models and golden files of one format, and returns what the manifest says of them.
 
 
-def _write_ggufs(root: Path) -> dict[str, Json]:
-    for name in (*PROBES, records.JSON_GROUP):
+def write_ggufs(root: Path, chosen: Sequence[str]) -> dict[str, Json]:
+    for name in chosen:
         (root / f"golden/{name}.json").write_text(records.dump(exported_golden(name)))
     families = {
         family: _write_family(root, OURS, family, variants(family) | with_replicas(family), unservable(family))
-        for family in PROBES
+        for family in chosen
+        if family in PROBES
     }
     projectors = {senses: f"models/{write_projector(root / 'models', senses).name}" for senses in ("both", "vision")}
-    scripted = f"models/{OURS.write(root / 'models', Setup(records.JSON_GROUP))[0].name}"
-    return {"families": families, "projectors": projectors, "json": {"golden": "golden/json.json", "model": scripted}}
+    written: dict[str, Json] = {"families": families, "projectors": projectors}
+    if records.JSON_GROUP in chosen:
+        scripted = f"models/{OURS.write(root / 'models', Setup(records.JSON_GROUP))[0].name}"
+        written["json"] = {"golden": "golden/json.json", "model": scripted}
+    return written
 
 
-def _write_folders(root: Path) -> dict[str, Json]:
+def write_folders(root: Path, chosen: Sequence[str]) -> dict[str, Json]:
     families = {}
-    for family in folders.FAMILIES:
+    for family in chosen:
         files = {variant: FOLDERS.model_file(Setup(family, variant)) for variant in FOLDERS.probes(family)}
         golden = {"format": records.FORMAT, "family": family, "llama.cpp": COMMIT, "cases": golden_cases(family, files)}
         (root / f"golden/{family}.json").write_text(records.dump(golden))

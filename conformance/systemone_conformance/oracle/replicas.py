@@ -32,5 +32,6 @@ def _as_reply(record: Scored, request: str) -> Reply:
     for name, values in zip(sorted(answers), record.values, strict=True):
         answer, shares = answers[name], softmax(values, 1)
         answer["probabilities"] |= zip(sorted(answer["probabilities"]), shares, strict=False)
-        answer["noul"] = shares[0]
+        if answer["type"] == "noul":
+            answers[name] = {"type": "noul", "noul": shares[0]}
     return Reply(200, {"answers": answers, "usage": {"input_tokens": record.tokens}})

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,18 +15,21 @@ from systemone_reference import BadModel, Reply
 
 from ..checks.check import Judged
 from ..checks.constrained import ROUTE
+from ..comparison.compare import Comparison
+from ..comparison.tolerance import Tolerance
 from ..core.causes import ONLY_WHEN
+from ..core.findings import Failed
 from ..core.options import KEY_VARIABLE, Options, without_key
-from ..core.setups import Setup
 from ..core.terminal import CannotRun, note
 from ..oracle.answers import Oracle
 from ..oracle.replicas import right_answer
 from ..targets.client import ENDPOINT, api_key, with_model
+from ..targets.llama.server import IMPLEMENTATION
 from ..targets.survey import MODEL_FREE, Survey
 from ..targets.url import base_url
 from .outline import FAILURES, Group, about, sections
-from .repeating import PORT
-from .report import Invocation, Report
+from .repeating import PORT, quoted
+from .report import Invocation, Report, Result
 from .text import fenced
 
 MOST_CAUSES = 20
@@ -65,7 +68,7 @@ def write_bundle(folder: Path, report: Report, checks: Sequence[Judged], options
 def _write_one(
     folder: Path, group: Group, judged: Judged, report: Report, options: Options, survey: Survey, oracle: Oracle
 ) -> None:
-    setup, request, steps = judged.setup, judged.finding.request, []
+    setup, request, steps = judged.shown_on, judged.finding.request, []
     if started := group.example.started:
         if not setup.is_own:
             survey.probe_format.write(folder, setup)
@@ -76,26 +79,67 @@ def _write_one(
         body = encode(request)
         (folder / "request.json").write_bytes(with_model(body, name) if name else body)
         url = base_url(options.url) if options.url else survey.target.url_at(PORT)
-        steps.append(curl := _curl(url + (ROUTE if setup.family == JSON_GROUP else ENDPOINT)))
-        _script(folder / "ask.sh", [curl])
-        if right := survey.scope != MODEL_FREE and _right_reply(setup, request, oracle):
+        lines = _asking(url, ROUTE if setup.family == JSON_GROUP else ENDPOINT)
+        if right := survey.scope != MODEL_FREE and _right_reply(judged, oracle):
             (folder / "right-reply.json").write_text(json.dumps(right.body, indent=1) + "\n")
-            steps.append(f"cat right-reply.json    # with status {right.status}")
+            shutil.copy(Path(__file__).with_name("judge.py"), folder)
+            _script(folder / "ask.sh", [*lines, f"exec python3 judge.py {right.status} {_limit(judged):.3g}"])
+            steps.append("sh ask.sh         # exits 1 while the reply is wrong")
+        else:
+            _script(folder / "ask.sh", [*lines, "cat reply.txt; echo; echo 'No right reply is known.' >&2; exit 3"])
+            steps.append("sh ask.sh         # prints the reply")
+    steps += _operation_steps(folder, judged, group.example, report)
     (folder / "issue.md").write_text(_issue(group, report, steps), encoding="utf-8")
 
 
+def _operation_steps(folder: Path, judged: Judged, example: Result, report: Report) -> list[str]:
+    """Only the server's own graph has an operation's parameters. Where that was not seen, llama.cpp lists them."""
+    faults = judged.finding.faults if isinstance(judged.finding, Failed) else ()
+    suspects = [each for fault in faults if fault.lead for each in fault.lead.suspects]
+    test = f"test-backend-ops -b {shlex.quote(report.build.device_id or 'CPU')} --test-file operations.txt"
+    if cases := dict.fromkeys(f"{each.case}\n" for each in suspects if each.case):
+        (folder / "operations.txt").write_text("".join(cases))
+        return [test]
+    if not (suspects and report.implementation == IMPLEMENTATION):
+        return []
+    names, tokens = ",".join(dict.fromkeys(each.name for each in suspects)), suspects[0].result.shape[-1]
+    export = f"test-export-graph-ops -m {shlex.quote(example.model)} -ub {tokens} -o operations.txt"
+    return [export, f"{test} -o {names}"]
+
+
 def _server_lines(started: Invocation) -> list[str]:
-    program, *arguments = started.command
-    variables = shlex.join(["env", *started.variables]) if started.variables else ""
-    return [f"program={shlex.quote(program)}", f'exec {variables} "${{SERVER:-$program}}" {shlex.join(arguments)}']
+    program, *arguments = map(quoted, started.command)
+    variables = " ".join(["env", *map(quoted, started.variables)]) if started.variables else ""
+    return [*_key_lines(), f"program={program}", f'exec {variables} "${{SERVER:-$program}}" {" ".join(arguments)}']
 
 
-def _curl(url: str) -> str:
+def _key_lines() -> list[str]:
+    """The user's key is not in the folder. Any other does for a server that the folder starts."""
+    return [f': "${{{KEY_VARIABLE}:=any-key}}"'] if api_key() else []
+
+
+def _asking(url: str, route: str) -> list[str]:
     key = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if api_key() else ""
-    waiting = "--retry 60 --retry-delay 1 --retry-connrefused"
-    ready = f"curl -s {waiting} {shlex.quote(url.removesuffix(ENDPOINT).removesuffix(ROUTE))}/health"
-    ready += " >/dev/null"  # with -o, curl gives up after a 503, since it cannot truncate that file
-    return f"{ready}; curl -s -H 'Content-Type: application/json'{key} --data-binary @request.json {shlex.quote(url)}"
+    curl = f"curl -s --noproxy 127.0.0.1,localhost{key}"
+    sending = r"-m 600 -w '\n%{http_code}' -H 'Content-Type: application/json' --data-binary @request.json"
+    return [
+        *_key_lines(),
+        # With -o, curl gives up after a 503, since it cannot truncate that file.
+        f"{curl} --retry 60 --retry-delay 1 --retry-connrefused {shlex.quote(url)}/health >/dev/null",
+        "[ $? != 7 ] || { echo 'No server listens.' >&2; exit 2; }",
+        f"{curl} {sending} {shlex.quote(url + route)} >reply.txt",
+    ]
+
+
+def _limit(judged: Judged) -> float:
+    """A trial's limit is for the spread of many errors, and the largest of one reply is several times that."""
+    finding = judged.finding
+    assert isinstance(finding, Failed)
+    limit = finding.tolerance or (judged.tolerance or Tolerance()).gap
+    limit = finding.simplest[1] if finding.simplest else limit
+    if not (judged.check.trial and finding.replies):
+        return limit
+    return min(4 * limit, 0.75 * Comparison(*finding.replies).gap)
 
 
 def _script(path: Path, lines: list[str]) -> None:
@@ -103,20 +147,20 @@ def _script(path: Path, lines: list[str]) -> None:
     path.chmod(0o755)
 
 
-def _right_reply(setup: Setup, request: str, oracle: Oracle) -> Reply | None:
+def _right_reply(judged: Judged, oracle: Oracle) -> Reply | None:
     """It is None where the reference cannot say: for a model that must not load, a mask, or a released projector."""
-    if setup.family == JSON_GROUP:
-        return None
-    try:
+    setup, finding = judged.shown_on, judged.finding
+    if isinstance(finding, Failed) and finding.replies:
+        return finding.replies[0]
+    with suppress(BadModel):
         if setup.replica:
-            return right_answer(setup, Query("", request, fresh=True), oracle.revision)
-        return oracle.answer(setup, request)
-    except BadModel:
-        return None
+            return right_answer(setup, Query("", finding.request, fresh=True), oracle.revision)
+        return None if setup.family == JSON_GROUP else oracle.answer(setup, finding.request)
+    return None
 
 
 def _issue(group: Group, report: Report, steps: list[str]) -> str:
-    left_out = ("saved as", "repeat", "started", "request" if len(group.example.request) > 600 else "")
+    left_out = ("saved as", "repeat", "tensors", "started", "request" if len(group.example.request) > 600 else "")
     facts = [(name, text) for name, text in [*about(report), *group.facts()] if name not in (*left_out, "target")]
     lines = [f"{name}: {text}" for name, text in facts]
     alone = "\nThe fault needs other requests too, as its cause says: this one alone may be answered rightly.\n"

@@ -35,10 +35,11 @@ class Group:
 
     @property
     def example(self) -> Result:
-        def rank(result: Result) -> tuple[bool, bool, bool, bool, bool, int]:
+        def rank(result: Result) -> tuple[int, ...]:
             uncited = result.outcome == "known" and result.id not in EXAMPLES
             indirect = result.blames not in ("", result.requirement) or bool(result.shared_from)
-            return uncited, result.follows, result.borrowed, result.diff.count("\n") < 2, indirect, len(result.request)
+            shows_little = not result.tensor and result.diff.count("\n") < 2
+            return uncited, result.follows, result.borrowed, shows_little, indirect, len(result.request)
 
         return min(self.results, key=rank)
 
@@ -69,8 +70,19 @@ class Group:
             "started": shlex.join([*server.variables, *server.command]) if server else "",
             "saved as": example.request_file,
             "repeat": example.repeat,
+            "tensors": _for_a_porter(example),
         }
         return [(name, text) for name, text in facts.items() if text]
+
+
+def _for_a_porter(result: Result) -> str:
+    """The suite cannot see inside other servers, so it offers the right tensors to hold theirs against."""
+    is_open = result.stage in ("numerics", "labels", "unexplained") and not result.tensor
+    started = result.started
+    if not (is_open and result.request_file and started and started.model.startswith(("probe-", "replica-"))):
+        return ""
+    command = ["explain", "--family", result.family, result.request_file, "--tensors", "right.npz"]
+    return "" if started.mmproj.startswith("mmproj-replica") else f"systemone-conformance {shlex.join(command)}"
 
 
 def counted(number: int, noun: str) -> str:

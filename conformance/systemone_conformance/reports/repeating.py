@@ -1,10 +1,11 @@
 """What it takes to see a result again: the flags of `check`, and how its server was started."""
 
+import os
 import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..core.options import KEY_VARIABLE, Options, given_key, without_key
+from ..core.options import KEY_VARIABLE, Options, without_key
 from ..core.setups import UNKNOWN_FAMILY, CheckId, Setup
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.servers import launch_for
@@ -42,15 +43,23 @@ def flags_of(options: Options) -> dict[str, list[str]]:
 def command_for(options: Options, check: CheckId) -> str:
     families = () if check.family == UNKNOWN_FAMILY else (check.family,)
     alone = replace(options, families=families, cases=(check.case,), golden_only=False, no_replicas=False)
-    return " ".join(["systemone-conformance check", *(_quoted(w) for own in flags_of(alone).values() for w in own)])
+    return " ".join(["systemone-conformance check", *(quoted(w) for own in flags_of(alone).values() for w in own)])
 
 
-def _quoted(word: str) -> str:
-    """The API key is written as its variable, which a shell expands only outside single quotes."""
-    key = given_key()
-    if not key or key not in word:
-        return shlex.quote(word)
-    return f'"${KEY_VARIABLE}"'.join(part and shlex.quote(part) for part in word.split(key))
+def quoted(word: str) -> str:
+    r"""This is one line for a shell. The API key is written as its variable, which expands only outside single quotes.
+
+    >>> print(quoted("it's\n$x"))
+    "$(printf %b 'it'"'"'s\0012$x')"
+    """
+
+    def in_one_line(part: str) -> str:
+        if part.isprintable():
+            return part and shlex.quote(part)
+        codes = (c if c.isprintable() and c != "\\" else "".join(f"\\0{b:03o}" for b in os.fsencode(c)) for c in part)
+        return f'"$(printf %b {shlex.quote("".join(codes))})"'
+
+    return f'"${KEY_VARIABLE}"'.join(map(in_one_line, without_key(word).split(f"${KEY_VARIABLE}"))) or "''"
 
 
 def invocation_of(options: Options, survey: Survey, setup: Setup) -> Invocation | None:

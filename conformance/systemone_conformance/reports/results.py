@@ -1,9 +1,10 @@
 """From a check's finding to its result in the report: words, and what it takes to see it again."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ from systemone_fixtures.records import encode
 
 from ..checks.check import Judged
 from ..core.findings import Failed, Fault, Known, NotJudged, Passed, Unsupported
+from ..core.graphs import Lead
 from ..core.options import Options, without_key
 from ..core.storage import cache_folder, replacing
 from ..core.terminal import CannotRun, shorten
 from .repeating import command_for
 from .report import Invocation, Result, Stated
-from .wording import lead_in_words, words_for
+from .wording import operations_in_words, tensor_in_words, words_for
 
 
 def result_of(judged: Judged, options: Options, server: Invocation | None) -> Result:
@@ -55,12 +57,12 @@ def result_of(judged: Judged, options: Options, server: Invocation | None) -> Re
         found = replace(found, divergence=", ".join(finding.divergences), tolerance=failure.tolerance)
         if not (options.strict and check.id.binding):
             return replace(found, outcome="known", cause="", cause_ids=(), reply="", part=None)
-    return replace(found, request_file=_saved(encode(failure.request)))
+    return replace(found, request_file=_saved(encode(failure.request), Path(found.model).stem))
 
 
 def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
     """With `varies`, another run may meet the same fault in another reply."""
-    cause = fault.root or fault.cause
+    cause, lead = fault.root or fault.cause, fault.lead or Lead()
     return {
         "outcome": "fail",
         "stage": cause.stage,
@@ -72,14 +74,17 @@ def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
         "follows": fault.root is not None,
         "diff": clean(fault.diff) if not fault.root or cause.stage in ("rendering", "tokens") else "",
         **{name: clean(getattr(fault, name)) for name in ("flag", "detail", "expected", "got", "log")},
-        **(lead_in_words(fault.lead) if fault.lead else {}),
+        "tensor": tensor_in_words(lead),
+        "suspects": tuple(operations_in_words(lead.suspects)),
+        "switches": lead.switches,
     }
 
 
-def _saved(request: bytes) -> str:
+def _saved(request: bytes, model: str) -> str:
+    """By the model in its name, `explain` knows whose answer to give."""
     if request:
         with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
-            path = cache_folder("failures") / f"{hashlib.sha256(request).hexdigest()[:12]}.json"
+            path = cache_folder("failures") / ".".join(filter(None, [sha256(request).hexdigest()[:12], model, "json"]))
             with replacing(path) as scratch:
                 scratch.write_bytes(request)
             return str(path)

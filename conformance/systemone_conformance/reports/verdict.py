@@ -7,12 +7,15 @@ from msgspec.structs import replace
 from systemone_fixtures.records import JSON_GROUP
 
 from ..checks.trials.trial import REQUIREMENTS_OF_TRIALS
-from ..core.causes import Part
+from ..core.causes import RIGHT_LENGTH, UNDIAGNOSED, Part
+from ..core.options import CANNOT_JUDGE
 from ..targets.survey import MODEL_FREE
 from .known import Listing, unlisted
 from .report import OUTCOMES, FamilySummary, Outcome, Report, Result, Verdict
 
 EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fail": 1, "incomplete": 3}
+LOADS = "model.loads"
+MAY_BE_THE_PROMPT = [(RIGHT_LENGTH.id,), (UNDIAGNOSED.id,)]
 
 
 def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
@@ -39,6 +42,14 @@ def concluded(report: Report, signals: Mapping[str, float | None]) -> Report:
     )
 
 
+def for_bisect(report: Report, cases: Sequence[str]) -> int:
+    """A model that does not load says nothing of the fault that is sought, unless the user has chosen those checks."""
+    is_about_loading = any(LOADS in case for case in cases)
+    if any(fault.blames != LOADS or is_about_loading for fault in _failing(report.results)):
+        return 1
+    return 0 if verdict_of(report.results) == "pass" else CANNOT_JUDGE
+
+
 def counts(result: Result) -> bool:
     return result.binding and not result.optional
 
@@ -58,6 +69,8 @@ def _verdict_on(part: Part, report: Report, results: Sequence[Result]) -> Outcom
     """A part passes only if something of it was compared. Listed failures do not count."""
     if any(fault.part == part for fault in _failing(results)):
         return "fail"
+    if part == "prompt" and any(fault.cause_ids[:1] in MAY_BE_THE_PROMPT for fault in _failing(results)):
+        return "not-judged"
     passed = [result for result in results if result.binding and result.outcome == "pass"]
     if part == "wire":
         is_compared = bool(passed) or any(fault.part for fault in _failing(results))

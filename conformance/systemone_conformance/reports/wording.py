@@ -183,10 +183,9 @@ def _what_differs(cause: c.Cause) -> str:
     raise AssertionError(cause)
 
 
-def lead_in_words(lead: Lead) -> dict[str, object]:
-    size = "is not finite" if math.isinf(lead.error) else f"is off by {lead.error:.2g} of its size"
-    tensor = f"{lead.tensor} is the first that is wrong: it {size}" if lead.tensor else ""
-    return {"tensor": tensor, "suspects": tuple(operations_in_words(lead.suspects)), "switches": lead.switches}
+def tensor_in_words(lead: Lead) -> str:
+    how = "is not finite, or has another size" if math.isinf(lead.error) else f"is off by {lead.error:.2g} of its size"
+    return f"{lead.tensor} is the first tensor that differs: it {how}" if lead.tensor else ""
 
 
 def operations_in_words(operations: Sequence[Operation]) -> list[str]:

@@ -23,7 +23,7 @@ from ..diagnosis.root_causes import with_root_causes
 from ..oracle.answers import Oracle
 from ..targets.survey import Survey
 from .sharing import ById, run_sharing
-from .worker import Worker
+from .worker import Worker, settles_a_bisect
 
 MOST_ON_A_GPU = 4  # each server takes some of its memory
 LOST = NotJudged("a process of the suite died before this check: is there enough memory?")
@@ -31,6 +31,10 @@ Batch = list[Check]  # checks that one worker runs in a row
 Task = Callable[[Worker, Any], Iterator[Judged]]  # a method of Worker, which is given a batch
 
 _worker: Worker  # in each process of the pool
+
+
+class _Settled(Exception):
+    """One failure is all that `git bisect` needs."""
 
 
 def execute(
@@ -46,14 +50,19 @@ def execute(
             for judged in _spread(Worker.run, _batches(group, jobs), jobs, start):
                 found[judged.check.id] = judged
                 update(done := done + 1)
+                if settles_a_bisect(judged, options):
+                    raise _Settled(judged)
             # These batches do not depend on the number of jobs or on which is quicker, so neither does the report.
             failures = (found[check.id] for check in group if isinstance(found[check.id].finding, Failed))
             kinds = groupby(failures, lambda judged: (judged.setup.family, bool(judged.check.trial)))
-            diagnosed = _spread(Worker.diagnose, [list(each) for _, each in kinds], jobs, start)
+            diagnosed = _spread(Worker.diagnose, [list(each) for _, each in kinds if not options.bisect], jobs, start)
             found |= {judged.check.id: judged for judged in diagnosed}
         return found
 
-    found = run_sharing(checks, run_and_diagnose)  # a result is shared only once its cause is known
+    try:
+        found = run_sharing(checks, run_and_diagnose)  # a result is shared only once its cause is known
+    except _Settled as settled:
+        return list(settled.args)
     with closing(Oracle(options, survey.revision.judged_by, survey.probe_format)) as oracle:
         for _, family in groupby(checks, lambda check: check.setup.family):
             found |= {each.check.id: each for each in with_root_causes([found[check.id] for check in family], oracle)}

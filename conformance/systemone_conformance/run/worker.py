@@ -22,6 +22,13 @@ from ..targets.target import NotStarted
 from .admission import Admission
 
 
+def settles_a_bisect(judged: Judged, options: Options) -> bool:
+    """A list of known failures may yet accept a failure, and one in loading may not be what is sought."""
+    finding = judged.finding
+    is_bad = isinstance(finding, Failed) and judged.check.id.binding and finding.cause.blames != "model.loads"
+    return is_bad and options.bisect and not options.known
+
+
 class Worker:
     def __init__(self, options: Options, survey: Survey, folder: Path) -> None:
         self.servers = Servers(survey.target, options, folder, survey.probe_format)
@@ -37,7 +44,9 @@ class Worker:
         """Each check gets a finding, whatever happens."""
         for check in checks:
             try:
-                yield self._run(check)
+                yield (judged := self._run(check))
+                if settles_a_bisect(judged, self._context.options):
+                    return
             except CheckEnded as ended:
                 yield Judged(check, ended.finding, check.setup)
             except CannotRun as error:

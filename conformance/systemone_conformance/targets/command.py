@@ -57,7 +57,7 @@ class CommandTarget(Target):
 def parse_launch(command: str, declared: Capabilities) -> tuple[tuple[str, ...], Capabilities]:
     """This gives the words of --launch. A placeholder in them declares that the server takes what it stands for."""
     try:
-        words = shlex.split(command)
+        words = shlex.split(command.replace("\\\n", ""))  # a shell joins such lines
     except ValueError as error:
         raise CannotRun(f"--launch cannot be split into words ({error}): check its quotes") from None
     if "{model}" not in command or "{port}" not in command:

@@ -142,12 +142,16 @@ class TrialRunner:
 
     def _limit(self, setup: Setup, said: Description, queries: Sequence[Query]) -> float:
         """It goes by the settings in force, which the user's flags can make other than those that were asked for."""
-        assert setup.replica
         unsaid = "q8_0" if said.implementation else "f16"  # llama-server's log can be hidden, and its flags with it
         kind = (said.cache_type or self._survey.cache_type or unsaid) if LINEAGES[setup.family].cached else "f32"
-        media = [] if setup.projector in (None, BLANK) else [type_of(setup.projector)]
-        media += ["JPEG"] if any(query.name.startswith("jpeg") for query in queries) else []
-        return for_replica(setup.replica, kind, said.settings.flash_attention is not False, self.in_float32, *media)
+        return limit_for(setup, queries, kind, said.settings.flash_attention is not False, self.in_float32)
+
+
+def limit_for(setup: Setup, queries: Sequence[Query], cache: str, flash_attention: bool, in_float32: bool) -> float:
+    assert setup.replica
+    media = [] if setup.projector in (None, BLANK) else [type_of(setup.projector)]
+    media += ["JPEG"] if any(query.name.startswith("jpeg") for query in queries) else []
+    return for_replica(setup.replica, cache, flash_attention, in_float32, *media)
 
 
 def _limit_met(setup: Setup, said: Description, got: Reply, right: Reply) -> Limit | None:

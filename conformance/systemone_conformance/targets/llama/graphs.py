@@ -81,8 +81,13 @@ def _records(file: IO[bytes]) -> Iterator[Tensor]:
         yield Tensor(result.name, values, Operation(name, result, tuple(sources), " ".join(map(str, case))))
 
 
+def printed_tokens(text: str) -> tuple[int, ...]:
+    listed = re.search(r"number of input tokens = \d+\n((?:.* \d+\n)*)", text)
+    return tuple(int(line.split()[-1]) for line in listed[1].splitlines()) if listed else ()
+
+
 def printed_tensors(text: str) -> Iterable[Tensor]:
-    """`text` is what llama-eval-callback or llama-debug prints."""
+    """`text` is what llama-eval-callback prints."""
     parts = PRINTED.split(text)[1:]
     for name, kind, operation, operands, shape, body in zip(*[iter(parts)] * 6, strict=True):
         result = Operand(name, kind, _sizes(shape))
