@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from folder_models import LEAST_SIGNAL, file_of, oracle, probes, read_back, signal_and_noise
 from safetensors.numpy import load_file
+from systemone_conformance.commands.export import export
 from systemone_conformance.comparison.tolerance import ON_A_CPU
 from systemone_conformance.core.terminal import CannotRun
-from systemone_conformance.oracle.export import export_to
 from systemone_fixtures.models import folders
 from systemone_fixtures.models.folders import golden, writing
 from systemone_fixtures.models.folders.contents import NoRoom
@@ -106,12 +106,12 @@ def test_export_replaces_an_earlier_one_and_spares_other_files(tmp_path, monkeyp
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         (out / name).write_text(name)
     with pytest.raises(CannotRun, match="other things"):
-        export_to(out, "hf")
+        export.callback(out, "hf", (), False)
     listed = {name: digest(name) for name in earlier}
     (out / "manifest.json").write_text(json.dumps({"tool": "systemone-conformance 0.1.0", "sha256": listed}))
     (out / "models/edited.gguf").write_text("by the user")
 
-    export_to(out, "hf")
+    export.callback(out, "hf", (), False)
     manifest = json.loads((out / "manifest.json").read_bytes())
     present = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
     assert present - manifest["sha256"].keys() == {"manifest.json", "models/edited.gguf", "models/mine"}

@@ -2,11 +2,11 @@
 
 import json
 import os
-import socket
-import subprocess
 import sys
+from unittest.mock import patch
 
-from real_server import check_here
+import pytest
+from real_server import asked_by_its_scripts, check_here
 from systemone_conformance.targets.llama.build import build
 
 # As a container does, it passes on no variable, and has the models under another path and no other.
@@ -18,25 +18,18 @@ os.execve("/usr/bin/env", ["env", *(word.replace("/models/", mounted + "/") for 
 """
 
 
-def test_a_failures_folder_shows_it_with_only_a_shell_and_curl(tmp_path):
+@pytest.mark.parametrize("flags", [(), ("--", "--api-key", "my-own-key")])
+def test_a_failures_folder_shows_it_without_the_suite(flags, tmp_path):
     cases = ("--revision", "pinned", "--strict", "--case", "kev/render.floats.not-shortest")
-    assert check_here(*cases, "--bundle", tmp_path / "bundle").verdict == "fail"
+    with patch.dict(os.environ):
+        assert check_here(*cases, "--bundle", tmp_path / "bundle", *flags).verdict == "fail"
     (folder,) = (tmp_path / "bundle").glob("01-*")
     moved = folder.rename(tmp_path / "elsewhere")
-    with socket.socket() as finder:
-        finder.bind(("127.0.0.1", 0))
-        port = str(finder.getsockname()[1])
-    for script in moved.glob("*.sh"):  # 8080 may be someone else's
-        script.write_text(script.read_text().replace("8080", port))
-    bare = {"PATH": os.defpath}
-    with subprocess.Popen(["sh", moved / "server.sh"], env=bare, stderr=subprocess.DEVNULL) as server:
-        try:
-            got = json.loads(subprocess.run(["sh", moved / "ask.sh"], env=bare, capture_output=True).stdout)
-        finally:
-            server.terminate()
-    right = json.loads((moved / "right-reply.json").read_text())
-    assert got["usage"]["input_tokens"] > right["usage"]["input_tokens"]
-    assert f"{got['usage']['input_tokens']} input tokens instead of" in (moved / "issue.md").read_text()
+    asked = asked_by_its_scripts(moved)
+    counted = json.loads(asked.stdout)["usage"]["input_tokens"]
+    assert asked.returncode == 1 and f"input_tokens is {counted} instead of" in asked.stderr
+    assert f"{counted} input tokens instead of" in (moved / "issue.md").read_text()
+    assert not any(b"my-own-key" in path.read_bytes() for path in moved.iterdir())
 
 
 def test_a_server_that_gets_no_variable_and_other_paths_is_checked_in_full(tmp_path):

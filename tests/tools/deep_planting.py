@@ -27,6 +27,7 @@ A mistake of a GPU's kernel has no line in a CPU build. In place of the last fou
 import re
 import tomllib
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,14 +70,17 @@ def mistakes() -> list[Mistake]:
     return found
 
 
-def build(folder: Path) -> Path:
-    """Build the server in `folder`, or bring it up to date. Returns the script that starts it."""
-    return relink(folder, planted_sources())
+def build(folder: Path, names: Collection[str] = ()) -> Path:
+    """Build the server in `folder`, or bring it up to date. Returns the script that starts it.
+
+    With `names`, it has only those mistakes.
+    """
+    return relink(folder, planted_sources(names))
 
 
-def planted_sources() -> dict[str, str]:
+def planted_sources(names: Collection[str] = ()) -> dict[str, str]:
     by_file = defaultdict(list)
-    for mistake in mistakes():
+    for mistake in (each for each in mistakes() if not names or each.name in names):
         by_file[mistake.file].append(mistake)
     return {file: plant((pinned_source() / file).read_text(), chosen) for file, chosen in by_file.items()}
 

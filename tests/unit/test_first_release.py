@@ -12,12 +12,12 @@ from real_server import check_here
 from serving import Planted, serving
 from systemone_conformance.checks.model_free import model_free_checks
 from systemone_conformance.cli import cli as commands
+from systemone_conformance.commands.export import export
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.setups import Setup
 from systemone_conformance.divergences.catalogue import DIVERGENCES
 from systemone_conformance.divergences.recognisers import ascii_strip, library_floats
 from systemone_conformance.divergences.variations import both
-from systemone_conformance.oracle.export import export_to
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
 from systemone_conformance.reports.report import as_json, from_document
@@ -84,7 +84,7 @@ def test_its_known_failures_are_accepted_and_todays_report_fits_its_schema():
 def test_an_export_is_renewed_in_place_with_the_same_probes(tmp_path):
     old = released("manifest")
     (tmp_path / "manifest.json").write_text(json.dumps(old))
-    export_to(tmp_path)
+    export.callback(tmp_path, "gguf", (), False)
     new = json.loads((tmp_path / "manifest.json").read_text())
     assert holds(new, {key: old[key] for key in ("format", "families", "projectors", "json", "tolerance")})
     assert holds(new["sha256"], {name: digest for name, digest in old["sha256"].items() if name.startswith("models/")})

@@ -20,10 +20,12 @@ from systemone_conformance.core.options import KEY_VARIABLE, Options, without_ke
 from systemone_conformance.core.processes import Child
 from systemone_conformance.core.setups import CheckId
 from systemone_conformance.core.storage import replacing, require_writable, write_text
-from systemone_conformance.core.terminal import CannotRun, note, say, shorten
+from systemone_conformance.core.terminal import CannotRun, note, one_line, say, shorten
 from systemone_conformance.oracle import export
 from systemone_conformance.reports.repeating import command_for
+from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.client import Client
+from systemone_conformance.targets.command import parse_launch
 from systemone_conformance.targets.llama.output import last_words
 from systemone_conformance.targets.llama.server import LlamaServer
 from systemone_conformance.targets.process import Process
@@ -98,16 +100,17 @@ def test_an_export_that_was_cut_off_runs_again(tmp_path, monkeypatch):
         (root / "models/m").write_text("model")
         return {}
 
-    monkeypatch.setattr(export, "_write_ggufs", write_models)
     if not (child := os.fork()):
         try:  # killed after the files were moved, and before the manifest
             move = Path.replace
             Path.replace = lambda old, new: os._exit(9) if new.name == export.MANIFEST else move(old, new)
-            export.export_to(tmp_path)
+            export.export_to(tmp_path, write_models)
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
-    assert export.export_to(tmp_path) == len(json.loads((tmp_path / export.MANIFEST).read_text())["sha256"])
+    assert export.export_to(tmp_path, write_models) == len(
+        json.loads((tmp_path / export.MANIFEST).read_text())["sha256"]
+    )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["manifest.json", "models", "schemas"]
 
 
@@ -163,6 +166,16 @@ def test_a_repeat_command_runs_as_printed_without_showing_the_key(key):
     script = command.replace("systemone-conformance", "printf '%s\\n'", 1)
     words = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.splitlines()
     assert not leaks(command) and options.launch in words and words[-1] == key
+
+
+@pytest.mark.parametrize(
+    "launch", ["server \\\n  -m {model} --port {port}", "sh -c 'cd /\nserver {model} {port} \\n é'"]
+)
+def test_a_repeat_command_is_one_line_whatever_its_words(launch):
+    command = one_line(command_for(Options(launch=launch), CheckId("kev", "render.text", "sentence")))
+    script = command.replace("systemone-conformance", "printf '%s\\0'", 1)
+    assert launch in subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.split("\0")
+    assert "\n" not in parse_launch(launch, Capabilities())[0]
 
 
 def test_a_servers_words_start_no_command_of_a_ci_runner(capsys):

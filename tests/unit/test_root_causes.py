@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from systemone_conformance.core import causes as c
 from systemone_conformance.core.findings import Fault
+from systemone_conformance.core.graphs import Lead
 from systemone_conformance.core.setups import OWN, Setup
 from systemone_conformance.diagnosis import root_causes as rules
 from systemone_conformance.reports.wording import SYMPTOMS
@@ -46,6 +47,8 @@ CASES = [
     (rules.located_fault, c.TOKENS, [TOKENIZER], TOKENIZER),
     (rules.located_fault, c.TOKENS, [KERNEL], None),
     (rules.located_fault, c.PROMPT, [KERNEL, c.FORWARD], None),
+    (rules.wrong_tensor, c.READOUT, [c.READOUT, c.FORWARD], c.FORWARD),
+    (rules.wrong_tensor, c.TEMPERATURE, [c.FORWARD], None),
     (rules.jinja, c.JINJA, [c.PROMPT], c.PROMPT),
     (rules.jinja, c.JINJA, [c.BUDGET], c.BUDGET),
     (rules.jinja, c.JINJA, [c.TEMPERATURE], c.JINJA),
@@ -58,7 +61,7 @@ CASES = [
 
 
 def root_by(rule, cause, others, differs=lambda check, cause, other: True):
-    failures = rules.Failures([(None, Fault(each)) for each in (cause, *others)], differs)
+    failures = rules.Failures([(None, Fault(each, lead=Lead())) for each in (cause, *others)], differs)
     found = rule(failures, SimpleNamespace(setup=Setup("kev", OWN)), Fault(cause))
     return found and found.cause
 

@@ -2,10 +2,13 @@
 
 import shlex
 from collections.abc import Iterable
+from dataclasses import replace
+from os.path import commonprefix
 from pathlib import Path
 
 from systemone_fixtures.models.engine import steps_of
 from systemone_reference import Model
+from systemone_reference.values import Label, Logits
 
 from ..core.graphs import Lead
 from ..core.terminal import CannotRun, one_line, say, shorten, table
@@ -35,8 +38,13 @@ def explain_tensors(model: Model, requests: Iterable[str], output: Path | None, 
         return 0
 
     if tokens and tokens != prompt.tokens:
-        say(f"WRONG: the tokens are {shorten(str(list(tokens)))} instead of {shorten(str(list(prompt.tokens)))}")
-        return 1
+        at = len(commonprefix([tokens, prompt.tokens]))
+        other = f"the tokens from place {at} on are {list(tokens[at:][:8])} instead of {list(prompt.tokens[at:][:8])}"
+        if not (tensors and tensors[0].made_by):
+            say(f"WRONG: {other}")
+            return 1
+        say(f"In the file {other}, so the right tensors are computed for those.")  # the tool adds a start token
+        steps = steps_of(model, replace(prompt, tokens=tokens, readout=Logits((Label("", (0,)),), (len(tokens) - 1,))))
     if not (matches := matched(steps, tensors)):
         raise CannotRun(f"{against} has no tensor with a name such as {steps[1].name}: --tensors writes them all")
     wrong, is_a_fault = first_difference(matches, steps)
@@ -52,5 +60,5 @@ def explain_tensors(model: Model, requests: Iterable[str], output: Path | None, 
         say(f"WRONG: {tensor_in_words(Lead(tensor=wrong.step.name, error=wrong.error))}")
         return 1
     rounds = f" The first that is further off than float32 would be is {wrong.step.name}." if wrong else ""
-    say(f"RIGHT: none of {len(matches)} tensors differs by more than rounding can.{rounds}")
+    say(f"RIGHT: of {len(steps)} tensors, {len(matches)} are in the file, and they differ only by rounding.{rounds}")
     return 0

@@ -32,7 +32,8 @@ class Match:
         return min(self.errors.values(), default=1.0)
 
     def is_named(self, tensor: Tensor) -> bool:
-        sources = tensor.made_by.sources if tensor.made_by else ()
+        made = tensor.made_by
+        sources = made.sources if made and self.step.weight and made.name in self.step.operations else ()
         return tensor.name == self.step.name or any(_uncopied(each.name) == self.step.weight for each in sources)
 
 
@@ -43,6 +44,9 @@ def matched(steps: Sequence[Step], tensors: Sequence[Tensor]) -> list[Match]:
         match = Match(step, {})
         match.errors.update({each: error_of(each, step) for each in tensors if _could_be(each, match)})
         found += [match] if match.errors else []
+    is_printed = any(each.total is not None for each in tensors)
+    while is_printed and found and not any(map(found[-1].is_named, found[-1].errors)):
+        found.pop()  # llama-eval-callback can exit before it has printed its last tensors
     # A build can lay a tensor out in another way, or never store it. Then it looks wrong, but what follows is right.
     return [each for number, each in enumerate(found) if each.error < UNLIKE or _spreads(each, found[number + 1 :])]
 
@@ -52,12 +56,9 @@ def _could_be(tensor: Tensor, match: Match) -> bool:
     step, size = match.step, tensor.values.size
     if not (size and tensor.made_by):
         return bool(size) and match.is_named(tensor)
-    is_alike = match.is_named(tensor) or tensor.made_by.name in step.operations
-    return size == step.values.size or (is_alike and not size % step.values[0].size and _may_differ(size, step))
-
-
-def _may_differ(size: int, step: Step) -> bool:
-    return size < step.values.size or step.layer == "head"
+    if size <= step.values.size:
+        return not size % step.values[0].size
+    return step.layer == "head" and (match.is_named(tensor) or tensor.made_by.name in step.operations)
 
 
 def _spreads(match: Match, later: Sequence[Match]) -> bool:

@@ -24,6 +24,7 @@ from ..core.terminal import CannotRun, note
 from ..oracle.answers import Oracle
 from ..oracle.replicas import right_answer
 from ..targets.client import ENDPOINT, api_key, with_model
+from ..targets.llama.graphs import backend_ops_command
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.survey import MODEL_FREE, Survey
 from ..targets.url import base_url
@@ -96,7 +97,7 @@ def _operation_steps(folder: Path, judged: Judged, example: Result, report: Repo
     """Only the server's own graph has an operation's parameters. Where that was not seen, llama.cpp lists them."""
     faults = judged.finding.faults if isinstance(judged.finding, Failed) else ()
     suspects = [each for fault in faults if fault.lead for each in fault.lead.suspects]
-    test = f"test-backend-ops -b {shlex.quote(report.build.device_id or 'CPU')} --test-file operations.txt"
+    test = backend_ops_command(report.build.device_id)
     if cases := dict.fromkeys(f"{each.case}\n" for each in suspects if each.case):
         (folder / "operations.txt").write_text("".join(cases))
         return [test]
@@ -133,8 +134,8 @@ def _asking(url: str, route: str) -> list[str]:
 
 def _limit(judged: Judged) -> float:
     """A trial's limit is for the spread of many errors, and the largest of one reply is several times that."""
-    finding = judged.finding
-    assert isinstance(finding, Failed)
+    if not isinstance(finding := judged.finding, Failed):
+        return (judged.tolerance or Tolerance()).gap  # --strict fails a known divergence
     limit = finding.tolerance or (judged.tolerance or Tolerance()).gap
     limit = finding.simplest[1] if finding.simplest else limit
     if not (judged.check.trial and finding.replies):

@@ -3,11 +3,12 @@
 import hashlib
 import math
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -19,7 +20,7 @@ from ...core.storage import cache_folder, renaming_to
 from ...core.terminal import CannotRun
 
 EVERYWHERE = ("-fa off", "-fa on", "LLAMA_GRAPH_REUSE_DISABLE=1")
-ON_A_DEVICE = ("-nkvo", *(f"-ot {kind}=CPU --no-op-offload" for kind in ("ffn_", "attn_", "ssm_", "conv", "output")))
+ON_A_DEVICE = ("-nkvo", *(f"-ot {kind}=CPU --no-op-offload" for kind in ("ffn_", "attn_", "ssm_", "conv", "^output")))
 CUDA = ("GGML_CUDA_DISABLE_FUSION=1", "GGML_CUDA_DISABLE_GRAPHS=1", "GGML_CUDA_PDL=0")
 VULKAN = ("FUSION", "GRAPH_OPTIMIZE", "COOPMAT", "COOPMAT2", "F16", "INTEGER_DOT_PRODUCT", "MMVQ")
 SWITCHES = {
@@ -33,6 +34,11 @@ SWITCHES = {
 
 PRINTED = re.compile(r"^.*: +(\S.*?) = \((\w+)\) +(\w+)\((.*)\) = \{([\d, ]+)\}$", re.M)
 SHOWN = 3  # llama-eval-callback prints so many values at each end of an axis
+
+
+def backend_ops_command(device: str | None) -> str:
+    """That tool leaves some memory unset, and fails if it finds a NaN there. glibc clears it with this variable."""
+    return f"MALLOC_PERTURB_=255 test-backend-ops -b {shlex.quote(device or 'CPU')} --test-file operations.txt"
 
 
 def switches_of(backend: str) -> tuple[str, ...]:
@@ -56,10 +62,12 @@ def watcher() -> Path | None:
 def watched_tensors(file: IO[bytes]) -> list[Tensor]:
     """A prompt can take several graphs, and then each tensor is joined from its pieces."""
     pieces: dict[tuple[str, int], list[Tensor]] = {}
-    seen, found = Counter[str](), list(_records(file))
-    for tensor in found:
-        if tensor.name == found[0].name:  # another graph starts
+    seen = Counter[str]()
+    for line in file:
+        if line.isspace():  # another graph starts
             seen.clear()
+            continue
+        tensor = _tensor_after(line.decode(), file)
         seen[tensor.name] += 1
         pieces.setdefault((tensor.name, seen[tensor.name]), []).append(tensor)
     return [
@@ -68,17 +76,17 @@ def watched_tensors(file: IO[bytes]) -> list[Tensor]:
     ]
 
 
-def _records(file: IO[bytes]) -> Iterator[Tensor]:
-    for line in file:
-        name, size, operation, *fields = line.decode().rstrip("\n").split("\t")
-        numbers = [each.split() for each in fields[2::3]]  # each has a type, four sizes and four strides
-        result, *sources = map(Operand, fields[::3], fields[1::3], [tuple(map(int, n[1:5])) for n in numbers])
-        code, *parameters = operation.split()
-        case = [code, *numbers[0][:5], len(parameters), *parameters, len(sources), *fields[5::3], "-"]
-        shape, strides = result.shape[::-1], [int(stride) for stride in numbers[0][:4:-1]]
-        data = file.read(int(size))
-        values = np.ndarray(shape, np.float32, data, strides=strides).ravel() if data else np.empty(0, np.float32)
-        yield Tensor(result.name, values, Operation(name, result, tuple(sources), " ".join(map(str, case))))
+def _tensor_after(line: str, file: IO[bytes]) -> Tensor:
+    name, size, operation, *fields = line.rstrip("\n").split("\t")
+    numbers = [each.split() for each in fields[2::3]]  # each has a type, four sizes and four strides
+    result, *sources = map(Operand, fields[::3], fields[1::3], [tuple(map(int, n[1:5])) for n in numbers])
+    code, *parameters = operation.split()
+    parameters = parameters[:1] if name == "MUL_MAT" else parameters  # the next is a hint that random values belie
+    case = [code, *numbers[0][:5], len(parameters), *parameters, len(sources), *fields[5::3], "-"]
+    shape, strides = result.shape[::-1], [int(stride) for stride in numbers[0][:4:-1]]
+    data = file.read(int(size))
+    values = np.ndarray(shape, np.float32, data, strides=strides).ravel() if data else np.empty(0, np.float32)
+    return Tensor(result.name, values, Operation(name, result, tuple(sources), " ".join(map(str, case))))
 
 
 def printed_tokens(text: str) -> tuple[int, ...]:

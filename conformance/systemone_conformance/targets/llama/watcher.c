@@ -1,5 +1,6 @@
 // Preloaded into llama-server, this appends each tensor that it computes to the file SYSTEMONE_TENSORS.
 // graphs.py reads that: a line of fields between tabs, and then the bytes of the values if they are float32.
+// An empty line comes before each graph.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -63,4 +64,13 @@ static bool watch(tensor *t, bool is_asking, void *unused) {
 void ggml_backend_sched_set_eval_callback(void *scheduler, void *callback, void *data) {
     void (*set)(void *, void *, void *) = dlsym(RTLD_NEXT, __func__);
     set(scheduler, watch, data);
+}
+
+int ggml_backend_sched_graph_compute_async(void *scheduler, void *graph) {
+    int (*compute)(void *, void *) = dlsym(RTLD_NEXT, __func__);
+    FILE *file = fopen(getenv("SYSTEMONE_TENSORS"), "ab");
+    if (!file) abort();
+    fputc('\n', file);
+    fclose(file);
+    return compute(scheduler, graph);
 }
