@@ -1,5 +1,5 @@
 name: systemone-conformance
-description: Check a server's POST /v1/systemone against the reference
+description: Check a server's POST /v1/systemone against the reference, or compare two models
 inputs:
   server:
     description: The llama-server to check. Nothing is compiled for it. Without this or launch, the pinned one is built.
@@ -7,8 +7,11 @@ inputs:
   launch:
     description: The command of any other server, with {model} and {port}
     default: ""
+  compare:
+    description: Two sides, such as a snapshot and a GGUF, one on each line or split by a space. `compare` then runs on them in place of `check`.
+    default: ""
   args:
-    description: More flags for check, split on spaces and line breaks
+    description: More flags for the command, split on spaces and line breaks
     default: ""
   reports:
     description: The folder for report.json, report.xml and report.html
@@ -25,7 +28,7 @@ runs:
     - id: machine
       shell: bash
       env:
-        OWN_SERVER: ${{ inputs.server != '' || inputs.launch != '' }}
+        OWN_SERVER: ${{ inputs.server != '' || inputs.launch != '' || inputs.compare != '' }}
         ARGS: ${{ inputs.args }}
       run: |
         features=$({ grep -m1 -E '^(flags|Features)' /proc/cpuinfo || uname -m; } 2>/dev/null | cksum | cut -d' ' -f1)
@@ -45,6 +48,7 @@ runs:
         UV_PROJECT_ENVIRONMENT: ${{ runner.temp }}/systemone-venv
         SERVER: ${{ inputs.server }}
         LAUNCH: ${{ inputs.launch }}
+        COMPARE: ${{ inputs.compare }}
         ARGS: ${{ inputs.args }}
         REPORTS: ${{ inputs.reports }}
       run: |
@@ -53,14 +57,17 @@ runs:
         flags=(--json "$REPORTS/report.json" --junit "$REPORTS/report.xml" --html "$REPORTS/report.html")
         flags+=(--markdown "$REPORTS/report.md" ${SERVER:+--server "$SERVER"} ${LAUNCH:+--launch "$LAUNCH"})
         read -rd "" -a more <<< "$ARGS" || true
+        read -rd "" -a sides <<< "$COMPARE" || true
+        command=(check)
+        if [ -n "$COMPARE" ]; then command=(compare "${sides[@]}"); fi
         # An expression that expands to nothing looks just like no input at all.
-        if [ -z "$SERVER$LAUNCH" ] && [[ ! " $ARGS" =~ [[:space:]]--(server|launch|url|source) ]]; then
+        if [ -z "$SERVER$LAUNCH$COMPARE" ] && [[ ! " $ARGS" =~ [[:space:]]--(server|launch|url|source) ]]; then
           said="No server was given (is 'server:' empty?), so this checks the pinned llama-server, not a build of yours."
           echo "::warning title=systemone-conformance::$said"
           printf '> **%s**\n\n' "$said" >> "$GITHUB_STEP_SUMMARY"
         fi
         status=0
-        uv run --project "$GITHUB_ACTION_PATH" --extra sdk systemone-conformance check "${flags[@]}" ${more[@]+"${more[@]}"} || status=$?
+        uv run --project "$GITHUB_ACTION_PATH" --extra sdk systemone-conformance "${command[@]}" "${flags[@]}" ${more[@]+"${more[@]}"} || status=$?
         if [ -f "$REPORTS/report.md" ]; then
           cat "$REPORTS/report.md" >> "$GITHUB_STEP_SUMMARY"
           echo "reported=true" >> "$GITHUB_OUTPUT"

@@ -52,7 +52,9 @@ def cli() -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that they clean up as Ctrl-C does
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads would only compete with the server
     gc.set_threshold(50_000)  # at the usual 700, looking for cycles takes a twentieth of a run
     for stream in (sys.stdout, sys.stderr):
@@ -66,8 +68,8 @@ def main() -> None:
     except (KeyboardInterrupt, click.Abort):
         note("interrupted")
         sys.exit(130)
-    except SystemExit as ending:  # click exits with 1 when its output is closed, and that is no verdict
-        sys.exit(2 if ending.code else 0)
+    except SystemExit as stop:  # click exits with 1 when its output is closed, and that is no verdict
+        sys.exit(2 if stop.code else 0)
     except Exception as error:
         with suppress(OSError):  # even if the error cannot be shown
             _show_error(error)

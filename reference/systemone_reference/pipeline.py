@@ -10,12 +10,14 @@ from .answers import answer
 from .calibration import calibrate
 from .model import Model
 from .request import parse_request
+from .runtime.limits import guard_context
 from .values import Decision, Prompt, Refusal, Reply, Scores
 
 
 def decide(model: Model, body: bytes | str) -> Decision:
     """Answer one request, keeping every stage. Raise Refusal where the endpoint sends an error."""
     request = parse_request(model, body)
+    guard_context(model, request)
     prompts = model.family.layout(model, request)
     scores = scores_by_question(prompts, model.engine.score(prompts))
     readings = [

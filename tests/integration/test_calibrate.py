@@ -74,14 +74,14 @@ def test_an_interrupted_run_resumes(cli, data):
         if b"choice" in request:  # a row of the data, and no greeting
             asked.append(request)
             if len(asked) == 41:
-                return Refusal("busy", 503).reply
+                return Refusal("broken", 500).reply
         return respond(reference("openjev"), request)
 
     name = data(60)
     with serving(failing_once) as url:
         first, second = (cli("calibrate", "--url", url, name, *fresh) for fresh in (["--fresh"], []))
     assert (first.returncode, second.returncode) == (2, 0)
-    assert "Resuming: 40 answers" in second.stderr and len(asked) == 61
+    assert "Resuming: 40 answers" in second.stderr and 61 < len(asked) < 75  # a few are asked again
 
 
 def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):

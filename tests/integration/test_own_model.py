@@ -255,8 +255,8 @@ def test_each_side_of_compare_has_its_own_formula_for_the_score(cli, write):
 def test_a_folder_needs_the_extra_which_the_error_names(write, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     (tmp_path / "config.json").write_text("{}")
-    with load(write("m.gguf")) as model, pytest.raises(CannotRun, match=r"systemone-conformance\[transformers\]"):
-        open_original(tmp_path, model)
+    with load(write("m.gguf")) as model, pytest.raises(CannotRun, match=r"-m pip install 'torch.*' 'transformers"):
+        open_original(tmp_path, model, None)
 
 
 def test_the_documented_gate_fails_another_file(write, tmp_path, monkeypatch):

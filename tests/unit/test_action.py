@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from systemone_conformance.commands.compare import compare
 
 ROOT = Path(__file__).parents[2]
 
@@ -67,3 +68,19 @@ def test_the_cache_is_saved_after_a_verdict_wherever_the_reports_are(uv, saved, 
     assert outputs_of("check", workspace, f"uv() {{ {uv}; }}\n", **env) == ({"reported": "true"} if saved else {})
     saving = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
     assert "steps.check.outputs.reported == 'true'" in saving["if"] and "hashFiles" not in saving["if"]
+
+
+def test_compare_runs_in_place_of_check_with_the_same_reports(tmp_path):
+    env = {
+        "SERVER": "",
+        "LAUNCH": "",
+        "COMPARE": "answers.jsonl\nmodel.gguf",
+        "ARGS": "--max-flips 0",
+        "REPORTS": "out",
+    }
+    outputs_of("check", tmp_path, 'uv() { printf "%s\\n" "$@" > words; }\n', **env)
+    words = (tmp_path / "words").read_text().split()
+    name, *arguments = words[words.index("systemone-conformance") + 1 :]
+    given = compare.make_context(name, arguments).params
+    assert (name, given["names"], given["max_flips"]) == ("compare", ("answers.jsonl", "model.gguf"), 0)
+    assert given["junit"] == Path("out/report.xml") and not (tmp_path / "summary").exists()

@@ -20,6 +20,7 @@ from systemone_conformance.divergences.recognisers import ascii_strip, library_f
 from systemone_conformance.divergences.variations import both
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
+from systemone_conformance.reports.page import page_of
 from systemone_conformance.reports.report import as_json, from_document
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.run.plan import all_checks
@@ -69,7 +70,7 @@ def test_its_report_opens_whole_in_every_form():
     report = from_document(released("report"))
     assert violation("report", released("report")) is None
     assert holds(json.loads(as_json(report)), released("report"))
-    for form in (terminal, markdown, html, junit):
+    for form in (terminal, *(lambda r, write=write: write(page_of(r)) for write in (markdown, html, junit))):
         assert "kev/render.floats.halfway" in form(report)
 
 

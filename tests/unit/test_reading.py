@@ -296,7 +296,7 @@ def test_parquet(rows, read, monkeypatch):
     with pytest.raises(CannotRun, match=r"row 1: .*binary data"):
         rows(parquet([{"state": b"\x89PNG", "label": "loans"}]), ASKED, name="images.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(CannotRun, match=r"systemone-conformance\[parquet\]"):
+    with pytest.raises(CannotRun, match=r"-m pip install 'pyarrow"):
         rows(ids, ASKED)
 
 

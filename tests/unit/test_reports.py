@@ -19,6 +19,7 @@ from systemone_conformance.reports import building
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
 from systemone_conformance.reports.known import read_known, updated_list
+from systemone_conformance.reports.page import page_of
 from systemone_conformance.reports.report import Entry, as_json, from_document
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.targets.llama.output import build_in
@@ -29,9 +30,9 @@ from systemone_reference.families import FAMILIES
 
 WRITERS = {
     "json": as_json,
-    "junit": junit,
-    "markdown": markdown,
-    "html": html,
+    "junit": lambda report: junit(page_of(report)),
+    "markdown": lambda report: markdown(page_of(report)),
+    "html": lambda report: html(page_of(report)),
     "known": lambda report: updated_list(Path("absent"), report),
     "terminal": lambda report: terminal(report, details=True),
 }

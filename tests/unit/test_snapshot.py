@@ -1,58 +1,18 @@
-"""`snapshot`, a snapshot as a side of `compare`, and the journal of both. The servers here are made of a formula."""
+"""`snapshot`, and a snapshot as a side of `compare`."""
 
 import json
-import math
-import zlib
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from unittest.mock import patch
+from xml.etree import ElementTree
 
 import pytest
 from faults import answering
+from formula_models import SNAPSHOT, STATES, model, noisy
 from serving import serving
-from systemone_conformance.cli import cli
 from systemone_conformance.core.terminal import CannotRun
-from systemone_conformance.own_model.journal import Journal
 from systemone_fixtures.cases.case import body, choice, noul, question
 from systemone_fixtures.references import reference
-from systemone_reference import Refusal, Reply, respond
-
-STATES = [f"s{n}" for n in range(12)]
-NOUL = noul()
-SNAPSHOT = Path("answers.jsonl")
-
-
-def model(change=lambda state, score: score, tokens=9, decimals=17):
-    def answer(request):
-        if (state := json.loads(request).get("state")) is None:
-            return Refusal("no state").reply
-        if (score := change(state, zlib.crc32(state.encode()) % 100 / 25 - 2)) is None:
-            return Refusal("broken", 500).reply
-        answers = {"q": {"type": "noul", "noul": round(1 / (1 + math.exp(-score)), decimals)}}
-        return Reply(200, {"model": "m", "answers": answers, "usage": {"input_tokens": tokens, "output_tokens": 0}})
-
-    return answer
-
-
-def noisy(state, score):
-    return score + (zlib.crc32(state[::-1].encode()) % 9 - 4) / 40
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """Runs a command in this process, with a server in place of each function."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("SYSTEMONE_CACHE", str(tmp_path / "cache"))
-
-    def run(*arguments, states=STATES, questions=(NOUL,)):
-        Path("r.jsonl").write_text("\n".join(body(state, *questions) for state in states))
-        with ExitStack() as stack:
-            words = [stack.enter_context(serving(each)) if callable(each) else str(each) for each in arguments]
-            output = ["--output", str(SNAPSHOT)] if words[0] == "snapshot" else []
-            return cli.main([*words, "--requests", "r.jsonl", *output], standalone_mode=False)
-
-    return run
+from systemone_reference import Reply, respond
 
 
 @pytest.fixture
@@ -129,7 +89,7 @@ def test_an_update_rewrites_only_what_moved_by_more_than_noise(run, taken):
 
 def test_an_update_takes_in_a_bias_and_new_requests(run, taken):
     sharper, states = model(lambda state, score: 1.3 * score), [*STATES[1:], "new\n", None]
-    assert run("snapshot", sharper, states=states) == 0
+    assert run("snapshot", sharper, "--prune", states=states) == 0
     assert run("compare", SNAPSHOT, sharper, "--max-drift", 1e-5, states=states) == 0
 
 
@@ -163,31 +123,101 @@ def test_a_folder_needs_a_gguf(run, tmp_path):
         run("compare", tmp_path, model())
 
 
-def answers_with(journal):
-    return journal.remembering(lambda request: Reply(200, {"to": request}), "a", 0).body == {"to": "a"}
+def test_nothing_is_dropped_unless_asked_and_two_models_are_never_mixed(run, taken, capsys):
+    some = [STATES[0], "new"]
+    assert run("snapshot", model(lambda state, score: score + 1), states=some) == 3
+    assert SNAPSHOT.read_text() == taken and "the model has changed" in capsys.readouterr().out
+    assert run("snapshot", model(noisy), states=some) == 0
+    assert SNAPSHOT.read_text().startswith(taken) and "1 added, 0 dropped" in capsys.readouterr().out
+    assert run("compare", SNAPSHOT, model(), states=some) == 0
+    assert "11 of the snapshot's 13 requests were not asked" in capsys.readouterr().out.splitlines()[-1]
+    assert run("snapshot", model(), "--prune", states=some) == 0 and "11 dropped" in capsys.readouterr().out
 
 
-def test_two_runs_of_one_command_both_finish(run, capsys):
-    first, second = Journal("run", fresh=False), Journal("run", fresh=True)
-    assert answers_with(first) and answers_with(second)
-    second.finish()
-    assert first.remembering(None, "a", 0).body == {"to": "a"}  # the other run has dropped nothing
-    first.finish()
-    assert capsys.readouterr().err.count("\n") == 1 and not list(Path("cache/resume").iterdir())
+def test_only_on_request_does_a_snapshot_hold_the_requests(run, capsys):
+    states = ["x" * 60 + "the rest", *STATES]
+    assert run("snapshot", model(), states=states) == 0 and "the rest" not in SNAPSHOT.read_text()
+    with pytest.raises(CannotRun, match="give --requests FILE"):
+        run("compare", SNAPSHOT, model(), states=[])
+    assert run("snapshot", model(), "--with-requests", states=states) == 0
+    assert run("compare", SNAPSHOT, model(), states=[]) == run("compare", model(), SNAPSHOT, states=[]) == 0
+    assert run("compare", SNAPSHOT, other := model(lambda state, score: -score), states=[]) == 1
+    assert run("snapshot", other, states=[]) == run("compare", SNAPSHOT, other, states=[]) == 0
+    assert run("snapshot", other, states=[*states, "y" * 60 + "more"]) == 0
+    assert "the rest" in SNAPSHOT.read_text() and "more" not in SNAPSHOT.read_text()
 
 
-@pytest.mark.parametrize("harm", ["cut", "overwritten", "unwritable"])
-def test_a_harmed_journal_costs_one_line(harm, run, capsys):
-    with patch("shutil.rmtree"):  # an interrupted run lets go of its files, and they stay
-        answers_with(interrupted := Journal("run", fresh=False))
-        interrupted.finish()
-    (file,) = Path("cache/resume").glob("*/answers/cache.db")
-    if harm == "unwritable":  # even for root
-        file.unlink()
-        file.mkdir()
-    else:
-        file.write_bytes(file.read_bytes()[:5000] if harm == "cut" else b"x" * 9000)
-    journal = Journal("run", fresh=False)
-    assert answers_with(journal)
-    journal.finish()
-    assert capsys.readouterr().err.count("\n") == 1
+def test_a_private_files_snapshot_is_private_and_its_rows_are_not_logged(run, capsys):
+    run("compare", model(), model())
+    assert 'the first request is {"state":"s0"' in capsys.readouterr().err
+    Path("r.jsonl").chmod(0o600)
+    assert run("snapshot", model()) == 0
+    assert SNAPSHOT.stat().st_mode & 0o077 == 0 and '"s0"' not in capsys.readouterr().err
+
+
+def publish(**changes):
+    lines = [{"kind": "systemone-snapshot", "format": 1}]
+    for request in (body(state, noul()) for state in STATES):
+        lines.append({"body": json.loads(request), "answers": model()(request).body["answers"], **changes})
+    SNAPSHOT.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def test_a_publishers_own_snapshot_is_a_gate_and_is_never_overwritten(run, capsys):
+    publish(prompts=["a"])
+    assert run("compare", SNAPSHOT, model(), states=[]) == run("compare", SNAPSHOT, model()) == 0
+    assert "prompts are not compared" in capsys.readouterr().out
+    assert run("compare", SNAPSHOT, model(lambda state, score: -score), states=[]) == 1
+    with pytest.raises(CannotRun, match="written by other code"):
+        run("snapshot", model())
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"prompt": "a"}, "no field 'prompt'"),
+        ({"prompts": "a"}, "Expected `array`.*prompts"),
+        ({"tokens": [1, 2]}, "Expected `array`.*tokens"),
+        ({"answers": {"q": {"type": "noul", "noul": 3.5}}}, "noul"),
+        ({"answers": {"q": {"noul": 0.5}}}, "`type`"),
+        ({"answers": {"q": {"type": "choice", "probabilities": {"a": 0.9, "b": 0.9}}}}, "add up to 1"),
+    ],
+)
+def test_a_slip_in_a_publishers_snapshot_is_named(changes, words, run):
+    publish(**changes)
+    with pytest.raises(CannotRun, match=f"line 2: .*{words}"):
+        run("compare", SNAPSHOT, model(), states=[])
+
+
+@pytest.mark.parametrize("status", [413, 422])
+def test_a_row_that_is_refused_is_counted(status, run, capsys):
+    def refusing(request):
+        return Reply(status, {"detail": "no"}) if b'"s4"' in request else model()(request)
+
+    assert run("compare", refusing, refusing, "--max-flips", 0) == 0
+    assert "1 of the requests" in capsys.readouterr().out
+    assert run("compare", model(), refusing, "--max-flips", 0) == 1
+
+
+def test_two_names_of_one_model_are_pointed_out(run, capsys):
+    with serving(model()) as url:
+        run("compare", url, url, "--model-name", "old", "--model-name", "new", "--max-flips", 0)
+    assert "Both model names are answered by one model, m" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("states", "shift", "status", "tag"), [(STATES, 0, 0, ""), (STATES, 3, 1, "failure"), (["new"], 0, 3, "error")]
+)
+def test_every_form_has_the_verdict(states, shift, status, tag, run, taken, capsys):
+    forms = ("--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
+    SNAPSHOT.write_text(taken.replace('"model": null', '"model": "<script>```"'))
+    assert run("compare", SNAPSHOT, model(lambda state, score: score + shift), *forms, states=states) == status
+    word = capsys.readouterr().out.splitlines()[-1].split(":")[0]
+    assert {each.tag for each in ElementTree.parse("r.xml").findall(".//testcase/*")} == {tag} - {""}
+    assert Path("r.md").read_text().startswith(f"## {word}") and "````text" in Path("r.md").read_text()
+    assert f">{word}: " in (page := Path("r.html").read_text()) and "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_a_full_disk_costs_no_verdict_and_the_file_is_named(run, capsys):
+    with pytest.raises(CannotRun, match=r"cannot write /dev/full \(No space"):
+        run("compare", model(), model(), "--max-flips", 0, "--json", "/dev/full")
+    assert "PASS" in capsys.readouterr().out

@@ -122,6 +122,7 @@ def _pressure(context: CheckContext) -> Finding:
 def _sdk(name: str, context: CheckContext) -> Finding:
     if importlib.util.find_spec("typesafe_sdk") is None:
         return not_applicable("typesafe-sdk", "typesafe-sdk is not installed: it is the extra `sdk`")
+    import httpx2
     import typesafe_sdk as sdk
 
     client, (state, questions) = context.servers.ready(context.setup).client, SDK_CALLS[name]
@@ -134,6 +135,7 @@ def _sdk(name: str, context: CheckContext) -> Finding:
             model=client.model_name,
             retry=once,
             timeout=client.timeout,
+            transport=httpx2.HTTPTransport() if client.is_local else None,  # which takes no proxy
         ) as user:
             if not questions:
                 user.models.list()

@@ -25,6 +25,7 @@ class Check:
     may_not_load: bool = False  # its model is faulty, so a server may also refuse the file
     recorded: bool = False  # replayed from a family's golden file
     circumstance: str = ""  # in which it repeats requests that other checks send by themselves
+    sends_users_rows: bool = False
     trial: Trial | None = None  # if it is on a replica's arithmetic
     subject: str = ""  # families in which it has the same subject run the same code in it, and share its result
 

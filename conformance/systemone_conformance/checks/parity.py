@@ -53,12 +53,13 @@ def parity_checks(setup: Setup, options: Options, survey: Survey, requests: Spoo
             yield Check(each.requirement, each.name, setup, partial(_chosen_case, each.requirement, each.request))
     for requirement, name, asked in _series(setup.family):
         yield Check(requirement, name, setup, partial(_in_series, asked))
+    on_rows = partial(Check, sends_users_rows=len(requests) > 0)
     for place in range(len(requests)):
-        yield Check("model.parity", f"request-{place + 1}", setup, partial(_users_request, requests, place))
+        yield on_rows("model.parity", f"request-{place + 1}", setup, partial(_users_request, requests, place))
     if len(requests) > 1:
-        yield Check("calibration.bias", "your-requests", setup, partial(_users_together, requests))
+        yield on_rows("calibration.bias", "your-requests", setup, partial(_users_together, requests))
     served = replace(setup, settings=SERVED) if survey.has_control_server else setup
-    yield Check("model.parity", "as-served", served, partial(as_served, requests))
+    yield on_rows("model.parity", "as-served", served, partial(as_served, requests))
 
 
 def _series(family: str) -> Iterator[tuple[str, str, list[str]]]:

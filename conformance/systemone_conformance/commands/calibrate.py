@@ -8,16 +8,17 @@ import click
 from systemone_reference.families import FAMILIES, USUAL
 
 from ..core.options import Fields
+from ..core.spool import Spool
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, say
 from ..oracle.opening import open_model
 from ..own_model import plots
+from ..own_model.asking import start_run
 from ..own_model.calibrating.calibrate import CURE, answer_all, calibrated, calibration_of, write_calibrated
 from ..own_model.calibrating.printing import printed
-from ..own_model.journal import Journal
 from ..own_model.reading.labelled import Labelling, read_labelled
-from ..own_model.sides import Run, file_side, url_side
-from .flags import FRESH, count_option, family_option, field_options, file_option, result_options, text_option
+from ..own_model.sides import file_side, url_side
+from .flags import count_option, family_option, field_options, file_option, result_options, run_options, text_option
 
 
 @click.command()
@@ -36,7 +37,7 @@ from .flags import FRESH, count_option, family_option, field_options, file_optio
 @click.option("--text-only", is_flag=True, help="The model is never given images, so their answers may change.")
 @file_option("--output", "Write a copy of the model with the fitted values.", metavar="GGUF")
 @result_options("reliability and coverage")
-@FRESH
+@run_options
 def calibrate(
     data: str, fields: Fields, model: Path | None, mmproj: Path | None, output: Path | None, **flags: Any
 ) -> None:
@@ -49,14 +50,14 @@ def calibrate(
     labelled = read_labelled(data, fields, labelling)
     with ExitStack() as stack:
         if model:
-            side = file_side(stack.enter_context(open_model(model, mmproj)), model, mmproj)
+            side = file_side(stack.enter_context(open_model(model, mmproj, threads=flags["threads"])), model, mmproj)
         else:
             side = url_side(flags["url"], flags["model_name"])
         family = side.model.family if side.model else FAMILIES.get(flags["family"], USUAL)
-        journal = Journal(["calibrate", side.identity], flags["fresh"])
-        rows = answer_all(Run([side], labelled.requests, journal), labelled.examples, family)
+        run = start_run("calibrate", [side], Spool(enumerate(labelled.requests)), flags["fresh"])
+        answered = answer_all(run, labelled.examples, family)
     minds_images = model is not None and family.takes_media and not flags["text_only"]
-    result, changes = calibrated(rows, labelled, family, side.model, flags["min_rows"], minds_images)
+    result, changes = calibrated(answered, labelled, family, side.model, flags["min_rows"], minds_images)
     say(printed(result))
     if flags["json"]:
         write_json(flags["json"], result)
@@ -69,4 +70,4 @@ def calibrate(
             raise CannotRun(f"{output} is not written, since it would change the answers for images unchecked: {CURE}")
         write_calibrated(model, output, changes)
         say(f"Wrote {output}")
-    journal.finish()
+    run.journal.finish()

@@ -56,8 +56,7 @@ from .gate import open_gate
 def check(**values: Any) -> int:
     options = options_from(values)
     with open_gate(options) as gate:
-        report = gate.run(gate.checks)
-    say(terminal(report, options.details))
+        report = gate.run(gate.checks, lambda found: say(terminal(found, options.details)))
     return for_bisect(report, options.cases) if options.bisect else EXIT_STATUS[report.verdict]
 
 

@@ -5,14 +5,19 @@ from typing import Any
 import click
 
 from ..core.options import Fields
+from ..core.spool import Spool
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, note
 from ..own_model import plots
+from ..own_model.asking import start_run
 from ..own_model.comparing.compare import compared
-from ..own_model.comparing.totals import show
+from ..own_model.comparing.printing import page_of, show
 from ..own_model.reading.requests import read_requests
-from ..own_model.sides import kind_of, open_run
-from .flags import FRESH, count_option, number_option, result_options, side_options, text_option
+from ..own_model.sides import kind_of, open_sides
+from ..own_model.snapshots import requests_of
+from ..reports.forms import FORMS, write_pages
+from ..reports.verdict import EXIT_STATUS
+from .flags import count_option, number_option, page_options, result_options, run_options, side_options, text_option
 
 
 @click.command(epilog="Each side is a URL, a GGUF, a snapshot, or the folder that a GGUF was converted from.")
@@ -27,7 +32,8 @@ from .flags import FRESH, count_option, number_option, result_options, side_opti
 @click.option("--within-noise", is_flag=True, help="Fail if the sides differ by more than the noise floor explains.")
 @number_option("--noise-floor", "SCORE", "Take this as measured. 0 counts every flip.", 1000)
 @result_options("the drift")
-@FRESH
+@page_options
+@run_options
 def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
     if flags["max_crossings"] is not None and flags["threshold"] is None:
         raise CannotRun("--max-crossings needs --threshold")
@@ -35,16 +41,24 @@ def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
         raise CannotRun("give --model-name a name, once for both sides or once for each")
     files = (name for name in names if kind_of(name) != "url")
     inputs = [flags["requests"], fields.questions, flags["model"], flags["mmproj"], *files]
-    require_writable([flags["json"], flags["plot"]], inputs)
-    rows = ([written.line, written.text] for written in read_requests(flags["requests"], fields))
-    with open_run("compare", names, rows, flags) as run:
-        for letter, side in zip("AB", run.sides, strict=True):
+    require_writable([flags[name] for name in ("json", "plot", *FORMS)], inputs)
+    source = flags["requests"]
+    spool = Spool([written.line, written.text] for written in (read_requests(source, fields) if source else ()))
+    with open_sides(names, flags) as sides:
+        if not source:
+            spool = Spool([kept.line, kept.text] for kept in requests_of([side.snapshot for side in sides], fields))
+        for letter, side in zip("AB", sides, strict=True):
             note(f"{letter}: {side.origin}")
+        run = start_run("compare", sides, spool, flags["fresh"])
         result, pairs = compared(run, flags)
-    show(result)
-    if flags["json"]:
-        write_json(flags["json"], result)
-    if flags["plot"] and pairs:
-        plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
+    page = page_of(result)
+    try:
+        if flags["json"]:
+            write_json(flags["json"], result)
+        write_pages(flags, page)
+        if flags["plot"] and pairs:
+            plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
+    finally:  # a full disk must not cost the verdict
+        show(page)
     run.journal.finish()
-    return 1 if result["exceeded"] else 3 if result["incomplete"] else 0
+    return EXIT_STATUS[page.verdict]

@@ -28,6 +28,7 @@ from .tensors import explain_tensors
 
 FORMAT = 1
 MOST_REQUESTS = 8  # of one check
+QUICK = 200_000  # bytes of a request
 
 
 @click.command()
@@ -88,21 +89,28 @@ def _explain_all(usual: Model, rules: str, requests: Iterable[str | bytes], as_j
     opened = under_rules(usual, rules)
     meter = CoverageMeter(opened)
     for text in requests:
-        met = {each.id: each.said_of(usual.family.name) for each in differences_met(usual, text)}
-        differences = {"differences": [{"id": name, "text": said} for name, said in met.items()]}
-        warnings = [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
         try:
             decision = decide(opened, text)
         except Refusal as refusal:
+            # Finding the differences takes several passes over the request, and a refusal should be quick.
+            differences, warnings = _differences(usual, text) if len(text) < QUICK else ({"differences": []}, [])
             refused = {"format": FORMAT, "status": refusal.status, "prompts": [], "response": refusal.reply.body}
             lines = [f"Refused with {refusal.status}: {refusal}", *warnings]
             say(json.dumps(refused | differences) if as_json else "\n".join(lines))
             continue
+        differences, warnings = _differences(usual, text)
         coverage = meter.measure(decision)
         if as_json:
             print(json.dumps(_as_json(decision, coverage) | differences))
         else:
             _print(opened, decision, coverage, warnings)
+
+
+def _differences(model: Model, request: str | bytes) -> tuple[Json, list[str]]:
+    """These are the differences from the makers' own code that the request meets: as JSON, and as warnings."""
+    met = {each.id: each.said_of(model.family.name) for each in differences_met(model, request)}
+    listed = [{"id": name, "text": said} for name, said in met.items()]
+    return {"differences": listed}, [f"warning: {said} ({name} in docs/makers.md)" for name, said in met.items()]
 
 
 def _as_json(decision: Decision, coverage: list[Coverage]) -> Json:

@@ -93,7 +93,10 @@ def _field(name: str, metavar: str, text: str) -> Flag:
     return text_option(f"--{name}", metavar, text, f"given_{name}", callback=gather, expose_value=False)
 
 
-FRESH = click.option("--fresh", is_flag=True, help="Do not resume an interrupted run.")
+run_options = together(
+    count_option("--threads", "For each model that runs here; one for each core, up to 16."),
+    click.option("--fresh", is_flag=True, help="Do not resume an interrupted run."),
+)
 RULES = choice_option("--rules", "Whose rules to follow: llama.cpp's, or the makers' own Python.", LLAMA_CPP, MAKERS)
 field_options = together(
     _field("request", "FIELD", "The column, or dotted path, that holds each row's whole request."),
@@ -109,16 +112,21 @@ model_options = together(
     RULES,
 )
 side_options = together(
-    text_option("--requests", "FILE", "JSON, JSON Lines, CSV or Parquet. - is standard input.", required=True),
+    text_option(
+        "--requests", "FILE", "JSON, JSON Lines, CSV or Parquet; - is standard input. Or else a snapshot's own."
+    ),
     field_options,
     file_option("--model", "The GGUF behind a URL or a folder, for its noise floor and template.", metavar="GGUF"),
     file_option("--mmproj", "The projector of the GGUFs."),
 )
-report_options = together(
-    click.option("--details", is_flag=True, help="Also print each known divergence, advisory and skipped check."),
-    file_option("--json", "Write the report as JSON."),
+page_options = together(
     file_option("--junit", "Write it as JUnit XML."),
     file_option("--markdown", "Write it as Markdown, for a job summary."),
     file_option("--html", "Write it as one web page."),
+)
+report_options = together(
+    click.option("--details", is_flag=True, help="Also print each known divergence, advisory and skipped check."),
+    file_option("--json", "Write the report as JSON."),
+    page_options,
     file_option("--write-known", "Write its failures as a --known file, or add them to one."),
 )

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import filter as matching
@@ -40,7 +40,7 @@ class Gate:
     inspection: Inspection
     folder: Path
 
-    def run(self, checks: Sequence[Check]) -> Report:
+    def run(self, checks: Sequence[Check], show: Callable[[Report], None] = lambda _: None) -> Report:
         """This runs some or all of the checks, and writes the files that the options ask for."""
         options, started = self.options, time.monotonic()
         note(f"Running {len(checks):,} checks; {self.survey.description.build}")
@@ -55,9 +55,12 @@ class Gate:
             warnings.insert(0, f"the server says that it has {served}, not {options.model.name}")
         seconds = time.monotonic() - started
         report = report_of(options, self.survey, judged, seconds, entries, left, self.inspection.note, warnings)
-        write_outputs(options, report)
-        if options.bundle:
-            write_bundle(options.bundle, report, judged, options, self.survey)
+        try:
+            write_outputs(options, report)
+            if options.bundle:
+                write_bundle(options.bundle, report, judged, options, self.survey)
+        finally:  # a full disk must not cost the verdict
+            show(report)
         return report
 
 

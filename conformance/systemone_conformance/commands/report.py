@@ -33,8 +33,10 @@ def report(files: tuple[Path, ...], against: tuple[Path, ...], **flags: Any) -> 
     new = merged({str(path): _read(path) for path in files}, entries)
     if against:
         new = replace(new, changes=changes(merged({str(path): _read(path) for path in against}), new))
-    write_outputs(options, new)
-    say(terminal(new, options.details))
+    try:
+        write_outputs(options, new)
+    finally:  # a full disk must not cost the verdict
+        say(terminal(new, options.details))
     return EXIT_STATUS[new.verdict]
 
 

@@ -39,7 +39,7 @@ class Exchange:
 
     @property
     def is_recounted(self) -> bool:
-        return tokens_in(self.a) != tokens_in(self.b)
+        return len({tokens_in(self.a), tokens_in(self.b)} - {None}) > 1  # a publisher's snapshot has no count
 
     def temperatures(self, name: str) -> list[float]:
         answers = (reply.body["answers"][name] for reply in (self.a, self.b))
@@ -145,7 +145,7 @@ def _pair(each: Exchange, name: str, threshold: float | None, gap: float, within
         line=each.line,
         question=name,
         type=answers[name]["type"],
-        tokens=(tokens_in(each.a) or 0) // len(answers),
+        tokens=(tokens_in(each.a) or tokens_in(each.b) or 0) // len(answers),
         drift=max(abs(p[key] - q[key]) for key in p),
         decisions=(decided, max(p, key=q.__getitem__)),
         margins=(lead([*p.values()]), lead([*q.values()])),

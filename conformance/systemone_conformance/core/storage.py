@@ -24,6 +24,13 @@ def cache_folder(*parts: str) -> Path:
     return folder
 
 
+def private_folder(name: str) -> Path:
+    """This is a folder of the cache for what comes from the user's own requests."""
+    folder = cache_folder(name)
+    folder.chmod(0o700)
+    return folder
+
+
 def exclusive(folder: Path) -> AbstractContextManager[object]:
     """Keep other runs out of `folder`. The system drops the lock if this process dies."""
     lock = FileLock(folder.with_name(folder.name + ".lock"))
@@ -51,24 +58,29 @@ def replacing(path: Path) -> Iterator[Path]:
 
     A file is replaced in one step and keeps its mode. A link stays a link, and a pipe or a device is written to.
     """
-    if file := _file_to_replace(path):
-        with renaming_to(file) as scratch:
-            if file.exists():
-                scratch.touch(0o600)  # the file may be private
-            yield scratch
-            with suppress(FileNotFoundError, PermissionError):  # it is new, or this file system has no modes
-                shutil.copymode(file, scratch)
-                os.chown(scratch, file.stat().st_uid, file.stat().st_gid)
-        return
-    with tempfile.NamedTemporaryFile(prefix="systemone-") as content:
-        yield Path(content.name)
-        stream = _own_stream(path)  # opened again, it would lose what has been printed to it
-        with os.fdopen(os.dup(stream), "wb") if stream else path.open("wb") as output:
-            shutil.copyfileobj(content, output)
+    try:
+        if file := _file_to_replace(path):
+            with renaming_to(file) as scratch:
+                if file.exists():
+                    scratch.touch(0o600)  # the file may be private
+                yield scratch
+                with suppress(FileNotFoundError, PermissionError):  # it is new, or this file system has no modes
+                    shutil.copymode(file, scratch)
+                    os.chown(scratch, file.stat().st_uid, file.stat().st_gid)
+            return
+        with tempfile.NamedTemporaryFile(prefix="systemone-") as content:
+            yield Path(content.name)
+            stream = _own_stream(path)  # opened again, it would lose what has been printed to it
+            with os.fdopen(os.dup(stream), "wb") if stream else path.open("wb") as output:
+                shutil.copyfileobj(content, output)
+    except OSError as error:
+        raise CannotRun(f"cannot write {path} ({error.strerror or error})") from None
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, is_private: bool = False) -> None:
+    """A file that is there already keeps its mode."""
     with replacing(path) as scratch:
+        scratch.touch(0o600 if is_private else 0o666)
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 

@@ -4,15 +4,24 @@ Text from requests and servers can never steer it.
 """
 
 import re
+import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.metadata import requires
 
 from .options import without_key
 
 
 class CannotRun(Exception):
     """The run cannot go on (exit status 2). The message is one line, which names the cause and the cure."""
+
+
+def installing(extra: str) -> str:
+    """This command adds an extra to the Python that is running. It names the packages, since we are on no index."""
+    needed = [line.partition(";") for line in requires("systemone-conformance") or ()]
+    packages = [name.strip() for name, _, marker in needed if extra in marker]
+    return shlex.join([sys.executable, "-m", "pip", "install", *packages])
 
 
 def visible(text: str) -> str:

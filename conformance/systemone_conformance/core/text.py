@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import shutil
+import stat
 import sys
 import tempfile
 import zlib
@@ -27,6 +28,11 @@ def name_of(source: str) -> str:
 
 def place(source: str, line: int) -> str:
     return f"{name_of(source)}, line {line}"
+
+
+def is_private(source: str) -> bool:
+    """Standard input and pipes are, since nothing says who may read what comes through them."""
+    return source == "-" or not (Path(source).is_file() and Path(source).stat().st_mode & stat.S_IROTH)
 
 
 @contextmanager

@@ -18,9 +18,14 @@ BEFORE, AFTER = 240, 360  # bytes to print around the first difference
 UNSEEN = "\u25af"  # for a run of media, or of tokens that the question cannot see
 
 
-def side_by_side(right: bytes, got: bytes, heading: str = "prompts differ from byte {}") -> str:
+def side_by_side(
+    right: bytes,
+    got: bytes,
+    heading: str = "prompts differ from byte {}",
+    names: tuple[str, str] = ("reference", "server"),
+) -> str:
     at = len(commonprefix([right, got]))
-    return f"{heading.format(at)}\nreference {_window(right, at)}\nserver    {_window(got, at)}"
+    return f"{heading.format(at)}\n{names[0]:<9} {_window(right, at)}\n{names[1]:<9} {_window(got, at)}"
 
 
 def only_the_reference(model: Model, prompt: Prompt) -> str:

@@ -50,10 +50,10 @@ def loading(path: Path) -> Iterator[None]:
         raise CannotRun(f"{path} cannot be used: {why if refuses_metaspace(str(error)) else error}") from None
 
 
-def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id) -> Model:
+def open_model(path: Path, mmproj: Path | None = None, revision: str = LATEST.id, threads: int | None = None) -> Model:
     projector = mmproj and require_gguf(mmproj)
     with loading(path):
-        model = load(path, projector, revision=revision)
+        model = load(path, projector, revision=revision, threads=threads)
         prompts_of(model, case.body())  # a template that never ends is found before the work
     return model
 

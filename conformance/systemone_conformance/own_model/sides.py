@@ -4,25 +4,24 @@ Where it is known, each answer in a side's replies also has its "temperature". O
 its "scores" too, for each of its prompts, and the reply says whether the request had "media".
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path, PurePath
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from systemone_reference import Model, Refusal, Reply, decide
 from systemone_reference.runtime.engine import find_libraries
-from systemone_reference.values import Json
 
+from ..comparison.compare import Comparison
 from ..comparison.form import wrong_shape
-from ..comparison.noise import LEAST, Floor
+from ..comparison.noise import FLOORS
 from ..comparison.replies import error_message
-from ..core.spool import Spool
+from ..comparison.tolerance import Tolerance
 from ..core.terminal import CannotRun, note, shorten
-from ..oracle.noise import measure, with_plain_ones
+from ..oracle.noise import plain_floor, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
 from ..oracle.parsing import temperatures_of
 from ..reports.wording import words_for
@@ -30,13 +29,13 @@ from ..targets.client import Client, NoReply
 from ..targets.llama.pin import COMMIT
 from ..targets.llama.server import LlamaServer
 from ..targets.url import connect, require_not_turned_away
-from .journal import Journal, Source
 from .originals import open_original
 from .snapshots import Origin, Snapshot, is_snapshot, read_snapshot
 
 Kind = Literal["url", "gguf", "snapshot", "original"]
-THIS_MACHINE = ("127.0.0.1", "localhost", "::1")
 TIMEOUT = 600
+BUSY = (429, 502, 503, 504)  # these are waited out
+NOT_OF_THE_REQUEST = (404, 405, 407, 408, 429)  # any other 4xx refuses just that request
 RESUME = "run the command again to resume"
 VALUES = ("type", "noul", "probabilities", "choice", "score", "confidence")  # that are kept of a server's answer
 
@@ -46,7 +45,7 @@ class Side:
     kind: Kind
     identity: object  # a change of it starts a run afresh
     origin: Origin  # without the hashes, which take long
-    source: Source
+    source: Callable[[str], Reply]
     snapshot: Snapshot | None = None
     path: Path | None = None  # of the GGUF that it answers from, where that is at hand
     model: Model | None = None  # of that GGUF, or the original
@@ -56,35 +55,6 @@ class Side:
         return self.origin.runs_on if self.snapshot else self.kind
 
 
-@dataclass(frozen=True)
-class Run:
-    sides: list[Side]
-    spool: Spool  # of the requests, each after its line or its state
-    journal: Journal
-
-    def ask(self, request: str, index: int = 0) -> Reply:
-        side = self.sides[index]
-        if side.snapshot:
-            return side.source(request)
-        got = self.journal.remembering(side.source, request, index)
-        if side.kind == "url" and side.model and got.status == 200:
-            for name, temperature in temperatures_of(side.model, request).items():
-                got.body["answers"].get(name, {})["temperature"] = temperature
-        return got
-
-    def measured(self, places: Sequence[int], padded: bool = False) -> Floor | None:
-        """This is the higher floor of the sides' files."""
-        files = {side.path.resolve(): side.model for side in self.sides if side.path and side.model}
-        floors = []
-        for model in files.values():
-            requests = (self.spool[place][1] for place in places)
-            floors.append(measure(model, with_plain_ones(model, requests) if padded else requests))
-        return highest(floors)
-
-    def floor_at(self, kinds: Sequence[str], places: Sequence[int]) -> float:
-        return (self.measured(places) or LEAST).between(kinds)
-
-
 def kind_of(name: str) -> Kind:
     path = Path(name)
     if "://" in name or (":" in name and not path.exists() and not name.endswith(".gguf")):
@@ -92,13 +62,8 @@ def kind_of(name: str) -> Kind:
     return "original" if path.is_dir() else "snapshot" if is_snapshot(path) else "gguf"
 
 
-def highest(floors: Iterable[Floor | None]) -> Floor | None:
-    known = list(filter(None, floors))
-    return Floor(max(each.here for each in known), max(each.elsewhere for each in known)) if known else None
-
-
 @contextmanager
-def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Mapping[str, Any]) -> Iterator[Run]:
+def open_sides(names: Sequence[str], flags: Mapping[str, Any]) -> Iterator[list[Side]]:
     """--model is the file that the URLs serve, and that an original takes its family and template from."""
     gguf, mmproj = flags["model"], flags["mmproj"]
     kinds = [kind_of(name) for name in names]
@@ -111,9 +76,8 @@ def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Ma
         raise CannotRun("a folder takes its family and template from a GGUF: make one the other side, or add --model")
     if "original" in kinds and mmproj:
         raise CannotRun("a folder is compared on text alone: leave out --mmproj")
-    spool = Spool(rows)
     with ExitStack() as stack:
-        model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj)))
+        model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj, threads=flags["threads"])))
 
         def side(name: str, kind: Kind, model_name: str | None) -> Side:
             path = Path(name)
@@ -124,21 +88,31 @@ def open_run(command: str, names: Sequence[str], rows: Iterable[Json], flags: Ma
                 return file_side(model_at(path), path, mmproj)
             if kind == "original":
                 like = files[0] if files else gguf
-                model, runtime = open_original(path, model_at(like))
+                model, runtime = open_original(path, model_at(like), flags["threads"])
                 identity = _stamps(like, *sorted(filter(Path.is_file, path.rglob("*"))))
                 return Side(kind, identity, Origin(model.name, build=runtime), partial(_computed, model), model=model)
             found = url_side(name, model_name)
             if gguf:
                 return replace(found, path=gguf, model=model_at(gguf), origin=replace(found.origin, model=gguf.name))
-            if files or not (served := found.path):
-                return replace(found, path=None)
-            note(f"{name} says that it serves {served}, so that file gives the noise floor (--model names another)")
-            with suppress(CannotRun):  # a newer server may load what the reference cannot
-                return replace(found, model=model_at(served) if find_libraries() else None)
-            return found
+            if found.path and not files and find_libraries():
+                with suppress(CannotRun):  # a newer server may load what the reference cannot
+                    if _answers_as(found, model := model_at(found.path)):
+                        note(f"{name} serves {found.path}, so that file gives the noise floor (--model names another)")
+                        return replace(found, model=model)
+                    note(f"{name} does not answer as {found.path} does, so that file is not taken for its model")
+            return replace(found, path=None)
 
-        sides = list(map(side, names, kinds, cycle(flags["model_name"] or [None])))
-        yield Run(sides, spool, Journal([command, *(each.identity for each in sides)], flags["fresh"]))
+        yield list(map(side, names, kinds, cycle(flags["model_name"] or [None])))
+
+
+def _answers_as(side: Side, model: Model) -> bool:
+    """The path that a server names may be one in a container, or in its own folder, where ours has another file."""
+    limit = FLOORS * plain_floor(model).elsewhere
+    for request in islice(with_plain_ones(model, []), 6):
+        tolerance = Tolerance(temperatures=temperatures_of(model, request))
+        if Comparison(_computed(model, request), side.source(request), tolerance).gap > limit:
+            return False
+    return True
 
 
 def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:
@@ -148,10 +122,10 @@ def file_side(model: Model, path: Path, mmproj: Path | None) -> Side:
 
 def url_side(url: str, model_name: str | None) -> Side:
     """A server on this machine also says which file it has."""
-    client = connect(url, TIMEOUT, model_name)
+    client = connect(url, TIMEOUT, model_name, BUSY)
     said = LlamaServer(client).describe()
     served = None
-    if urlsplit(client.url).hostname in THIS_MACHINE and said.model_path.endswith(".gguf"):
+    if client.is_local and said.model_path.endswith(".gguf"):
         with suppress(CannotRun, OSError, ValueError):
             served = require_gguf(Path(said.model_path)) if Path(said.model_path).is_file() else None
     origin = Origin(PurePath(said.model_path).name or model_name, build=said.build.version)
@@ -179,15 +153,17 @@ def _served(client: Client, request: str) -> Reply:
     try:
         got = client.ask(request.encode())
     except NoReply as error:
-        raise CannotRun(f"{client.url}: {words_for(error.cause)} ({error.detail}): {RESUME}") from None
+        if not error.status or error.status < 400:
+            raise CannotRun(f"{client.url}: {words_for(error.cause)} ({error.detail}): {RESUME}") from None
+        got = Reply(error.status, {"error": " ".join(error.detail.split())})  # a gateway's page
     if got.status == 200:
         if wrong := wrong_shape(got):
             raise CannotRun(f"{client.url}: {words_for(wrong.cause)} ({wrong.detail}): run `check --url` on it")
         for name, answer in got.body["answers"].items():
             got.body["answers"][name] = {key: answer[key] for key in VALUES if key in answer}
-        return Reply(200, {key: got.body[key] for key in ("answers", "usage")})
+        return Reply(200, {key: got.body.get(key) for key in ("model", "answers", "usage")})
     message = shorten(error_message(got))
     require_not_turned_away(client, got.status, message)
-    if got.status not in (400, 500, 501):  # such as 429 and 503, which say nothing of the request
+    if got.status in NOT_OF_THE_REQUEST or not 400 <= got.status <= 501:
         raise CannotRun(f"{client.url} answered {got.status} ({message}): {RESUME}")
     return Reply(got.status, {"error": message})

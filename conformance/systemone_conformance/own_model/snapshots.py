@@ -1,29 +1,32 @@
 """A snapshot as a file: JSON Lines, with a heading, a line for each request, and below it a line for each answer.
 
-Nothing in it depends on the time or on a path, and one changed answer is one changed line.
+Nothing in it depends on the time or on a path, and one changed answer is one changed line. A publisher's own code
+may write the shorter form that docs/publisher.md has, with a request and its answers in one line.
 """
 
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from fileinput import FileInput
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, convert
+from msgspec import Meta, Struct, ValidationError, convert
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ..comparison.noise import Floor
 from ..comparison.pairs import UNRECORDED
 from ..comparison.replies import error_message, tokens_in
+from ..core.options import Fields
 from ..core.terminal import CannotRun
 
 FORMAT = 1
 KIND = "systemone-snapshot"
 DIGITS = 6
+FIELDS = {"request", "state", "body", "prompts", "tokens", "status", "refusal", "input_tokens", "answers"}
 Share = Annotated[float, Meta(ge=-1e-6, le=1 + 1e-6)]
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
 
@@ -48,12 +51,26 @@ class Origin:
         return f"{model} on {self.build or 'an unknown build'}"
 
 
+class Recorded(Struct, frozen=True):
+    """This is what a snapshot has of a request."""
+
+    state: str = ""  # how it starts, for whoever reads a diff
+    body: str | dict[str, Any] = ""  # all of it, if that was asked for
+    prompts: tuple[str, ...] = ()  # these two come from a publisher's own code
+    tokens: tuple[tuple[int, ...], ...] = ()
+    line: int = 0
+
+    @property
+    def text(self) -> str:
+        return self.body if isinstance(self.body, str) else json.dumps(self.body)
+
+
 @dataclass(frozen=True)
 class Snapshot:
     origin: Origin
     floor: Floor | None
     replies: dict[str, Reply] = field(default_factory=dict)  # by the request's key
-    states: dict[str, str] = field(default_factory=dict)  # how each request's state starts, for whoever reads a diff
+    requests: dict[str, Recorded] = field(default_factory=dict)
 
     def reply_to(self, request: str) -> Reply:
         return self.replies.get(key_of(request), UNRECORDED)
@@ -65,6 +82,16 @@ class _Answer(Struct):
     noul: Share = 0
     probabilities: Annotated[dict[str, Share], Meta(min_length=1)] = {}
     temperature: Positive = 1
+
+
+def requests_of(snapshots: Iterable[Snapshot | None], fields: Fields) -> list[Recorded]:
+    """These stand in for --requests."""
+    if fields != Fields():
+        raise CannotRun("--request, --state, --questions and --encoding describe --requests FILE, so they need it")
+    for snapshot in filter(None, snapshots):
+        if whole := [each for each in snapshot.requests.values() if each.body]:
+            return whole
+    raise CannotRun("give --requests FILE: only a snapshot that was taken --with-requests has its own")
 
 
 def key_of(request: str) -> str:
@@ -94,7 +121,11 @@ def text_of(snapshot: Snapshot) -> str:
     lines = [{"kind": KIND, "format": FORMAT, **asdict(snapshot.origin), "noise_floor": floor}]
     for key, reply in snapshot.replies.items():
         first, *answers = lines_of(reply)
-        lines += [{"request": key, "state": snapshot.states[key], **first}, *answers]
+        kept = snapshot.requests[key]
+        lines += [
+            {"request": key, "state": kept.state, **first, **({"body": kept.body} if kept.body else {})},
+            *answers,
+        ]
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
@@ -135,31 +166,38 @@ def is_snapshot(path: Path) -> bool:
 def read_snapshot(path: Path) -> Snapshot:
     with FileInput(path, mode="rb") as file:
         try:
-            return _parsed(map(json.loads, filter(bytes.strip, file)), path)
+            return _parsed(map(json.loads, filter(bytes.strip, file)), path, file.lineno)
+        except ValidationError as error:
+            cure = f"{error}; docs/publisher.md has the format"
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
             cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
-            raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}") from None
+        raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}")
 
 
-def _parsed(lines: Iterator[Json], path: Path) -> Snapshot:
+def _parsed(lines: Iterator[Json], path: Path, line_number: Callable[[], int]) -> Snapshot:
     if (heading := next(lines))["format"] != FORMAT:
         raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
     floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
     snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
     for line in lines:
-        key = convert(line["request"], str)
-        snapshot.states[key] = convert(line["state"], str)
-        snapshot.replies[key] = Reply(convert(line["status"], int), _body(line, lines))
+        if unknown := line.keys() - FIELDS:
+            raise ValidationError(f"there is no field {min(unknown)!r}")  # a misspelt "prompts" would check nothing
+        kept = convert({**line, "line": line_number()}, Recorded)
+        key = key_of(kept.text) if kept.body else convert(line["request"], str)
+        snapshot.requests[key], snapshot.replies[key] = kept, _reply(line, lines)
     return snapshot
 
 
-def _body(line: Json, lines: Iterator[Json]) -> Json:
-    if line["status"] != 200:
-        return {"error": line["refusal"].removeprefix(f"{line['status']}: ")}
-    answers = {}
-    for _ in range(line["answers"]):
-        answer = next(lines)
-        answers[convert(answer, _Answer).question] = answer
-        if ("noul" if answer["type"] == "noul" else "probabilities") not in answer:
-            raise ValueError
-    return {"answers": answers, "usage": {"input_tokens": convert(line["input_tokens"], int)}}
+def _reply(line: Json, lines: Iterator[Json]) -> Reply:
+    if (status := convert(line.get("status", 200), int)) != 200:
+        return Reply(status, {"error": line["refusal"].removeprefix(f"{status}: ")})
+    if isinstance(line["answers"], dict):
+        listed = [{**convert(each, dict), "question": name} for name, each in line["answers"].items()]
+    else:
+        listed = [next(lines) for _ in range(convert(line["answers"], int))]
+    for answer in listed:
+        shares = convert(answer, _Answer).probabilities.values()
+        if not ("noul" in answer if answer["type"] == "noul" else math.isclose(sum(shares), 1, abs_tol=0.5)):
+            raise ValidationError('an answer needs "noul", or "probabilities" that add up to 1')
+    usage = {"input_tokens": convert(line.get("input_tokens"), int | None)}
+    return Reply(200, {"answers": {each["question"]: each for each in listed}, "usage": usage})

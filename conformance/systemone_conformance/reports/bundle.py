@@ -31,6 +31,7 @@ from ..targets.url import base_url
 from .outline import FAILURES, Group, about, sections
 from .repeating import PORT, quoted
 from .report import Invocation, Report, Result
+from .results import withheld
 from .text import fenced
 
 MOST_CAUSES = 20
@@ -70,12 +71,16 @@ def _write_one(
     folder: Path, group: Group, judged: Judged, report: Report, options: Options, survey: Survey, oracle: Oracle
 ) -> None:
     setup, request, steps = judged.shown_on, judged.finding.request, []
+    if judged.check.sends_users_rows:  # issue.md is there to be pasted in public
+        folder.chmod(0o700)
+        group = Group(group.title, list(map(withheld, group.results)))
     if started := group.example.started:
         if not setup.is_own:
             survey.probe_format.write(folder, setup)
         _script(folder / "server.sh", _server_lines(started))
         steps.append("sh server.sh &    # SERVER=path/to/program picks another build")
     if request:
+        (folder / "request.json").touch(0o600 if judged.check.sends_users_rows else 0o666)
         name = (survey.target.capabilities.model_name or "").replace("{stem}", Path(group.example.model).stem)
         body = encode(request)
         (folder / "request.json").write_bytes(with_model(body, name) if name else body)

@@ -1,4 +1,4 @@
-"""The report as one page, with no script and nothing fetched."""
+"""A page as HTML, with no script and nothing fetched."""
 
 import math
 from difflib import SequenceMatcher
@@ -9,7 +9,7 @@ from systemone_fixtures.requirements import REQUIREMENTS
 
 from ..core.terminal import visible
 from . import outline
-from .report import Report
+from .page import Page
 
 MARKS = {"fail": "✗", "not-judged": "?", "unsupported": "\u2013", "known": "k", "pass": "✓"}  # worst first
 # The other facts of a failure are folded away.
@@ -18,16 +18,17 @@ NAME_WIDTH = len("reference ")
 DECADES = range(-6, 1)
 
 
-def html(report: Report) -> str:
+def html(page: Page) -> str:
     cells: dict[tuple[str, str], list[str]] = {}
-    for result in report.results:
+    for result in page.report.results if page.report else ():
         cells.setdefault((result.requirement, result.family), []).append(result.outcome)
     jinja = jinja2.Environment(
         autoescape=True, finalize=lambda v: visible(v) if type(v) is str else v, trim_blocks=True
     )
-    page = jinja.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    return page.render(
-        report=report,
+    template = jinja.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    return template.render(
+        page=page,
+        report=page.report,
         outline=outline,
         marks=MARKS,
         requirements=[r for r in REQUIREMENTS.values() if any(name == r.id for name, _ in cells)],

@@ -14,14 +14,29 @@ from ..checks.check import Judged
 from ..core.findings import Failed, Fault, Known, NotJudged, Passed, Unsupported
 from ..core.graphs import Lead
 from ..core.options import Options, without_key
-from ..core.storage import cache_folder, replacing
+from ..core.storage import private_folder, replacing
 from ..core.terminal import CannotRun, shorten
+from ..core.text import is_private
 from .repeating import command_for
 from .report import Invocation, Result, Stated
 from .wording import operations_in_words, tensor_in_words, words_for
 
+WITHHELD = "(withheld, since it is one of your own)"
+
 
 def result_of(judged: Judged, options: Options, server: Invocation | None) -> Result:
+    """Reports get shared, so they have nothing of a request from a file that only some may read."""
+    found = _result(judged, options, server)
+    return withheld(found) if judged.check.sends_users_rows and is_private(options.requests or "") else found
+
+
+def withheld(result: Result) -> Result:
+    """A reply or a log may repeat the request."""
+    blank = {"request": result.request and WITHHELD, "diff": "", "log": "", "expected": "", "got": ""}
+    return replace(result, **blank, also=tuple(replace(each, **blank) for each in result.also))
+
+
+def _result(judged: Judged, options: Options, server: Invocation | None) -> Result:
     check, finding = judged.check, judged.finding
     result: Callable[..., Result] = partial(
         Result,
@@ -84,8 +99,11 @@ def _saved(request: bytes, model: str) -> str:
     """By the model in its name, `explain` knows whose answer to give."""
     if request:
         with suppress(CannotRun, OSError):  # a read-only cache loses only the copy
-            path = cache_folder("failures") / ".".join(filter(None, [sha256(request).hexdigest()[:12], model, "json"]))
+            path = private_folder("failures") / ".".join(
+                filter(None, [sha256(request).hexdigest()[:12], model, "json"])
+            )
             with replacing(path) as scratch:
+                scratch.touch(0o600)
                 scratch.write_bytes(request)
             return str(path)
     return ""

@@ -4,6 +4,7 @@ import re
 
 from ..core.terminal import one_line, shorten, table, visible
 from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
+from .page import Page
 from .report import Report
 
 MOST_CAUSES = 12
@@ -72,17 +73,14 @@ def fenced(lines: list[str]) -> list[str]:
     return [f"{fence}text", text, fence, ""]
 
 
-def markdown(report: Report) -> str:
-    known = [("known", line)] if (line := known_line(report)) else []
-    facts = _facts(about(report) + known + closing(report))
-    lines = [f"## {verdict_line(report)}", "", *fenced([*facts, *map(one_line, report.reasons)])]
-    rows = [FAMILY_COLUMNS, ["---"] * len(FAMILY_COLUMNS), *map(family_row, report.families)]
-    lines += [*("| " + " | ".join(row) + " |" for row in rows), ""]
-    if report.warnings:
-        lines += ["### Warnings about the file", "", *fenced(report.warnings)]
-    if report.changes:
-        lines += ["### Changes", "", *fenced(_changes(report)[1:])]
-    for name, groups in reversed(sections(report).items()):
+def markdown(page: Page) -> str:
+    lines = [f"## {page.verdict.upper()}", "", *fenced([page.line])] if not page.report else [f"## {page.line}", ""]
+    titles, *rows = page.table
+    lines += fenced(_facts(page.facts))
+    lines += [*("| " + " | ".join(row) + " |" for row in [titles, ["---"] * len(titles), *rows]), ""]
+    for heading, listed in page.lists.items():
+        lines += fenced([one_line(heading), *(f"- {one_line(line)}" for line in listed)])
+    for name, groups in reversed(page.sections.items()):
         lines += [f"### {name}", ""]
         if name != FAILURES:
             lines += fenced([line for group in groups for line in _brief(group)])

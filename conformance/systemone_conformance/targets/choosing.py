@@ -1,6 +1,7 @@
 """From the user's options to a target."""
 
 import os
+import re
 import shlex
 from dataclasses import replace
 
@@ -16,6 +17,9 @@ from .llama.target import SETTINGS, LlamaTarget, RunningLlamaTarget
 from .target import Target
 from .url import connect
 
+# The value of any server's flag or variable that is named as a secret. A short one would be found in other words.
+SECRET = re.compile(r"""(?i)(?:token|key|secret|password)[= ]+["']?(?!-)([^\s"']{6,})""")
+
 
 def choose_target(options: Options) -> Target:
     """Unless the user declares another implementation, any server may turn out to be llama-server."""
@@ -29,7 +33,9 @@ def choose_target(options: Options) -> Target:
     client, settings = Client("", timeout, offers.model_name), given([options.launch or "", *options.flags])
     if (keys := api_keys(settings)) and may_be_llama and not given_key():
         os.environ[KEY_VARIABLE] = keys[0]
-    os.environ[OTHER_SECRETS] = "\n".join([*keys, settings.get("--hf-token", "")])
+    named = SECRET.findall(" ".join([options.launch or "", *options.flags]))
+    tokens = [settings.get("--hf-token", ""), os.environ.get("HF_TOKEN", "")]
+    os.environ[OTHER_SECRETS] = "\n".join([*keys, *tokens, *named, *",".join(named).split(",")])
     if options.launch:
         if SETTINGS in options.launch and not may_be_llama:
             raise CannotRun(f"{SETTINGS} stands for llama-server's flags: use {{slots}}, {{batch}} and {{context}}")

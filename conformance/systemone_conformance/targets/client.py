@@ -1,16 +1,20 @@
 """HTTP to a server that may send anything, or nothing. Every exchange is bounded in time and size."""
 
+import base64
 import http.client
 import io
+import ipaddress
 import json
 import math
 import socket
 import time
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
+from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Any, cast
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from systemone_reference import Reply
 from systemone_reference.values import Json
@@ -22,6 +26,7 @@ from ..core.terminal import CannotRun, shorten
 ENDPOINT = "/v1/systemone"
 MAX_REPLY = 16 * 2**20
 GLANCE = 5  # seconds for a route that computes nothing
+RETRIES, LONGEST_WAIT = 5, 120  # for a busy server; the wait is in seconds
 JSON_SPACE = b" \t\r\n"
 
 
@@ -39,12 +44,32 @@ class Client:
     url: str
     timeout: float
     model_name: str | None = None
+    busy: tuple[int, ...] = (429,)  # statuses after which a request is sent again
     kept: http.client.HTTPConnection | None = None  # without it, each request has a connection of its own
 
-    def connection(self) -> http.client.HTTPConnection:
+    @property
+    def is_local(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        with suppress(ValueError):
+            return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
+        return host == "localhost"
+
+    @property
+    def proxy(self) -> SplitResult | None:
+        """It follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. This machine is always reached directly."""
         url = urlsplit(self.url)
+        proxy = None if self.is_local or proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+        return urlsplit(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+    def connection(self) -> http.client.HTTPConnection:
+        url, proxy = urlsplit(self.url), self.proxy
         kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        return kind(url.netloc, timeout=self.timeout)
+        if not proxy:
+            return kind(url.netloc, timeout=self.timeout)
+        connection = kind(proxy.hostname or "", proxy.port or 80, timeout=self.timeout)
+        if url.scheme == "https":
+            connection.set_tunnel(url.netloc, headers=_login_to(proxy))
+        return connection
 
     def ask(self, body: bytes, path: str = ENDPOINT) -> Reply:
         """It raises NoReply."""
@@ -67,18 +92,21 @@ class Client:
     def _get(self, path: str) -> Reply:
         return replace(self, timeout=min(self.timeout, GLANCE))._exchange("GET", path, None)
 
-    def _exchange(self, method: str, path: str, body: bytes | None) -> Reply:
+    def _exchange(self, method: str, path: str, body: bytes | None, retries: int = 0) -> Reply:
         deadline, replying = time.monotonic() + self.timeout, False
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         headers |= {} if self.kept else {"Connection": "close"}
         if key := api_key():
             headers["Authorization"] = f"Bearer {key}"
+        target = urlsplit(self.url).path + path
+        if self.url.startswith("http:") and (proxy := self.proxy):
+            target, headers = self.url + path, headers | _login_to(proxy)
         was_used = bool(self.kept and self.kept.sock)
         try:
             with nullcontext(self.kept) if self.kept else closing(self.connection()) as connection:
                 connection.response_class = cast(Any, partial(_response_until, deadline))
                 try:
-                    connection.request(method, urlsplit(self.url).path + path, body, headers)
+                    connection.request(method, target, body, headers)
                 except (BrokenPipeError, ConnectionResetError):  # it may have refused a long body without reading it
                     if connection.sock is None:
                         raise
@@ -90,11 +118,30 @@ class Client:
         except (OSError, http.client.HTTPException) as error:
             if self.kept and was_used and not replying:  # a server may close a kept connection at any time
                 self.kept.close()
-                return self._exchange(method, path, body)
+                return self._exchange(method, path, body, retries)
             raise NoReply(Outage("cut-short" if replying else "silence"), shorten(str(error))) from None
         if response.length and len(data) <= MAX_REPLY:
             raise NoReply(Outage("cut-short"), f"{response.length} bytes are missing")
+        if response.status in self.busy and retries < RETRIES:
+            wait = _seconds_in(response.getheader("Retry-After", ""), otherwise=2**retries / 2)
+            if wait <= LONGEST_WAIT:
+                time.sleep(wait)
+                return self._exchange(method, path, body, retries + 1)
         return _read(response, data)
+
+
+def _login_to(proxy: SplitResult) -> dict[str, str]:
+    login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
+    return {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {}
+
+
+def _seconds_in(retry_after: str, otherwise: float) -> float:
+    """The header holds seconds, or a date."""
+    with suppress(ValueError):
+        return max(0, float(retry_after))
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
+    return otherwise
 
 
 def _response_until(deadline: float, connection: socket.socket, method: str) -> http.client.HTTPResponse:

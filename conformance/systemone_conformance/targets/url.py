@@ -16,8 +16,8 @@ GREETING = b'{"state":"s","questions":{"q":{"type":"noul","instructions":"q"}}}'
 def base_url(url: str) -> str:
     """This is the server's root, from any URL that people give for it.
 
-    >>> base_url("localhost:8080/v1/systemone/")
-    'http://localhost:8080'
+    >>> base_url("localhost:9931/v1/systemone/")
+    'http://localhost:9931'
     """
     try:
         parsed = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
@@ -32,9 +32,9 @@ def base_url(url: str) -> str:
     return root.rstrip("/").removesuffix("/systemone").removesuffix("/v1")
 
 
-def connect(url: str, timeout: float, model_name: str | None = None) -> Client:
+def connect(url: str, timeout: float, model_name: str | None = None, busy: tuple[int, ...] = Client.busy) -> Client:
     """This gives a client of a running server that is there, is ready, and takes our requests."""
-    client = Client(base_url(url), timeout, model_name)
+    client = Client(base_url(url), timeout, model_name, busy)
     status, reason = _status_and_reason(client, b"{}")  # a router loads its model for this, so it gets the whole time
     require_not_turned_away(client, status, reason)
     if status is None:

@@ -1,14 +1,17 @@
 """These limits give the largest request that the reference takes. They are no rules of the endpoint."""
 
+from dataclasses import replace
+
 from ..inputs import with_all_questions
-from ..model import Family
+from ..model import Family, Model
 from ..text import MAX_DEPTH
-from ..values import Json, Question, Refusal
+from ..values import Json, Question, Refusal, Request
 
 TOO_LARGE = 413
 MAX_BODY = 32 * 2**20  # bytes, with the media
 MAX_QUESTIONS = 4096
 MAX_TEXT = 2_000_000  # characters of the state and the questions
+LONG_STATE = 50_000  # characters, which take a noticeable time to tokenize
 MAX_WORK = 32_000_000  # the same, counted again for each prompt that may show them
 
 
@@ -35,6 +38,16 @@ def guard_work(family: Family, state: Json, questions: list[Question]) -> None:
     repeats = len(questions) if family.inputs is with_all_questions else 1
     work = of_state * len(questions) + of_questions * repeats
     limit(work, MAX_WORK, "characters in all the prompts of a request")
+
+
+def guard_context(model: Model, request: Request) -> None:
+    """Refuse a long state on its first question, before the prompts of all the others are made."""
+    metadata = model.engine.metadata
+    context = int(metadata.get(f"{metadata.get('general.architecture')}.context_length", MAX_TEXT))
+    if request.questions[1:] and length_of(request.state) > max(context, LONG_STATE):
+        prompts = model.family.layout(model, replace(request, questions=request.questions[:1]))
+        if any(len(prompt.tokens) > context for prompt in prompts):
+            model.engine.score(prompts)  # which refuses them in its own words
 
 
 def shown(question: Question) -> list[Json]:

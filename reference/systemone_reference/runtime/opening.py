@@ -16,6 +16,7 @@ def load(
     *,
     revision: str = LATEST.id,
     rules: str = "llama.cpp",
+    threads: int | None = None,
 ) -> Model:
     """Open a decision model on the CPU, or raise BadModel.
 
@@ -26,7 +27,7 @@ def load(
     if rules not in RULES:
         raise ValueError(f"rules must be one of {', '.join(RULES)}, not {rules!r}")
     found = find_revision(revision)
-    engine = LlamaEngine(Path(path), Path(mmproj) if mmproj else None)
+    engine = LlamaEngine(Path(path), Path(mmproj) if mmproj else None, threads=threads or 0)
     try:
         model = model_from(engine, Path(path).name, found, limited=True)
         return under_makers_rules(model) if rules == "makers" else model

@@ -1,8 +1,9 @@
 """How well the probabilities match labelled data, and temperatures that match it better."""
 
 import shutil
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from systemone_reference import Model
 from systemone_reference.model import Family
 from systemone_reference.values import Json
 
+from ...comparison.replies import shares_of
 from ...core.storage import replacing
 from ...core.terminal import CannotRun, progress
+from ..asking import Run
 from ..reading.labelled import Example, Labelled
-from ..sides import Run
 from ..snapshots import refusal_in
 from .fitting import Calibration, fit
 from .metrics import assess, outcomes
@@ -25,19 +27,46 @@ MOST_OPTIONS = 255
 CURE = "add labelled rows with images, or --text-only if it is never given any"
 
 
-def answer_all(run: Run, examples: Sequence[Example], family: Family) -> Rows:
-    rows: Rows = {}
+@dataclass
+class Answered:
+    rows: Rows = field(default_factory=dict)
+    refused: list[str] = field(default_factory=list)  # where each such request is, and why
+    labels: Counter[tuple[str, str]] = field(default_factory=Counter)  # by question id and option
+    decisions: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+def answer_all(run: Run, examples: Sequence[Example], family: Family) -> Answered:
+    """A request that is refused is left out. A server error may come from anything, so it ends the run."""
+    found = Answered()
     with progress("Answering") as update:
-        for number, (request, example) in enumerate(zip(run.spool, examples, strict=True), start=1):
-            if (reply := run.ask(request)).status != 200:
-                raise CannotRun(f"{example.where} is refused ({refusal_in(reply)}): correct it, and the run resumes")
+        for place, example in enumerate(examples):
+            update(place + 1, len(examples))
+            if (reply := run.ask(place)).status != 200:
+                found.refused.append(f"{example.where} is refused ({refusal_in(reply)})")
+                if reply.status == 500:
+                    raise CannotRun(f"{found.refused[-1]}: correct the server or the row, and run it again")
+                continue
             try:
-                add_rows(rows, number, example, reply, family)
+                add_rows(found.rows, place, example, reply, family)
             except (LookupError, ValueError):
                 problem = "the reply lacks a labelled question or option"
                 raise CannotRun(f"{example.where}: {problem}: run `check --url`") from None
-            update(number, len(examples))
-    return rows
+            for name, label in example.labels.items():
+                shares = shares_of(reply.body["answers"][name])
+                found.labels[name, label.key] += 1
+                found.decisions[name, max(shares, key=shares.__getitem__)] += 1
+    if 2 * len(found.refused) > len(examples):
+        raise CannotRun(f"{len(found.refused):,} of {len(examples):,} requests are refused. First, {found.refused[0]}")
+    return found
+
+
+def _baseline(answered: Answered) -> dict[str, Json]:
+    """An accuracy says little without what the commonest label of each question would score."""
+    commonest = {name: count for (name, _), count in reversed(answered.labels.most_common())}
+    return {
+        "majority": sum(commonest.values()) / answered.labels.total(),
+        "always_the_same": len(answered.decisions) == len(commonest) < answered.labels.total(),
+    }
 
 
 def calibration_of(model: Model | None) -> Calibration:
@@ -47,9 +76,9 @@ def calibration_of(model: Model | None) -> Calibration:
 
 
 def calibrated(
-    rows: Rows, labelled: Labelled, family: Family, model: Model | None, min_rows: int, minds_images: bool
+    answered: Answered, labelled: Labelled, family: Family, model: Model | None, min_rows: int, minds_images: bool
 ) -> tuple[Json, Calibration]:
-    groups, decimals = grouped(rows, from_server=not model)
+    groups, decimals = grouped(answered.rows, from_server=not model)
     current = calibration_of(model)
     # A mean of two softmaxes, or of a rating scale, cannot be taken apart again from the reply.
     fittable = [group for group in groups if model or not family.both_orders or group.kind.type == "score"]
@@ -60,6 +89,8 @@ def calibrated(
         "family": family.name or None,
         "rows": labelled.rows,
         "requests": len(labelled.examples),
+        "refused": answered.refused,
+        **_baseline(answered),
         "soft_labels": sum(bool(label.shares) for each in labelled.examples for label in each.labels.values()),
         "split": "given" if labelled.split_is_given else "by content",
         "relative": not model,

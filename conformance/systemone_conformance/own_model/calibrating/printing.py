@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from systemone_reference.values import Json
 
-from ...core.terminal import table
+from ...core.terminal import one_line, table
 
 FIGURES = {"accuracy": "accuracy", "log_loss": "log loss", "brier": "Brier score", "ece": "calibration error"}
 
@@ -32,6 +32,10 @@ def _figures(report: Json) -> Iterator[str]:
     whole = metrics["all rows"]
     within = whole["ece"]["value"] <= whole["ece_by_chance"]["high"]
     yield f"On all rows, the calibration error is {'no more' if within else 'more'} than chance alone would give."
+    same = "Every answer is the same. " if report["always_the_same"] else ""
+    yield f"{same}The majority label alone gives an accuracy of {report['majority']:.3f}."
+    if refused := report["refused"]:
+        yield one_line(f"Left out as refused: {len(refused):,} of the requests. First, {refused[0]}.")
     if report["soft_labels"]:
         yield f"{report['soft_labels']:,} labels are soft. Accuracy goes by the top label, and the rest by the shares."
     if (decimals := report["decimals"]) is not None:

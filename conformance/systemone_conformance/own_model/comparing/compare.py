@@ -1,7 +1,7 @@
 """`compare`: how far two models, builds or backends are apart on the user's requests, and whether that is noise."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from operator import attrgetter
@@ -13,12 +13,13 @@ from systemone_reference.values import Json
 from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST, Bias
 from ...comparison.pairs import UNRECORDED, Assessment, Exchange, Outcome, Pair, assess, knowing_temperatures
 from ...comparison.replies import tokens_in
-from ...core.terminal import progress
+from ...core.terminal import progress, shorten
 from ...reports.wording import LEANS
+from ..asking import Run, highest
 from ..originals.conversion import conversion_faults
-from ..sides import Run, highest
-from ..snapshots import refusal_in
+from ..snapshots import key_of, refusal_in
 from .contradictions import contradictions
+from .prompts import prompt_faults
 from .totals import sums
 
 FORMAT = 1
@@ -34,7 +35,7 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
     floor, floor_from, found = _against_noise(run, answered, flags)
     if all(side.runs_on != "url" for side in run.sides):
         found = knowing_temperatures(found, answered)
-    converted = conversion_faults(run, found.is_noise, floor or LEAST.elsewhere)
+    converted = [*prompt_faults(run), *conversion_faults(run, found.is_noise, floor or LEAST.elsewhere)]
     # A snapshot or an original is there to be matched, unless the user's own limits say how closely.
     is_matched = any(side.kind in ("snapshot", "original") for side in run.sides) and not limits
     is_a_limit = flags["within_noise"] or (is_matched and not any(each.is_expected for each in converted))
@@ -58,20 +59,31 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
         "recounted": [_both(each, tokens_in) for each in answered if each.is_recounted],
         "conversion": [asdict(each) for each in converted],
     }
-    exceeded = _over_limits(result, found)
-    doubt = None
+    rules = {f"max-{name.replace('_', '-')}": _over_limit(name, result, found) for name in limits}
+    doubt, rules["values"] = None, []
     for letter, side in zip("ab", run.sides, strict=True):
         wrong = contradictions(side, map(attrgetter(letter), answered))
-        exceeded += [f"on {letter.upper()}, {text}" for text in wrong]
+        rules["values"] += [f"on {letter.upper()}, {text}" for text in wrong]
     if faults := [each.cause for each in converted if each.is_a_fault]:
-        exceeded += faults
+        rules["conversion"] = faults
     elif is_a_limit:
-        beyond, doubt = _beyond_noise(answered, found, floor)
-        exceeded += beyond
-    if mismatches and (limits or is_matched or flags["within_noise"]):
-        exceeded.append(f"{len(mismatches)} requests are not answered alike")
+        rules["within-noise"], doubt = _beyond_noise(answered, found, floor)
+    if limits or is_matched or flags["within_noise"]:
+        rules["answered-alike"] = [f"{len(mismatches)} requests are not answered alike"] if mismatches else []
+    exceeded = [text for broken in rules.values() for text in broken]
     result.update(exceeded=exceeded, incomplete=_why_incomplete(asked, len(run.spool)) or doubt)
+    result.update(rules=rules, caveats=list(_caveats(run, answered, flags["model_name"])))
     return result, found.pairs
+
+
+def _caveats(run: Run, answered: list[Exchange], names: Sequence[str]) -> Iterator[str]:
+    """These say why a pass may show less than the user thinks."""
+    for snapshot in filter(None, (side.snapshot for side in run.sides)):
+        if unasked := len(snapshot.replies.keys() - {key_of(request) for _, request in run.spool}):
+            yield f"{unasked} of the snapshot's {len(snapshot.replies)} requests were not asked"
+    models = {str(got.body.get("model")) for each in answered for got in (each.a, each.b)}
+    if len(set(names)) == 2 and len(models) == 1 and all(side.kind == "url" for side in run.sides):
+        yield f"Both model names are answered by one model, {shorten(min(models), 100)}"
 
 
 def _stored(bias: Bias) -> Json:
@@ -85,9 +97,9 @@ def _both(exchange: Exchange, of: Callable[[Reply], Json]) -> Json:
 def _ask(run: Run) -> Asked:
     asked = defaultdict(list)
     with progress("Comparing") as update:
-        for place, (line, request) in enumerate(run.spool):
-            a = run.ask(request, 0)
-            b = a if a is UNRECORDED else run.ask(request, 1)
+        for place, (line, _) in enumerate(run.spool):
+            a = run.ask(place, 0)
+            b = a if a is UNRECORDED else run.ask(place, 1)
             exchange = Exchange(line, place, a, b)
             asked[exchange.outcome].append(exchange)
             update(place + 1, len(run.spool))
@@ -112,19 +124,15 @@ def _against_noise(
     return floor, source, against(floor, partial(run.floor_at, kinds))
 
 
-def _over_limits(result: Json, found: Assessment) -> list[str]:
+def _over_limit(name: str, result: Json, found: Assessment) -> list[str]:
     """Noise excuses a flip or a crossing, but not between sides that lean apart."""
-    exceeded = []
-    for name, limit in result["limits"].items():
-        whole = result["all"][name]
-        noise = result["all"].get(f"{name}_within_noise", 0)
-        if whole - noise > limit:
-            beside = f", beside {noise} that the noise explains" if noise else ""
-            exceeded.append(f"{name.replace('_', ' ')} {whole - noise:.4g} is over {limit:g}{beside}")
-        elif whole > limit and found.biases:
-            cause = LEANS[found.biases[0].shape]
-            exceeded.append(f"{name} {whole} is over {limit:g}: noise could explain {noise}, but {cause}")
-    return exceeded
+    limit, whole, noise = result["limits"][name], result["all"][name], result["all"].get(f"{name}_within_noise", 0)
+    if whole - noise > limit:
+        beside = f", beside {noise} that the noise explains" if noise else ""
+        return [f"{name.replace('_', ' ')} {whole - noise:.4g} is over {limit:g}{beside}"]
+    if whole > limit and found.biases:
+        return [f"{name} {whole} is over {limit:g}: noise could explain {noise}, but {LEANS[found.biases[0].shape]}"]
+    return []
 
 
 def _beyond_noise(answered: list[Exchange], found: Assessment, floor: float | None) -> tuple[list[str], str | None]:

@@ -13,8 +13,8 @@ from ...comparison.noise import ALL, LEAST
 from ...comparison.pairs import Exchange, assess
 from ...core.terminal import progress
 from ...oracle.weights import sha256_of, weight_types
-from ..sides import Run, Side, highest
-from ..snapshots import Snapshot, key_of, refusal_in
+from ..asking import Run, highest
+from ..snapshots import Recorded, Snapshot, key_of, lines_of, refusal_in
 from .contradictions import contradictions
 
 SHOWN = 60  # characters of a state
@@ -26,7 +26,7 @@ def start_of(request: Json) -> str:
     return text[:SHOWN] + ("..." if text[SHOWN:] else "")
 
 
-def taken(run: Run, mmproj: Path | None) -> Snapshot:
+def taken(run: Run, mmproj: Path | None, with_requests: bool) -> Snapshot:
     (side,) = run.sides
     origin = replace(side.origin, taken_from=side.kind)
     if side.path:
@@ -35,24 +35,25 @@ def taken(run: Run, mmproj: Path | None) -> Snapshot:
         origin = replace(origin, sha256=sha256_of(side.path), projector_sha256=projector, weights=weights)
     snapshot = Snapshot(origin, None)
     with progress("Answering") as update:
-        for number, (state, request) in enumerate(run.spool, start=1):
+        for place, (state, request) in enumerate(run.spool):
             if (key := key_of(request)) not in snapshot.replies:
-                snapshot.replies[key] = run.ask(request)
-                snapshot.states[key] = state
-            update(number, len(run.spool))
+                snapshot.replies[key] = run.ask(place)
+                snapshot.requests[key] = Recorded(state, request if with_requests else "")
+            update(place + 1, len(run.spool))
     return snapshot
 
 
-def why_not(new: Snapshot, old: Snapshot | None, side: Side) -> str | None:
+def why_not(new: Snapshot, old: Snapshot | None, run: Run) -> str | None:
     """A broken server or a wrong file of requests must not take the place of good answers."""
     refusals = [reply for reply in new.replies.values() if reply.status != 200]
     if failed := [reply for reply in refusals if reply.status == 500]:
         return f"{len(failed)} of {len(new.replies)} requests fail ({refusal_in(failed[0])})"
     if 2 * len(refusals) > len(new.replies):
         return f"{len(refusals)} of {len(new.replies)} requests are refused ({refusal_in(refusals[0])})"
-    if old and old.replies and not old.replies.keys() & new.replies.keys():
-        return "none of these requests is in the snapshot (delete it to start anew)"
-    return "; ".join(contradictions(side, new.replies.values()))
+    is_same_file = old and new.origin.sha256 and new.origin.sha256 == old.origin.sha256
+    if old and old.replies and not (is_same_file or old.replies.keys() & new.replies.keys()):
+        return "none of these requests is in the snapshot, to show that the model is the same (add some of its own)"
+    return "; ".join(contradictions(run.sides[0], new.replies.values()))
 
 
 def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
@@ -86,4 +87,24 @@ def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
             answers[name] = before | now if has_moved else now | before
         return Reply(200, {**each.a.body, "answers": answers})
 
-    return replace(new, floor=floor, replies=new.replies | {key: merged(each) for key, each in both.items()})
+    replies = new.replies | {key: merged(each) for key, each in both.items()}
+    requests = new.requests | {key: old.requests[key] for key in both if old.requests[key].body}
+    return replace(new, floor=floor, replies=replies, requests=requests)
+
+
+def changed(old: Snapshot, new: Snapshot) -> int:
+    """This counts the requests of both whose answers differ."""
+
+    def numbers(reply: Reply) -> list[Json]:
+        return [{**line, "temperature": None} for line in lines_of(reply)]  # only a side with a file knows that
+
+    return sum(numbers(old.replies[key]) != numbers(new.replies[key]) for key in old.replies.keys() & new.replies)
+
+
+def with_the_rest(old: Snapshot, new: Snapshot) -> Snapshot | None:
+    """This adds the requests that were not asked again. It is None if their answers would be another model's."""
+    if old.replies.keys() <= new.replies.keys():
+        return new
+    if changed(old, new) or len({old.origin.sha256, new.origin.sha256} - {None}) > 1:
+        return None
+    return replace(old, replies=old.replies | new.replies, requests=old.requests | new.requests)

@@ -7,12 +7,10 @@ from systemone_fixtures.traits import traits
 from systemone_reference import BadModel, Model
 from systemone_reference.loading import model_from
 
-from ...core.terminal import CannotRun
-
-EXTRA = "pip install 'systemone-conformance[transformers]'"
+from ...core.terminal import CannotRun, installing
 
 
-def open_original(folder: Path, like: Model) -> tuple[Model, str]:
+def open_original(folder: Path, like: Model, threads: int | None) -> tuple[Model, str]:
     """This gives the folder's model, with the family, template and calibration of `like`, and what runs it."""
     family = like.family.name
     if traits(family).labels == "none" and family != "laya":
@@ -22,10 +20,12 @@ def open_original(folder: Path, like: Model) -> tuple[Model, str]:
             raise CannotRun(f"{folder} holds only an adapter: merge it into its base model, and give that folder")
         raise CannotRun(f"{folder} is not the Hugging Face folder of a {family} model: it has no config.json for one")
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise CannotRun(f"reading {folder} needs Transformers and PyTorch, which are in an extra: {EXTRA}")
+        raise CannotRun(
+            f"reading {folder} needs Transformers and PyTorch, which are in an extra: {installing('transformers')}"
+        )
     from .engine import RUNTIME, OriginalEngine
 
     try:
-        return model_from(OriginalEngine(folder, like), folder.resolve().name), RUNTIME
+        return model_from(OriginalEngine(folder, like, threads), folder.resolve().name), RUNTIME
     except BadModel as error:
         raise CannotRun(f"{folder} cannot be used: {error}") from None

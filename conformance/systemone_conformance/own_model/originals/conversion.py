@@ -14,7 +14,7 @@ from ...comparison.compare import spread_between
 from ...core.spool import Spool
 from ...oracle.parsing import prompts_of
 from ...oracle.weights import FLOAT_TYPES, weight_types
-from ..sides import Run
+from ..asking import Run
 from . import tokens
 
 if TYPE_CHECKING:

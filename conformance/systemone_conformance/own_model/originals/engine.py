@@ -23,7 +23,8 @@ class OriginalEngine:
 
     classes, sees, hears = 0, False, False
 
-    def __init__(self, folder: Path, like: Model) -> None:
+    def __init__(self, folder: Path, like: Model, threads: int | None = None) -> None:
+        torch.set_num_threads(threads or torch.get_num_threads())
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self._folder = folder

@@ -23,6 +23,7 @@ from .requests import (
     blaming,
     requests_in,
     shared_questions,
+    show_first,
     tell,
     tell_left_out,
     text_of,
@@ -91,6 +92,7 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled
     held_out = _choose_splits(source, found.values(), labelling.split)
     examples = [_example(copies, checksum, ways, held_out) for (checksum, _), copies in found.items() if copies]
     requests = Spool(text for text, copies in zip(texts, found.values(), strict=True) if copies)
+    show_first(source, requests[0])
     return Labelled(sum(map(len, found.values())), examples, requests, bool(held_out))
 
 

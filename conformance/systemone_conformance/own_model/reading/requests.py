@@ -1,5 +1,6 @@
 """Every command that takes a user's file reads its requests here."""
 
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ import msgspec
 from systemone_reference.values import QUESTION_TYPES, Json
 
 from ...core.options import Fields
-from ...core.terminal import CannotRun, note
-from ...core.text import MAX_ROW, TOO_LONG, as_text, name_of, open_bytes
+from ...core.terminal import CannotRun, note, shorten
+from ...core.text import MAX_ROW, TOO_LONG, as_text, is_private, name_of, open_bytes
 from .row import MISSING, Number, Row, by_path, fields_found, has, named, pick, quoted, require, unpacked
 from .rows import json_rows, read_rows
 
@@ -35,7 +36,16 @@ class Written:
 
 def read_requests(source: str, fields: Fields | None = None) -> Iterator[Written]:
     fields = fields or Fields()
-    yield from requests_in(source, fields, shared_questions(source, fields))
+    for number, written in enumerate(requests_in(source, fields, shared_questions(source, fields))):
+        if not number:
+            show_first(source, written.text)
+        yield written
+
+
+def show_first(source: str, request: str) -> None:
+    """A log may be public, so a private file's request is shown only on a terminal."""
+    if sys.stderr.isatty() or not is_private(source):
+        tell(source, f"the first request is {shorten(request, 600)}")
 
 
 def shared_questions(source: str, fields: Fields) -> dict[str, Json] | None:

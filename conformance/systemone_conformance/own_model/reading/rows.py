@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, TextIO
 
 from systemone_reference.values import Json
 
-from ...core.terminal import CannotRun
+from ...core.terminal import CannotRun, installing
 from ...core.text import MAX_ROW, TOO_LONG, as_text, lines_in, name_of, open_bytes, place, require_decoded
 from .row import DECODER, REPEATED, Row, plain
 
@@ -47,7 +47,7 @@ def _parquet_rows(file: BinaryIO, source: str) -> Iterator[Row]:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        cure = "install systemone-conformance[parquet]"
+        cure = installing("parquet")
         raise CannotRun(f"{name_of(source)} is Parquet, which needs the extra `parquet`: {cure}") from None
     try:
         table = pyarrow.parquet.ParquetFile(file)

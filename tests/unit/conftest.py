@@ -1,0 +1,1 @@
+from formula_models import run  # noqa: F401
