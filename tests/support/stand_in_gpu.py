@@ -24,8 +24,8 @@ def compile_back_end(folder, with_rounding=False):
 def server_with(library, path, devices="CUDA0=NVIDIA H100", lacks="", rounding="", server=None):
     variables = [f"STAND_IN_DEVICES={devices}", f"STAND_IN_LACKS= {lacks} "]
     variables.append(f"STAND_IN_ROUNDING={rounding}")
-    command = shlex.join(["env", *variables, str(server or build() / "llama-server")])
-    path.write_text(f'#!/bin/sh\nLD_PRELOAD={shlex.quote(str(library))}" $LD_PRELOAD" exec {command} "$@"\n')
+    command = shlex.join([*variables, str(server or build() / "llama-server")])
+    path.write_text(f'#!/bin/sh\nexec env LD_PRELOAD={shlex.quote(str(library))}" $LD_PRELOAD" {command} "$@"\n')
     path.chmod(0o755)
     return path
 

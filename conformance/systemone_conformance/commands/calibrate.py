@@ -31,7 +31,7 @@ from .flags import count_option, family_option, field_options, file_option, resu
 @field_options
 @text_option("--label", "[QUESTION=]FIELD", "The field that holds the labels, or one question's.", multiple=True)
 @click.option("--first-id", type=click.IntRange(0, 1), metavar="0|1", help="The number of the first option or level.")
-@text_option("--split", "FIELD", "The field that says train or test.")
+@text_option("--split", "FIELD", "The field that says train or test. `none` fits on all rows.")
 @text_option("--test", "FILE", "Hold out these rows, and fit on all of DATA.")
 @count_option("--min-rows", "The fewest to fit a bucket on.", 2, default=30)
 @click.option("--text-only", is_flag=True, help="The model is never given images, so their answers may change.")

@@ -63,7 +63,8 @@ def _could_be(tensor: Tensor, match: Match) -> bool:
 
 def _spreads(match: Match, later: Sequence[Match]) -> bool:
     sums = [each for each in later if "ADD" in each.step.operations and not each.step.layer]
-    return all(each.error > min(match.error, 1) / 100 for each in sums[:1] or later[-1:])
+    wide = [each for each in later if each.step.values[0].size > 1]  # a lone number is found in any large tensor
+    return all(each.error > min(match.error, 1) / 100 for each in sums[:1] or wide[-1:])
 
 
 def error_of(tensor: Tensor, step: Step) -> float:

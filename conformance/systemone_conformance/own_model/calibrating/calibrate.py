@@ -16,7 +16,7 @@ from ...comparison.replies import shares_of
 from ...core.storage import replacing
 from ...core.terminal import CannotRun, progress
 from ..asking import Run
-from ..reading.labelled import Example, Labelled
+from ..reading.labelled import NO_SPLIT, Example, Labelled
 from ..snapshots import refusal_in
 from .fitting import Calibration, fit
 from .metrics import assess, outcomes
@@ -82,7 +82,8 @@ def calibrated(
     current = calibration_of(model)
     # A mean of two softmaxes, or of a rating scale, cannot be taken apart again from the reply.
     fittable = [group for group in groups if model or not family.both_orders or group.kind.type == "score"]
-    changes, buckets = fit(fittable, current, min_rows, levels_covered(groups, min_rows) if minds_images else None)
+    bias_levels = levels_covered(groups, min_rows) if minds_images else None
+    changes, buckets = fit(fittable, current, min_rows, bias_levels, holds_out=labelled.split != NO_SPLIT)
     changes, notes = _sparing_images(current, changes, family) if minds_images else (changes, [])
     result = {
         "format": FORMAT,
@@ -92,14 +93,14 @@ def calibrated(
         "refused": answered.refused,
         **_baseline(answered),
         "soft_labels": sum(bool(label.shares) for each in labelled.examples for label in each.labels.values()),
-        "split": "given" if labelled.split_is_given else "by content",
+        "split": labelled.split,
         "relative": not model,
         "decimals": decimals,
         "temperatures": changes.temperatures,
         "score_bias": {f"{levels}.{level}": value for (levels, level), value in changes.biases.items()},
         "buckets": list(map(asdict, buckets)),
         "notes": notes,
-        "metrics": _metrics(groups, current, changes, family, labelled.split_is_given),
+        "metrics": _metrics(groups, current, changes, family, labelled.split),
     }
     return result, changes
 
@@ -123,14 +124,15 @@ def _sparing_images(current: Calibration, changes: Calibration, family: Family) 
 
 
 def _metrics(
-    groups: Sequence[Group], current: Calibration, changes: Calibration, family: Family, split_is_given: bool
+    groups: Sequence[Group], current: Calibration, changes: Calibration, family: Family, split: str
 ) -> dict[str, Json]:
     metrics = {"all rows": assess(outcomes(groups, current, family))}
     unseen = [group.only(group.held_out) for group in groups if group.held_out.any()]
-    if changes.temperatures or split_is_given:
+    if unseen and (changes.temperatures or split == "given"):
         metrics["held out, before"] = assess(outcomes(unseen, current, family))
     if changes.temperatures:
-        metrics["held out, after"] = assess(outcomes(unseen, current.updated(changes), family))
+        name = "held out, after" if unseen else "all rows, after"
+        metrics[name] = assess(outcomes(unseen or groups, current.updated(changes), family))
     return metrics
 
 

@@ -50,29 +50,39 @@ class Bucket:
 
 
 def fit(
-    groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None = None
+    groups: Sequence[Group],
+    current: Calibration,
+    least: int,
+    bias_levels: Collection[int] | None = None,
+    holds_out: bool = True,
 ) -> tuple[Calibration, list[Bucket]]:
     """Scores outside `bias_levels` keep their biases."""
     changes, buckets = Calibration(), []
     # "image" comes last, because it uses the biases that the others fit.
     for key in sorted({group.kind.key for group in groups}, key=lambda key: (key == "image", key)):
         mine = [group for group in groups if group.kind.key == key]
-        found, bucket = _judged(key, mine, current.updated(changes), least, bias_levels)
+        found, bucket = _judged(key, mine, current.updated(changes), least, bias_levels, holds_out)
         changes = changes.updated(found)
         buckets.append(replace(bucket, before=current.of(mine[0])[0]))
     return changes, buckets
 
 
 def _judged(
-    key: str, groups: Sequence[Group], current: Calibration, least: int, bias_levels: Collection[int] | None
+    key: str,
+    groups: Sequence[Group],
+    current: Calibration,
+    least: int,
+    bias_levels: Collection[int] | None,
+    holds_out: bool,
 ) -> tuple[Calibration, Bucket]:
     """Nothing changes if there is too little to go on, or if the fit is worse on the held-out rows."""
     seen, unseen = ([g.only(g.telling & (g.held_out == side)) for g in groups] for side in (False, True))
     bucket = Bucket(key, sum(map(len, seen)), sum(map(len, unseen)))
-    if bucket.fitted_on < least or bucket.held_out < max(2, least // 3):
+    least_held_out = max(2, least // 3) if holds_out else 0
+    if bucket.fitted_on < least or bucket.held_out < least_held_out:
         mute = sum(map(len, groups)) - bucket.fitted_on - bucket.held_out
         cause = f"; {mute} more say nothing, since the server gives their label 0 or 1" if mute else ""
-        note = f"too few: it needs {least} to fit and {max(2, least // 3)} held out{cause}"
+        note = f"too few: it needs {least} to fit and {least_held_out} held out{cause}"
         return Calibration(), replace(bucket, note=note)
 
     scales = [group for group in seen if key.startswith("score.") and group.kind.options > 1]
@@ -81,10 +91,11 @@ def _judged(
     found = _fit_bucket(key, seen, biased, current)
     after = found.temperatures[key]
     gains = np.concatenate([g.losses(*current.of(g)) - g.losses(*current.updated(found).of(g)) for g in unseen])
-    if gains.mean() < -2 * gains.std(ddof=1) / math.sqrt(len(gains)):
+    if holds_out and gains.mean() < -2 * gains.std(ddof=1) / math.sqrt(len(gains)):
         return Calibration(), replace(bucket, note=f"the fit, {after:g}, is clearly worse on the held-out rows")
 
     notes = {
+        "no held-out rows confirm it": not holds_out,
         "the scores say next to nothing about these labels": after > 0.99 * HOTTEST,
         "no row is decided wrongly, so this is only the lower limit": after < 1.01 * COLDEST,
         "no biases are fitted, since images would get them too (see --text-only)": len(biased) < len(enough),

@@ -37,7 +37,7 @@ def _figures(report: Json) -> Iterator[str]:
     if refused := report["refused"]:
         yield one_line(f"Left out as refused: {len(refused):,} of the requests. First, {refused[0]}.")
     if report["soft_labels"]:
-        yield f"{report['soft_labels']:,} labels are soft. Accuracy goes by the top label, and the rest by the shares."
+        yield f"Soft labels: {report['soft_labels']:,}. Accuracy goes by the top label, and the rest by the shares."
     if (decimals := report["decimals"]) is not None:
         yield f"The server rounds to {decimals} decimals, so the fit leaves out the options that it gives 0."
 

@@ -37,6 +37,7 @@ LABELS = (
 TESTS = ("test", "testing", "held out", "heldout", "held-out", "holdout")
 VALIDATIONS = ("validation", "valid", "val", "dev", "eval")  # held out if there is no test split
 HELD_OUT = 0.3
+NO_SPLIT = "none"
 
 Copies = list[tuple[str, dict[str, Cell]]]  # the split and the labels of each row that has one request
 
@@ -65,7 +66,7 @@ class Labelled:
     rows: int
     examples: list[Example]
     requests: Spool
-    split_is_given: bool
+    split: str  # "given", "by content" or "none"
 
 
 def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled:
@@ -73,7 +74,8 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled
     if labelling.test and labelling.split:
         raise CannotRun("give either --test FILE or --split FIELD")
     questions = shared_questions(source, fields)
-    files = [(source, "train"), (labelling.test, "test")] if labelling.test else [(source, "")]
+    files = [(source, "train" if labelling.test or labelling.split == NO_SPLIT else "")]
+    files += [(labelling.test, "test")] if labelling.test else []
     found: dict[tuple[int, bytes], Copies] = defaultdict(list)
 
     def distinct_requests() -> Iterator[str]:
@@ -89,11 +91,12 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled
 
     texts = Spool(distinct_requests())
     ways = _ways(source, found.values(), labelling.first_id)
-    held_out = _choose_splits(source, found.values(), labelling.split)
+    held_out = [NO_SPLIT] if labelling.split == NO_SPLIT else _choose_splits(source, found.values(), labelling.split)
     examples = [_example(copies, checksum, ways, held_out) for (checksum, _), copies in found.items() if copies]
     requests = Spool(text for text, copies in zip(texts, found.values(), strict=True) if copies)
+    split = NO_SPLIT if labelling.split == NO_SPLIT else "given" if held_out else "by content"
     show_first(source, requests[0])
-    return Labelled(sum(map(len, found.values())), examples, requests, bool(held_out))
+    return Labelled(sum(map(len, found.values())), examples, requests, split)
 
 
 def _labelled_rows(
@@ -106,7 +109,7 @@ def _labelled_rows(
     rows = [request.row for request in sample]
     with blaming(name_of(source)):
         label_fields = find_labels(sample, labelling.labels, labelling.first_id)
-        path = require(rows, "--split", labelling.split) if labelling.split else "split"
+        path = require(rows, "--split", labelling.split) if labelling.split and not part else "split"
     tell(source, f"the labels are {quoted([*label_fields.shared, *label_fields.own.values()])}")
 
     unlabelled = []
