@@ -81,7 +81,7 @@ def test_an_interrupted_run_resumes(cli, data):
     with serving(failing_once) as url:
         first, second = (cli("calibrate", "--url", url, name, *fresh) for fresh in (["--fresh"], []))
     assert (first.returncode, second.returncode) == (2, 0)
-    assert "Resuming: 40 answers" in second.stderr and 61 < len(asked) < 75  # a few are asked again
+    assert "Resuming: 40 answers" in second.stderr and 61 < len(asked) < 80  # a few are asked again
 
 
 def test_nothing_is_overwritten_or_half_written(cli, data, tmp_path):

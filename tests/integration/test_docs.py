@@ -84,11 +84,13 @@ def test_generated_part_is_current(page, request):
     assert path.read_text() == current
 
 
-def test_links_lead_to_files():
+def test_links_lead_to_files_and_headings():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
-        for target in re.findall(r"\]\(([^)#]+)", prose):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", prose):
+            assert (target := page.parent / name if name else page).exists(), f"{page.name}: {name}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], page.name
 
 
 def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):

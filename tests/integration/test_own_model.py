@@ -262,7 +262,7 @@ def test_a_folder_needs_the_extra_which_the_error_names(write, tmp_path, monkeyp
 def test_the_documented_gate_fails_another_file(write, tmp_path, monkeypatch):
     recipe = {}
     exec(
-        re.search(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs/own-model.md").read_text())[1], recipe
+        re.findall(r"(?s)```python\n(.*?)```", (Path(__file__).parents[2] / "docs/publisher.md").read_text())[1], recipe
     )
     monkeypatch.chdir(tmp_path)
     Path("requests.jsonl").write_text(body("a", noul()))

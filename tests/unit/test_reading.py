@@ -465,3 +465,16 @@ def test_a_row_without_a_state_is_left_out_and_counted(rows, capsys):
 def test_a_very_wide_table_is_read(rows):
     header = ",".join(f"c{n}" for n in range(20_000))
     assert rows(f"{header},text,label\n{'0,' * 20_000}a,loans\n", ASKED) == [("a", {"desk": "loans"})]
+
+
+def test_no_list_of_a_document_is_dropped_silently(save, capsys):
+    document = {"hard_test": [["a", "rooms"]], "train": [["b", "loans"]], "extra": [["c", "fines"]]}
+    fields = Fields(state="1", questions=save(json.dumps(ASKED), "questions.json"))
+    found = read_labelled(save(json.dumps(document)), fields, Labelling(["2"]))
+    assert [each.held_out for each in found.examples] == [True, False]
+    assert "the rows under 'extra' are left out" in capsys.readouterr().err
+
+
+def test_with_no_split_every_row_is_fitted_on(save):
+    rows = [{**row, "split": "test"} for row in NATIVE]
+    assert not any(each.held_out for each in read_labelled(save(rows), Fields(), Labelling(split="none")).examples)

@@ -1,6 +1,7 @@
 """An interrupted run resumes, but never with the answers of another model or another command."""
 
 import gc
+import random
 from pathlib import Path
 from unittest.mock import patch
 
@@ -36,7 +37,7 @@ def test_the_same_command_resumes_and_leaves_nothing(interrupted, run, capsys):
     command, server = interrupted
     assert Path("cache/resume").stat().st_mode & 0o077 == 0
     assert run(*command, states=MANY) == 0
-    assert "Resuming: 101 answers" in capsys.readouterr().err and len(server["asked"]) < 30
+    assert "Resuming: 101 answers" in capsys.readouterr().err and len(server["asked"]) < 35
     assert not list(Path("cache/resume").iterdir())
 
 
@@ -44,6 +45,24 @@ def test_a_model_that_was_replaced_is_asked_again(interrupted, run, capsys):
     command, server = interrupted
     server["answer"] = model(lambda state, score: score if state in MANY[50:] else -score)
     assert run(*command, states=MANY) == 1 and "starts afresh" in capsys.readouterr().err
+
+
+def test_a_noisy_server_resumes_unless_it_has_moved_by_more_than_its_noise(run, capsys):
+    chance = random.Random(0)
+    for shift, words in ((0, "Resuming"), (0.5, "starts afresh")):
+        server = {"shift": 0, "gone": True}
+
+        def answer(request, server=server):
+            noisy = model(lambda state, score: score + chance.gauss(server["shift"], 0.1))
+            return Refusal("gone", 404).reply if server["gone"] and b"state 50" in request else noisy(request)
+
+        with serving(answer) as url:
+            with pytest.raises(CannotRun):
+                run("snapshot", url, states=MANY)
+            gc.collect()
+            server.update(shift=shift, gone=False)
+            run("snapshot", url, states=MANY)
+        assert words in capsys.readouterr().err
 
 
 def test_other_requests_are_another_command(interrupted, run, capsys):

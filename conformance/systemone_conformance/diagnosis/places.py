@@ -147,6 +147,8 @@ def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
     """This gives the same cause, whichever of the wrong types it starts from."""
     if trial.requirement not in (WEIGHTS, RANGE) or (trial.only_with and not trial.replica.is_made_to_measure):
         return None
+    if trial.replica.exact and ask.fails(replace(trial, setup=changed(trial.setup, weights="F32"))):
+        return None  # it has another shape than the base, and that is what the fault needs
     kin = [each for each in ask.trials.values() if each.requirement == trial.requirement]
     kin = [each for each in kin if each.only_with == trial.only_with and each.setup.settings == PLAIN]
     if trial.id == BASE:  # most of an exact replica is in F32 too

@@ -20,6 +20,7 @@ GROWTH = 3  # a right operation magnifies the error of its inputs by less than t
 UNLIKE = 0.7  # with such an error, a tensor is as likely to be another one
 PRINTED_TO = 5e-5
 MOST_SUSPECTS = 3
+MOST_PADDING = 16  # times its rows, that a head's tensor may have
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,19 @@ def _could_be(tensor: Tensor, match: Match) -> bool:
         return bool(size) and match.is_named(tensor)
     if size <= step.values.size:
         return not size % step.values[0].size
+    if _is_narrow(step) and size > MOST_PADDING * step.values.size:
+        return False
     return step.layer == "head" and (match.is_named(tensor) or tensor.made_by.name in step.operations)
+
+
+def _is_narrow(step: Step) -> bool:
+    """Its rows are lone numbers, and something near those is found in any large tensor."""
+    return bool(step.values[0].size == 1)
 
 
 def _spreads(match: Match, later: Sequence[Match]) -> bool:
     sums = [each for each in later if "ADD" in each.step.operations and not each.step.layer]
-    wide = [each for each in later if each.step.values[0].size > 1]  # a lone number is found in any large tensor
+    wide = [each for each in later if not _is_narrow(each.step)]
     return all(each.error > min(match.error, 1) / 100 for each in sums[:1] or wide[-1:])
 
 
@@ -113,7 +121,8 @@ def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) 
         return not wrong.is_named(tensor), min(wrong.errors[tensor], UNLIKE), tensor.made_by.name not in expected
 
     own = min((each for each in wrong.errors if each.made_by and each not in right), key=unlikeness, default=None)
-    if own is None or (wrong.step.weight and not wrong.is_named(own)):  # there is no graph, or it lacks the step
+    # There may be no graph, or it may lack the step.
+    if own is None or ((wrong.step.weight or _is_narrow(wrong.step)) and not wrong.is_named(own)):
         return operations_of(wrong.step)
     found, waiting = list[Operation](), [own]
     for tensor in waiting:

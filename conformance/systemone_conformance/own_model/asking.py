@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 
 from systemone_reference import Reply
 
-from ..comparison.compare import Comparison
-from ..comparison.noise import FLOORS, LEAST, Floor
+from ..comparison.compare import Comparison, samples_in
+from ..comparison.noise import FLOORS, LEAST, Floor, scatter
 from ..comparison.replies import outline_of
 from ..core.spool import Spool
 from ..core.terminal import note
@@ -16,7 +17,7 @@ from ..oracle.parsing import temperatures_of
 from .journal import Journal
 from .sides import Side
 
-REPEATED = 8  # kept answers that a server must give again, beside one of each kind
+REPEATED = 12  # kept answers that a server must give again, beside one of each kind
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,18 @@ def start_run(command: str, sides: list[Side], spool: Spool, fresh: bool) -> Run
 
 
 def _repeats(side: Side, kept: Mapping[int, Reply], spool: Spool) -> bool:
-    """A new calibration may change only one type and size of question, so each is asked again."""
+    """A new calibration may change only one type and size of question, so each is asked again.
+
+    With quantized weights, what is in the server's cache moves an answer. So a second round, in the other order,
+    shows its own noise and gives each answer another chance. The very first answer had an empty cache.
+    """
     kinds = {(kind, len(keys)): place for place, got in kept.items() for kind, keys in outline_of(got).values()}
-    for place in {*kinds.values(), *list(kept)[:: len(kept) // REPEATED + 1]}:
-        again = Comparison(kept[place], side.source(spool[place][1]))
-        if not (again.same_count and again.gap <= FLOORS * LEAST.here):
-            return False
-    return True
+    places = sorted({*kinds.values(), *list(kept)[1 :: len(kept) // REPEATED + 1]})
+    now = {place: side.source(spool[place][1]) for place in places}
+    if all(Comparison(kept[place], now[place]).within(FLOORS * LEAST.here).agrees for place in places):
+        return True
+    again = {place: side.source(spool[place][1]) for place in reversed(places)}
+    noise = max(LEAST.here, scatter(samples_in(Comparison(now[place], again[place]) for place in places)))
+    both = ([Comparison(kept[place], got[place]).within(FLOORS * noise) for got in (now, again)] for place in places)
+    nearest = [min(each, key=attrgetter("gap")) for each in both]
+    return all(each.agrees for each in nearest) and scatter(samples_in(nearest)) <= 1.5 * noise

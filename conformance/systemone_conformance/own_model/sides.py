@@ -23,7 +23,7 @@ from ..comparison.tolerance import Tolerance
 from ..core.terminal import CannotRun, note, shorten
 from ..oracle.noise import plain_floor, with_plain_ones
 from ..oracle.opening import open_model, require_gguf
-from ..oracle.parsing import temperatures_of
+from ..oracle.parsing import prompts_of, temperatures_of
 from ..reports.wording import words_for
 from ..targets.client import Client, NoReply
 from ..targets.llama.pin import COMMIT
@@ -34,6 +34,7 @@ from .snapshots import Origin, Snapshot, is_snapshot, read_snapshot
 
 Kind = Literal["url", "gguf", "snapshot", "original"]
 TIMEOUT = 600
+TRIED_ON = 6  # plain requests, to tell whether a server has a file
 BUSY = (429, 502, 503, 504)  # these are waited out
 NOT_OF_THE_REQUEST = (404, 405, 407, 408, 429)  # any other 4xx refuses just that request
 RESUME = "run the command again to resume"
@@ -108,9 +109,10 @@ def open_sides(names: Sequence[str], flags: Mapping[str, Any]) -> Iterator[list[
 def _answers_as(side: Side, model: Model) -> bool:
     """The path that a server names may be one in a container, or in its own folder, where ours has another file."""
     limit = FLOORS * plain_floor(model).elsewhere
-    for request in islice(with_plain_ones(model, []), 6):
+    for request in islice((each for each in with_plain_ones(model, []) if prompts_of(model, each)), TRIED_ON):
         tolerance = Tolerance(temperatures=temperatures_of(model, request))
-        if Comparison(_computed(model, request), side.source(request), tolerance).gap > limit:
+        seen = Comparison(_computed(model, request), side.source(request), tolerance)
+        if seen.gap > limit or not seen.same_count:
             return False
     return True
 

@@ -239,5 +239,6 @@ def _find_state(sample: Sequence[Row]) -> str:
             return found["state"]
     if len(found) != 1:
         problem = f"could be {quoted(found.values())}" if found else "has no usual name"
-        raise ValueError(f"the state {problem}: add --state FIELD: {fields_found(sample)}")
+        numbers = ". If that is a row and no header, give column numbers" if sample[0].in_table and not found else ""
+        raise ValueError(f"the state {problem}: add --state FIELD: {fields_found(sample)}{numbers}")
     return found.popitem()[1]

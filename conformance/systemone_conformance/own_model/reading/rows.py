@@ -14,9 +14,9 @@ from typing import Any, BinaryIO, TextIO
 
 from systemone_reference.values import Json
 
-from ...core.terminal import CannotRun, installing
+from ...core.terminal import CannotRun, installing, note
 from ...core.text import MAX_ROW, TOO_LONG, as_text, lines_in, name_of, open_bytes, place, require_decoded
-from .row import DECODER, REPEATED, Row, plain
+from .row import DECODER, REPEATED, Row, plain, quoted
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 30  # the header is sought among this many
@@ -243,12 +243,18 @@ def _fields(row: Json) -> dict[str, Json]:
 
 
 def _wrapped(outer: Row, source: str) -> list[Row]:
-    """Returns the rows of {"data": [...]} or {"train": [...], "test": [...]}."""
+    """Returns the rows of {"data": [...]} or {"train": [...], "test": [...]}. "hard_test" is more of "test"."""
     found: list[Row] = []
+    others = []
     for name, rows in outer.fields.items():
-        if name in WRAPPERS + PARTS and isinstance(rows, list) and all(isinstance(row, dict | list) for row in rows):
-            part = name if name in PARTS else None
-            for index, row in enumerate(rows):
-                where = f"{name_of(source)}, {name}[{index}]"
-                found.append(Row(len(found) + 1, where, _fields(row), part=part))
+        if not (isinstance(rows, list) and rows and all(isinstance(row, dict | list) for row in rows)):
+            continue
+        part = next((each for each in PARTS if each in re.split("[_.-]", name)), None)
+        if not part and name not in WRAPPERS:
+            others.append(name)
+            continue
+        for index, row in enumerate(rows):
+            found.append(Row(len(found) + 1, f"{name_of(source)}, {name}[{index}]", _fields(row), part=part))
+    if found and others:
+        note(f"{name_of(source)}: the rows under {quoted(others)} are left out")
     return found
