@@ -88,7 +88,8 @@ def test_links_lead_to_files_and_headings():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
         for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", prose):
-            assert (target := page.parent / name if name else page).exists(), f"{page.name}: {name}"
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], page.name
 

@@ -40,7 +40,10 @@ def test_a_typo_is_shown_by_its_byte_whatever_the_limits(kept, cli, tmp_path):
     snapshot = publish(tmp_path / "training.jsonl", "openjev", kept, typo)
     done = cli("compare", snapshot, write_probe(tmp_path, "openjev"), "--max-flips", 99)
     assert done.returncode == 1 and "prompts differ from byte 20" in done.stdout, done.stdout + done.stderr
-    assert "in 3 of the requests; first on line 2" in done.stdout
+    assert "in 3 of the requests; first on line 2" in done.stdout and "late bus" in done.stdout
+    snapshot.chmod(0o600)
+    done = cli("compare", snapshot, "probe-openjev.gguf")
+    assert "prompts differ from byte 20" in done.stdout and "late bus" not in done.stdout
 
 
 def test_the_same_text_in_other_tokens_is_told_apart(cli, tmp_path):

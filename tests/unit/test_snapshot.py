@@ -179,7 +179,8 @@ def test_a_publishers_own_snapshot_is_a_gate_and_is_never_overwritten(run, capsy
         ({"tokens": [1, 2]}, "Expected `array`.*tokens"),
         ({"answers": {"q": {"type": "noul", "noul": 3.5}}}, "noul"),
         ({"answers": {"q": {"noul": 0.5}}}, "`type`"),
-        ({"answers": {"q": {"type": "choice", "probabilities": {"a": 0.9, "b": 0.9}}}}, "add up to 1"),
+        ({"prompts": ["a", "b"], "tokens": [[1]]}, "a list for each"),
+        ({"answers": {"q": {"type": "choice", "probabilities": {"a": 0.5, "b": 0.2}}}}, "add up to 1"),
     ],
 )
 def test_a_slip_in_a_publishers_snapshot_is_named(changes, words, run):
@@ -221,3 +222,53 @@ def test_a_full_disk_costs_no_verdict_and_the_file_is_named(run, capsys):
     with pytest.raises(CannotRun, match=r"cannot write /dev/full \(No space"):
         run("compare", model(), model(), "--max-flips", 0, "--json", "/dev/full")
     assert "PASS" in capsys.readouterr().out
+
+
+def test_a_request_that_a_snapshot_has_twice_must_agree(run):
+    publish()
+    text = SNAPSHOT.read_text()
+    SNAPSHOT.write_text(text + text.splitlines()[1])
+    assert run("compare", SNAPSHOT, model(), states=[]) == 0
+    SNAPSHOT.write_text(text + text.splitlines()[1].replace('"answers"', '"prompts": ["a"], "answers"'))
+    with pytest.raises(CannotRun, match=r"line 14: .*line 2 has the same request"):
+        run("compare", SNAPSHOT, model(), states=[])
+
+
+def test_only_an_answer_of_the_same_kind_shows_that_the_model_is_the_same(run, tmp_path):
+    right = partial(respond, reference("openjev"))
+
+    def snapshot(*requests):
+        (tmp_path / "some.jsonl").write_text("\n".join(requests))
+        return run("snapshot", right, "--requests", "some.jsonl", states=[])
+
+    of_a_noul, of_a_choice, invalid, new = body("a", noul()), body("a", choice()), body(None), body("b", choice())
+    assert snapshot(of_a_noul, of_a_choice, invalid) == 0
+    assert [snapshot(old, new) for old in (invalid, of_a_noul, of_a_choice)] == [3, 3, 0]
+
+
+def test_another_model_does_not_inherit_the_noise_floor(run, taken):
+    assert run("snapshot", model(lambda state, score: -score)) == 0
+    assert '"noise_floor": null' in SNAPSHOT.read_text()
+
+
+def test_answers_to_other_questions_stop_the_run_and_a_further_field_does_not(run):
+    def changing(change):
+        return lambda request: Reply(200, {**(got := model()(request).body), "answers": change(got.get("answers"))})
+
+    def only_valid(answer):
+        return lambda request: answer(request) if b"state" in request else model()(request)
+
+    assert run("snapshot", only_valid(changing(lambda answers: {"q": {**answers["q"], "confidence": 0.5}}))) == 0
+    with pytest.raises(CannotRun, match="other questions"):
+        run("snapshot", only_valid(changing(lambda answers: {"other": answers["q"]})))
+
+
+def test_a_refusal_that_repeats_a_private_row_is_withheld(run, capsys):
+    def refusing(request):
+        return Reply(422, {"detail": request.decode()}) if b"Ada" in request else model()(request)
+
+    for mode in (0o644, 0o600):
+        Path("r.jsonl").touch()
+        Path("r.jsonl").chmod(mode)
+        assert run("compare", model(), refusing, "--max-flips", 0, "--json", "r.json", states=["a", "Ada"]) == 1
+        assert ["Ada" in text for text in (capsys.readouterr().out, Path("r.json").read_text())] == [mode == 0o644] * 2

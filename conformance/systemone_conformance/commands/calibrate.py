@@ -11,6 +11,7 @@ from ..core.options import Fields
 from ..core.spool import Spool
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, say
+from ..core.text import is_private
 from ..oracle.opening import open_model
 from ..own_model import plots
 from ..own_model.asking import start_run
@@ -55,7 +56,7 @@ def calibrate(
             side = url_side(flags["url"], flags["model_name"])
         family = side.model.family if side.model else FAMILIES.get(flags["family"], USUAL)
         run = start_run("calibrate", [side], Spool(enumerate(labelled.requests)), flags["fresh"])
-        answered = answer_all(run, labelled.examples, family)
+        answered = answer_all(run, labelled.examples, family, any(map(is_private, [data, flags["test"] or data])))
     minds_images = model is not None and family.takes_media and not flags["text_only"]
     result, changes = calibrated(answered, labelled, family, side.model, flags["min_rows"], minds_images)
     say(printed(result))

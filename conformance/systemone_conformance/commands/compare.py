@@ -1,5 +1,6 @@
 """The command `compare`."""
 
+import sys
 from typing import Any
 
 import click
@@ -8,9 +9,10 @@ from ..core.options import Fields
 from ..core.spool import Spool
 from ..core.storage import require_writable, write_json
 from ..core.terminal import CannotRun, note
+from ..core.text import is_private
 from ..own_model import plots
 from ..own_model.asking import start_run
-from ..own_model.comparing.compare import compared
+from ..own_model.comparing.compare import compared, without_rows
 from ..own_model.comparing.printing import page_of, show
 from ..own_model.reading.requests import read_requests
 from ..own_model.sides import kind_of, open_sides
@@ -51,14 +53,16 @@ def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
             note(f"{letter}: {side.origin}")
         run = start_run("compare", sides, spool, flags["fresh"])
         result, pairs = compared(run, flags)
-    page = page_of(result)
+    holders = [source] if source else [name for name in names if kind_of(name) == "snapshot"]
+    shared = without_rows(result) if any(map(is_private, holders)) else result
+    page = page_of(shared)
     try:
         if flags["json"]:
-            write_json(flags["json"], result)
+            write_json(flags["json"], shared)
         write_pages(flags, page)
         if flags["plot"] and pairs:
             plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
     finally:  # a full disk must not cost the verdict
-        show(page)
+        show(page_of(result) if sys.stdout.isatty() else page)
     run.journal.finish()
     return EXIT_STATUS[page.verdict]

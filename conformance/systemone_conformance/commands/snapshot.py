@@ -43,10 +43,10 @@ def snapshot(name: str, output: Path, fields: Fields, **flags: Any) -> int:
     with open_sides([name], flags | {"model_name": [flags["model_name"]]}) as sides:
         run = start_run("snapshot", sides, spool, flags["fresh"])
         asked = taken(run, flags["mmproj"], flags["with_requests"])
-        new = None if (why := why_not(asked, old, run)) else updated(old, asked, run)
+        new = None if (why := why_not(asked, run)) else updated(old, asked, run)
     if old and new and not flags["prune"]:
         new = with_the_rest(old, new)
-        why = "the model has changed, and not all of the snapshot's requests were asked: give them all, or --prune"
+        why = "the model has changed, or these requests cannot show that it has not: ask all its requests, or --prune"
     if not new:
         say(one_line(f"INCOMPLETE: {why}. {output} is {'left as it was' if old else 'not written'}"))
         run.journal.finish()  # answers from a faulty side must not reach the next snapshot

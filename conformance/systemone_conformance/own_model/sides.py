@@ -4,6 +4,7 @@ Where it is known, each answer in a side's replies also has its "temperature". O
 its "scores" too, for each of its prompts, and the reply says whether the request had "media".
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -161,6 +162,9 @@ def _served(client: Client, request: str) -> Reply:
     if got.status == 200:
         if wrong := wrong_shape(got):
             raise CannotRun(f"{client.url}: {words_for(wrong.cause)} ({wrong.detail}): run `check --url` on it")
+        with suppress(ValueError, LookupError, TypeError):  # it has answered what is no valid request
+            if set(json.loads(request)["questions"]) != set(got.body["answers"]):
+                raise CannotRun(f"{client.url} answers other questions than it is asked: run `check --url` on it")
         for name, answer in got.body["answers"].items():
             got.body["answers"][name] = {key: answer[key] for key in VALUES if key in answer}
         return Reply(200, {key: got.body.get(key) for key in ("model", "answers", "usage")})

@@ -160,7 +160,7 @@ def is_snapshot(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return KIND.encode() in file.read(200).partition(b"\0")[0]  # a GGUF has a zero before any text
+        return KIND.encode() in file.read(2**16).partition(b"\0")[0]  # a GGUF has a zero before any text
 
 
 def read_snapshot(path: Path) -> Snapshot:
@@ -170,12 +170,12 @@ def read_snapshot(path: Path) -> Snapshot:
         except ValidationError as error:
             cure = f"{error}; docs/publisher.md has the format"
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
-            cure = "is it cut short, or is a merge unfinished? Restore it, or delete it and take it again"
+            cure = "each line must be one whole JSON object. Is it cut short, or is a merge unfinished?"
         raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}")
 
 
 def _parsed(lines: Iterator[Json], path: Path, line_number: Callable[[], int]) -> Snapshot:
-    if (heading := next(lines))["format"] != FORMAT:
+    if convert((heading := next(lines))["format"], int) != FORMAT:
         raise CannotRun(f"{path} is a snapshot of format {heading['format']!r}: upgrade systemone-conformance")
     floor = convert(heading.get("noise_floor"), dict[str, Positive] | None)
     snapshot = Snapshot(convert(heading, Origin), Floor(floor["here"], floor["elsewhere"]) if floor else None)
@@ -184,7 +184,11 @@ def _parsed(lines: Iterator[Json], path: Path, line_number: Callable[[], int]) -
             raise ValidationError(f"there is no field {min(unknown)!r}")  # a misspelt "prompts" would check nothing
         kept = convert({**line, "line": line_number()}, Recorded)
         key = key_of(kept.text) if kept.body else convert(line["request"], str)
-        snapshot.requests[key], snapshot.replies[key] = kept, _reply(line, lines)
+        reply, first = _reply(line, lines), snapshot.requests.setdefault(key, kept)
+        if (first.prompts, first.tokens, snapshot.replies.setdefault(key, reply)) != (kept.prompts, kept.tokens, reply):
+            raise ValidationError(f"line {first.line} has the same request, with other prompts or answers: keep one")
+        if kept.prompts and kept.tokens and len(kept.prompts) != len(kept.tokens):
+            raise ValidationError('"tokens" needs a list for each of "prompts"')
     return snapshot
 
 
@@ -192,12 +196,20 @@ def _reply(line: Json, lines: Iterator[Json]) -> Reply:
     if (status := convert(line.get("status", 200), int)) != 200:
         return Reply(status, {"error": line["refusal"].removeprefix(f"{status}: ")})
     if isinstance(line["answers"], dict):
-        listed = [{**convert(each, dict), "question": name} for name, each in line["answers"].items()]
+        listed = [_own_answer(name, convert(each, dict)) for name, each in line["answers"].items()]
     else:
         listed = [next(lines) for _ in range(convert(line["answers"], int))]
     for answer in listed:
-        shares = convert(answer, _Answer).probabilities.values()
-        if not ("noul" in answer if answer["type"] == "noul" else math.isclose(sum(shares), 1, abs_tol=0.5)):
-            raise ValidationError('an answer needs "noul", or "probabilities" that add up to 1')
+        if ("noul" if convert(answer, _Answer).type == "noul" else "probabilities") not in answer:
+            raise ValidationError('an answer needs "noul" or "probabilities"')
     usage = {"input_tokens": convert(line.get("input_tokens"), int | None)}
     return Reply(200, {"answers": {each["question"]: each for each in listed}, "usage": usage})
+
+
+def _own_answer(name: str, written: dict[str, Json]) -> Json:
+    """A common factor would not show in the scores, so the shares of a softmax over all tokens are refused here."""
+    answer = {"question": name} | {key: written[key] for key in _Answer.__struct_fields__[1:] if key in written}
+    shares = convert(answer, _Answer).probabilities.values()
+    if shares and not math.isclose(sum(shares), 1, abs_tol=0.02):
+        raise ValidationError(f"the probabilities of {name!r} must add up to 1, not {sum(shares):.3g}")
+    return answer

@@ -35,14 +35,16 @@ class Answered:
     decisions: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
-def answer_all(run: Run, examples: Sequence[Example], family: Family) -> Answered:
+def answer_all(run: Run, examples: Sequence[Example], family: Family, is_private: bool) -> Answered:
     """A request that is refused is left out. A server error may come from anything, so it ends the run."""
     found = Answered()
     with progress("Answering") as update:
         for place, example in enumerate(examples):
             update(place + 1, len(examples))
             if (reply := run.ask(place)).status != 200:
-                found.refused.append(f"{example.where} is refused ({refusal_in(reply)})")
+                found.refused.append(
+                    f"{example.where} is refused ({reply.status if is_private else refusal_in(reply)})"
+                )
                 if reply.status == 500:
                     raise CannotRun(f"{found.refused[-1]}: correct the server or the row, and run it again")
                 continue

@@ -12,14 +12,14 @@ from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST, Bias
 from ...comparison.pairs import UNRECORDED, Assessment, Exchange, Outcome, Pair, assess, knowing_temperatures
-from ...comparison.replies import tokens_in
+from ...comparison.replies import outline_of, show, tokens_in
 from ...core.terminal import progress, shorten
 from ...reports.wording import LEANS
 from ..asking import Run, highest
 from ..originals.conversion import conversion_faults
 from ..snapshots import key_of, refusal_in
 from .contradictions import contradictions
-from .prompts import prompt_faults
+from .prompts import prompt_faults, with_prompts
 from .totals import sums
 
 FORMAT = 1
@@ -42,7 +42,9 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
     result: dict[str, Json] = {
         "format": FORMAT,
         **sums(found.pairs),
-        "mismatches": [_both(each, lambda got: refusal_in(got) or "answers") for each in mismatches],
+        "mismatches": [
+            _both(each, lambda got: refusal_in(got) or f"answers {show(outline_of(got))}") for each in mismatches
+        ],
         "limits": limits,
         "requests": len(run.spool),
         "refused_by_both": len(asked["refused"]),
@@ -76,11 +78,20 @@ def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:
     return result, found.pairs
 
 
+def without_rows(result: Json) -> Json:
+    """A refusal may repeat its request, and all but the first two lines about a prompt quote it."""
+    mismatches = [{**each, "a": each["a"].split()[0], "b": each["b"].split()[0]} for each in result["mismatches"]]
+    conversion = [{**each, "lines": each["lines"][:2]} for each in result["conversion"]]
+    return {**result, "mismatches": mismatches, "conversion": conversion}
+
+
 def _caveats(run: Run, answered: list[Exchange], names: Sequence[str]) -> Iterator[str]:
     """These say why a pass may show less than the user thinks."""
     for snapshot in filter(None, (side.snapshot for side in run.sides)):
         if unasked := len(snapshot.replies.keys() - {key_of(request) for _, request in run.spool}):
             yield f"{unasked} of the snapshot's {len(snapshot.replies)} requests were not asked"
+    if with_prompts(run) and not any(side.path for side in run.sides):
+        yield "The snapshot's prompts are not compared, since no GGUF is at hand: add --model FILE"
     models = {str(got.body.get("model")) for each in answered for got in (each.a, each.b)}
     if len(set(names)) == 2 and len(models) == 1 and all(side.kind == "url" for side in run.sides):
         yield f"Both model names are answered by one model, {shorten(min(models), 100)}"

@@ -16,7 +16,8 @@ from ..sides import Side
 
 def contradictions(side: Side, replies: Iterable[Reply]) -> list[str]:
     """Any known formula will do for the confidence. Without the side's file, so will any family's for the score."""
-    answers = [answer for got in replies for answer in got.body.get("answers", {}).values() if "confidence" in answer]
+    answers = [answer for got in replies for answer in got.body.get("answers", {}).values()]
+    answers = [answer for answer in answers if "confidence" in answer and answer["type"] != "noul"]
     decimals = decimals_of({share for answer in answers for share in answer["probabilities"].values()})
     seen = Conventions(TYPESAFE, min(decimals or 6, 6))  # a server may compute in float32
     scores = dict.fromkeys(each.score for each in ([side.model.family] if side.model else FAMILIES.values()))

@@ -18,16 +18,18 @@ OTHER_TEXT = "the GGUF's template does not give the snapshot's prompts"
 OTHER_TOKENS = "the GGUF cuts the snapshot's prompts into other tokens"
 
 
+def with_prompts(run: Run) -> list[tuple[str, Recorded]]:
+    recorded = (pair for side in run.sides if side.snapshot for pair in side.snapshot.requests.items())
+    return [(key, each) for key, each in recorded if each.prompts or each.tokens]
+
+
 def prompt_faults(run: Run) -> Iterator[ConversionFault]:
     """The first request of each cause is shown. A difference fails the run even if the answers hardly move."""
-    recorded = {key: each for side in run.sides if side.snapshot for key, each in side.snapshot.requests.items()}
-    model = next((side.model for side in run.sides if side.path), None)
+    recorded, model = dict(with_prompts(run)), next((side.model for side in run.sides if side.path), None)
+    if not (recorded and model):
+        return
     found: dict[str, list[tuple[int, str]]] = {}
-    for line, request in run.spool if any(each.prompts or each.tokens for each in recorded.values()) else ():
-        if not model:
-            cause = "the snapshot's prompts are not compared, since no GGUF is at hand: add --model FILE"
-            yield ConversionFault("tokens", cause, (f"warning: {cause}",))
-            return
+    for line, request in run.spool:
         if (kept := recorded.get(key_of(request))) and (difference := _difference(model, request, kept)):
             found.setdefault(difference[0], []).append((line, difference[1]))
     for cause, ((line, shown), *more) in found.items():
@@ -47,7 +49,7 @@ def _difference(model: Model, request: str, kept: Recorded) -> tuple[str, str] |
     theirs = [text.encode(errors="backslashreplace") for text in kept.prompts]
     if not theirs and all(0 <= token < getattr(model.engine, "size", 0) for each in other_tokens for token in each):
         theirs, texts = [model.engine.spell(each) for each in other_tokens], spelt
-    if text := next((each for each in theirs if each not in (*texts, *spelt)), None):
+    for text in (each for each in theirs if each not in (*texts, *spelt)):
         nearest = max([*texts, *spelt], key=lambda each: len(commonprefix([each, text])))
         return OTHER_TEXT, side_by_side(text, nearest, names=NAMES)
     return (OTHER_TOKENS, _token_diff(other_tokens[0], ours)) if other_tokens else None

@@ -1,6 +1,7 @@
 """Recording one side's answers, or bringing a record up to date without rewriting its noise."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from systemone_reference.values import Json
 from ...comparison.compare import Comparison
 from ...comparison.noise import ALL, LEAST
 from ...comparison.pairs import Exchange, assess
+from ...comparison.replies import outline_of
 from ...core.terminal import progress
 from ...oracle.weights import sha256_of, weight_types
 from ..asking import Run, highest
@@ -43,16 +45,13 @@ def taken(run: Run, mmproj: Path | None, with_requests: bool) -> Snapshot:
     return snapshot
 
 
-def why_not(new: Snapshot, old: Snapshot | None, run: Run) -> str | None:
-    """A broken server or a wrong file of requests must not take the place of good answers."""
+def why_not(new: Snapshot, run: Run) -> str | None:
+    """A broken server must not take the place of good answers."""
     refusals = [reply for reply in new.replies.values() if reply.status != 200]
     if failed := [reply for reply in refusals if reply.status == 500]:
         return f"{len(failed)} of {len(new.replies)} requests fail ({refusal_in(failed[0])})"
     if 2 * len(refusals) > len(new.replies):
         return f"{len(refusals)} of {len(new.replies)} requests are refused ({refusal_in(refusals[0])})"
-    is_same_file = old and new.origin.sha256 and new.origin.sha256 == old.origin.sha256
-    if old and old.replies and not (is_same_file or old.replies.keys() & new.replies.keys()):
-        return "none of these requests is in the snapshot, to show that the model is the same (add some of its own)"
     return "; ".join(contradictions(run.sides[0], new.replies.values()))
 
 
@@ -89,7 +88,9 @@ def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
 
     replies = new.replies | {key: merged(each) for key, each in both.items()}
     requests = new.requests | {key: old.requests[key] for key in both if old.requests[key].body}
-    return replace(new, floor=floor, replies=replies, requests=requests)
+    new = replace(new, floor=floor, replies=replies, requests=requests)
+    is_another_model = not new.origin.sha256 and (not answered or 2 * changed(old, new) > len(answered))
+    return replace(new, floor=None) if is_another_model else new
 
 
 def changed(old: Snapshot, new: Snapshot) -> int:
@@ -102,9 +103,21 @@ def changed(old: Snapshot, new: Snapshot) -> int:
 
 
 def with_the_rest(old: Snapshot, new: Snapshot) -> Snapshot | None:
-    """This adds the requests that were not asked again. It is None if their answers would be another model's."""
-    if old.replies.keys() <= new.replies.keys():
+    """This adds the requests that were not asked again. It is None unless their answers are this model's too.
+
+    Without the file's hash, only answers can show that. A new calibration may change just one kind of question.
+    """
+
+    def kinds(snapshot: Snapshot, keys: Iterable[str]) -> set[tuple[str, int]]:
+        return {(kind, len(each)) for key in keys for kind, each in outline_of(snapshot.replies[key]).values()}
+
+    if not (rest := old.replies.keys() - new.replies.keys()):
         return new
-    if changed(old, new) or len({old.origin.sha256, new.origin.sha256} - {None}) > 1:
+    if old.origin.sha256 and new.origin.sha256:
+        is_same = all(getattr(old.origin, name) == getattr(new.origin, name) for name in ("sha256", "projector_sha256"))
+    else:
+        confirmed = kinds(old, old.replies.keys() - rest)
+        is_same = bool(confirmed) and kinds(new, new.replies) & kinds(old, rest) <= confirmed
+    if changed(old, new) or not is_same:
         return None
     return replace(old, replies=old.replies | new.replies, requests=old.requests | new.requests)
