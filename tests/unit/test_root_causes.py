@@ -5,11 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 from systemone_conformance.core import causes as c
-from systemone_conformance.core.findings import Fault
+from systemone_conformance.core.findings import Failed, Fault
 from systemone_conformance.core.graphs import Lead
 from systemone_conformance.core.setups import OWN, Setup
 from systemone_conformance.diagnosis import root_causes as rules
 from systemone_conformance.reports.wording import SYMPTOMS
+from systemone_reference import Reply
 
 CRASH, HANG = c.Outage("crash", 11), c.Outage("lateness", 60)
 KERNEL = c.WrongInTypes(("Q4_K",), right=("F32",), blames="replica.weights")
@@ -47,6 +48,9 @@ CASES = [
     (rules.located_fault, c.TOKENS, [TOKENIZER], TOKENIZER),
     (rules.located_fault, c.TOKENS, [KERNEL], None),
     (rules.located_fault, c.PROMPT, [KERNEL, c.FORWARD], None),
+    (rules.inferred_tokenizer, replace(TOKENIZER, vague=True), [KERNEL, c.FORWARD], KERNEL),
+    (rules.inferred_tokenizer, replace(TOKENIZER, vague=True), [KERNEL], None),
+    (rules.inferred_tokenizer, TOKENIZER, [KERNEL, c.FORWARD], None),
     (rules.wrong_tensor, c.READOUT, [c.READOUT, c.FORWARD], c.FORWARD),
     (rules.wrong_tensor, c.TEMPERATURE, [c.FORWARD], None),
     (rules.jinja, c.JINJA, [c.PROMPT], c.PROMPT),
@@ -62,7 +66,8 @@ CASES = [
 
 def root_by(rule, cause, others, differs=lambda check, cause, other: True):
     failures = rules.Failures([(None, Fault(each, lead=Lead())) for each in (cause, *others)], differs)
-    found = rule(failures, SimpleNamespace(setup=Setup("kev", OWN)), Fault(cause))
+    finding = Failed((Fault(cause),), replies=(Reply(200, {}),) * 2)
+    found = rule(failures, SimpleNamespace(setup=Setup("kev", OWN), finding=finding), Fault(cause))
     return found and found.cause
 
 

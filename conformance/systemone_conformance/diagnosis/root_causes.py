@@ -135,6 +135,14 @@ def located_fault(failures: Failures, judged: Judged, fault: Fault) -> Fault | N
     return located if follows else None
 
 
+def inferred_tokenizer(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """Where only the numbers speak against a tokenizer, arithmetic that is wrong on the probes accounts for them."""
+    replies = judged.finding.replies if isinstance(judged.finding, Failed) else None
+    is_inferred = fault.cause.blames == causes.TOKENIZER.blames and fault.cause.vague
+    is_as_long = replies and Comparison(*replies).same_count
+    return failures.located if is_inferred and is_as_long and failures.reaches_probes else None
+
+
 def wrong_tensor(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """A wrong tensor was seen, while the other vague causes of wrong numbers are inferred."""
     seen = failures.commonest(lambda other: other.cause == causes.FORWARD and other.lead is not None)
@@ -156,7 +164,10 @@ def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | Non
     return next(iter(definite or steps), None)
 
 
-RULES = (outage, derived_value, cache_cost, named_mistake, gateway, located_fault, wrong_tensor, jinja, vague_cause)
+RULES = (
+    *(outage, derived_value, cache_cost, named_mistake, gateway),
+    *(located_fault, inferred_tokenizer, wrong_tensor, jinja, vague_cause),
+)
 
 
 def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:
