@@ -14,7 +14,7 @@ def lasting_part(report):
     text = LEFT_OUT.sub("", text[text.find("\n\n") + 2 :] if "\n\n" in text else text.splitlines()[-1])
     if ".generated" in text:  # another release of Hypothesis draws other requests
         text = re.sub(r"^ +(request|detail|diff|expected|got|\|) .*\n", "", text, flags=re.M)
-    return re.sub(r"; \d+ s\)", ")", text)
+    return re.sub(r"; \d+ s\)", ")", re.sub(r" \S+/failures/\w+", " SAVED", text))
 
 
 @pytest.fixture
