@@ -12,6 +12,7 @@ from systemone_conformance.core.setups import SERVED
 from systemone_conformance.reports.html import html
 from systemone_conformance.reports.junit import junit
 from systemone_conformance.reports.outline import FAILURES, sections, verdict_line
+from systemone_conformance.reports.page import page_of
 from systemone_conformance.reports.report import as_json
 from systemone_conformance.reports.text import markdown, terminal
 from systemone_conformance.run.plan import ON_PROBE
@@ -90,7 +91,7 @@ def test_the_users_settings_count_however_they_are_given(way, tmp_path, monkeypa
 
 def test_every_form_says_what_the_suite_changed_and_what_the_server_cannot_do():
     report = check_here("--case=laya/request.context.as-served")
-    for form in (terminal, markdown, html, junit, as_json):
+    for form in (terminal, as_json, *(lambda r, write=write: write(page_of(r)) for write in (markdown, html, junit))):
         assert "a micro-batch of 2,048 and no warm-up" in form(report) and "at most 512 tokens" in form(report)
     started_with = report.results[0].started
     assert not any(word in " ".join(started_with.variables) for word in ("THREADS", "BATCH", "CTX", "FIT"))
@@ -199,6 +200,7 @@ def deployment(tmp_path):
 
 
 @pytest.mark.parametrize(("cache", "status"), [(Q4, 1), (("-ctk", "q8_0", "-ctv", "q8_0"), 0), ((), 0)])
+@pytest.mark.thorough
 def test_check_and_compare_agree_on_what_a_cache_costs(cache, status, deployment, cli, tmp_path):
     model, requests = deployment
     flags = ("--model", model, "--requests", requests, "--case=model.parity.*", "--case=calibration.*")

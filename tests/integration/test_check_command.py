@@ -63,6 +63,7 @@ def test_strict_fails_a_known_divergence_and_the_repeat_command_repeats_it(check
     assert "lon: 77.132714|" in explained["prompts"][0]["text"]
 
 
+@pytest.mark.thorough
 def test_one_cause_on_the_real_server_is_reported_once(check):
     flags = ("--", "--rope-freq-scale", "3")
     done, report = check("--family", "openjev", *FEW, *flags)

@@ -14,6 +14,7 @@ from systemone_fixtures.models.probes.catalogue import TEMPLATE_KEY, write_probe
 from systemone_fixtures.models.probes.templates import LABEL
 from systemone_fixtures.models.replicas.files import replica_file
 from systemone_fixtures.models.replicas.replica import Replica
+from thorough import of_which_in_ci
 
 STATE, TEXT = ("--case=state.repeat.*",), ("--case=render.text.*",)
 LENGTH, QUESTIONS = ("--case=request.context.[lo]*",), ("--case=request.questions.*",)
@@ -40,28 +41,33 @@ def the_one_failure(report):
     return group.example.cause_ids[0], group.example.detail
 
 
+FAULTS = [
+    ("kept-connection", STATE, "server/kept-connection", ""),
+    ("16-answers", QUESTIONS, "answer/other-answers", '"q16" has null'),
+    ("64-answers", QUESTIONS, "answer/other-answers", '"q64" has null'),
+    ("cache-without-order", STATE, "server/cached", "the order of the options"),
+    ("cache-without-case", STATE, "server/cached", "upper and lower case"),
+    ("cache-of-beginnings", STATE, "server/cached", "the end of a long text"),
+    ("cut-to-1500", LENGTH, "parsing/cut-state", "became"),
+    ("cut-to-6000", LENGTH, "parsing/cut-state", "became"),
+    ("quotes", TEXT, CHANGED, "“"),
+    ("entities", TEXT, CHANGED, "&"),
+    ("blank-lines", TEXT, CHANGED, r"\n\n\n"),
+    ("spaces", TEXT, CHANGED, "  "),
+    ("percent-escapes", TEXT, CHANGED, "%"),
+    ("nfkc", TEXT, CHANGED, ""),
+    ("descriptions", TEXT, CHANGED, "&"),
+    ("instructions", TEXT, CHANGED, "&"),
+]
+
+
 @pytest.mark.parametrize(
-    ("fault", "cases", "cause", "shown"),
-    [
-        ("kept-connection", STATE, "server/kept-connection", ""),
-        ("16-answers", QUESTIONS, "answer/other-answers", '"q16" has null'),
-        ("64-answers", QUESTIONS, "answer/other-answers", '"q64" has null'),
-        ("cache-without-order", STATE, "server/cached", "the order of the options"),
-        ("cache-without-case", STATE, "server/cached", "upper and lower case"),
-        ("cache-of-beginnings", STATE, "server/cached", "the end of a long text"),
-        ("cut-to-1500", LENGTH, "parsing/cut-state", "became"),
-        ("cut-to-6000", LENGTH, "parsing/cut-state", "became"),
-        ("quotes", TEXT, CHANGED, "“"),
-        ("entities", TEXT, CHANGED, "&"),
-        ("blank-lines", TEXT, CHANGED, r"\n\n\n"),
-        ("spaces", TEXT, CHANGED, "  "),
-        ("percent-escapes", TEXT, CHANGED, "%"),
-        ("nfkc", TEXT, CHANGED, ""),
-        ("descriptions", TEXT, CHANGED, "&"),
-        ("instructions", TEXT, CHANGED, "&"),
-    ],
+    "row",
+    of_which_in_ci(FAULTS, *FAULTS[::4], FAULTS[6]),
+    ids=lambda row: row[0],
 )
-def test_a_fault_is_named_on_a_probe_and_without_any_reference(fault, cases, cause, shown, probe, own):
+def test_a_fault_is_named_on_a_probe_and_without_any_reference(row, probe, own):
+    fault, cases, cause, shown = row
     for server, chosen, scope in ((probe, cases, "running-probe"), (own[0], (), "model-free")):
         with gateway.before(server, fault) as url:
             report = check_here("--url", url, *chosen)
@@ -103,6 +109,7 @@ def test_changed_text_is_shown_on_the_users_file(fault, cause, shown, own):
     assert found == cause and shown in detail
 
 
+@pytest.mark.thorough
 def test_squeezed_spaces_are_not_blamed_on_the_tokenizer_or_jinja(llama_server):
     command = shlex.join(
         [sys.executable, str(Path(gateway.__file__)), "spaces", str(llama_server), "{model}", "{port}"]

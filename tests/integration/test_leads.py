@@ -86,6 +86,7 @@ def test_a_repacked_product_is_named_with_its_shapes_and_its_switch(cause_on, fa
     assert asked_by_its_scripts(folder).returncode == 0
 
 
+@pytest.mark.thorough
 def test_test_backend_ops_fails_on_the_bundles_case_until_it_is_mended(cause_on, faulty, tmp_path):
     example = cause_on("q6-k-unsigned-scales", "--case=lfm2-d1/replica.weights.q6_k", "--bundle", tmp_path)
     assert example.switches == ("GGML_CPU_TILED_MM=0",)
@@ -97,6 +98,7 @@ def test_test_backend_ops_fails_on_the_bundles_case_until_it_is_mended(cause_on,
         assert words in done.stdout.decode() and bool(done.returncode) == bool(mistake)
 
 
+@pytest.mark.thorough
 def test_where_no_tensor_can_be_seen_the_cause_gives_the_suspects(cause_on, faulty, monkeypatch, tmp_path):
     monkeypatch.setattr(leads, "watcher", lambda: None)
     example = cause_on("q6-k-unsigned-scales", "--case=lfm2-d1/replica.weights.q6_k", "--bundle", tmp_path)
@@ -112,6 +114,7 @@ def test_where_no_tensor_can_be_seen_the_cause_gives_the_suspects(cause_on, faul
 
 
 @pytest.mark.parametrize("is_watched", [True, False])
+@pytest.mark.thorough
 def test_a_convolution_that_is_wrong_on_a_few_tokens_is_not_taken_for_attention(is_watched, cause_on, monkeypatch):
     monkeypatch.setattr(leads, "watcher", watcher if is_watched else lambda: None)
     example = cause_on("convolution-some-tokens", "--case=lfm2-d1/replica.weights.f32")
@@ -134,6 +137,7 @@ def test_the_example_is_the_simplest_replica_and_the_shortest_prompt(cases, tmp_
     assert [path.name for path in tmp_path.glob("01-*/*.gguf")] == [example.model]
 
 
+@pytest.mark.thorough
 def test_a_fault_that_only_a_probe_shows_is_named_too():
     cases = ("--case=kev/layout.*", "--case=kev/answer.*", "--", "--override-kv", "llama.rope.scaling.factor=float:1")
     (group,) = sections(check_here(*cases))[FAILURES]

@@ -89,6 +89,7 @@ def test_the_released_sizes_are_there():
     assert longest == dict.fromkeys(LINEAGES, 16_384) | {"laya": 8192}
 
 
+@pytest.mark.thorough
 def test_a_cpu_leaves_the_costliest_sizes_and_names_them():
     report = check_here("--case=lfm2-d1/replica.length.*")
     assert [each.id.rpartition(".")[2] for each in report.results] == ["2100", "4200", "8300"]

@@ -141,6 +141,7 @@ def test_a_snapshot_of_a_quantized_file_passes_its_server_and_fails_another_file
     assert run("compare", "s.jsonl", write("biased.gguf", **{"score_bias.3.0": 0.3})) == 1
 
 
+@pytest.mark.thorough
 def test_a_run_in_which_both_sides_refuse_everything_is_incomplete(cli, write):
     arguments = ("check", "--model", write("mine.gguf"), "--requests", "-", "--case", "model.parity.*")
     assert cli(*arguments, input=body(None) + body(None)).returncode == 3

@@ -44,6 +44,7 @@ def test_a_setting_that_is_read_wrongly_is_located(family, cases, override, stag
     assert found == stage and words in cause
 
 
+@pytest.mark.thorough
 def test_a_slight_fault_is_not_taken_for_a_gpus_rounding():
     """The first flag moves the probe that tells whether a server rounds, and the second moves the replica."""
     slightly = ("llama.attention.layer_norm_rms_epsilon=float:0.001", "lfm2.rope.freq_base=float:990000")
@@ -52,12 +53,14 @@ def test_a_slight_fault_is_not_taken_for_a_gpus_rounding():
     assert result.outcome == "fail" and result.gap < TEN_BITS
 
 
+@pytest.mark.thorough
 def test_images_that_are_scaled_wrongly_are_located():
     report = check_here("--family", "openjev", "--case", "replica.media.*", "--", "--image-max-tokens", "80")
     ((stage, cause),) = causes(report)
     assert stage == "media" and "media take a wrong number of positions" in cause
 
 
+@pytest.mark.thorough
 def test_probes_that_fail_for_a_kernels_fault_are_reported_under_it():
     cases = ("--case", "replica.graph.faint", "--case", "layout.readout.*", "--case", "answer.noul.*")
     report = check_here("--family", "vllm-decision2", *cases, "--", "--rope-freq-scale", "0.5")

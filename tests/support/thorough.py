@@ -4,5 +4,5 @@ import pytest
 
 
 def of_which_in_ci(cases, *chosen):
-    assert set(chosen) <= set(cases)
+    assert all(each in cases for each in chosen)
     return [each if each in chosen else pytest.param(each, marks=pytest.mark.thorough) for each in cases]
