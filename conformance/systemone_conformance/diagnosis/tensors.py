@@ -120,7 +120,11 @@ def suspects(wrong: Match, matches: Sequence[Match], tensors: Sequence[Tensor]) 
         assert tensor.made_by
         return not wrong.is_named(tensor), min(wrong.errors[tensor], UNLIKE), tensor.made_by.name not in expected
 
-    own = min((each for each in wrong.errors if each.made_by and each not in right), key=unlikeness, default=None)
+    # A head's tensors have no names, and one of the trunk may be as near to a wrong one as its own is.
+    trunk = [min(each.errors, key=each.errors.__getitem__) for each in before if each.step.layer != "head"]
+    earlier = tensors[: tensors.index(trunk[-1])] if trunk and wrong.step.layer == "head" else ()
+    candidates = (each for each in wrong.errors if each.made_by and each not in right and each not in earlier)
+    own = min(candidates, key=unlikeness, default=None)
     # There may be no graph, or it may lack the step.
     if own is None or ((wrong.step.weight or _is_narrow(wrong.step)) and not wrong.is_named(own)):
         return operations_of(wrong.step)

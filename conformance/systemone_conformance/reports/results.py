@@ -77,7 +77,8 @@ def _result(judged: Judged, options: Options, server: Invocation | None) -> Resu
 
 def _stated(fault: Fault, varies: bool) -> dict[str, Any]:
     """With `varies`, another run may meet the same fault in another reply."""
-    cause, lead = fault.root or fault.cause, fault.lead or Lead()
+    cause = fault.root or fault.cause
+    lead = Lead() if fault.root else fault.lead or Lead()  # the root cause has its own, from a clearer model
     return {
         "outcome": "fail",
         "stage": cause.stage,
