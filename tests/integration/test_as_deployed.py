@@ -118,6 +118,7 @@ def test_config_ini_gives_generated_models_no_projector_and_no_log_file(tmp_path
     assert log.read_text() == "last week"
 
 
+@pytest.mark.thorough
 def test_shards_from_machines_with_other_cores_merge(cli, monkeypatch):
     for shard in "12":
         monkeypatch.setenv("LLAMA_ARG_THREADS", shard)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from real_server import check_here
 from systemone_conformance.targets.llama.build import build
 
@@ -34,6 +35,7 @@ HISTORY = {
 }
 
 
+@pytest.mark.thorough
 def test_the_faulty_commit_is_found_past_those_that_cannot_be_judged(tmp_path):
     (tree := tmp_path / "tree").joinpath("tools/server").mkdir(parents=True)
     for name, text in {"tools/server/CMakeLists.txt": "", "library": "", "CMakeLists.txt": PROJECT}.items():

@@ -72,6 +72,7 @@ def test_one_cause_on_the_real_server_is_reported_once(check):
     assert "\n2. " not in done.stdout
 
 
+@pytest.mark.thorough
 def test_shards_cover_a_run_once(check):
     whole = list(outcomes(check("--family", "lev", *FEW)[1]))
     assert [name for i in (1, 2) for name in outcomes(check("--family", "lev", *FEW, "--shard", f"{i}/2")[1])] == whole
@@ -219,6 +220,7 @@ def plain_pytest(tmp_path):
     return run
 
 
+@pytest.mark.thorough
 def test_plain_pytest_gives_the_verdict_and_the_files_of_check(plain_pytest, tmp_path):
     (tmp_path / "known.txt").write_text("kev/render.floats.not-shortest  our JSON library\n")
     done = plain_pytest("--strict --known known.txt --json report.json", "-n", "2")

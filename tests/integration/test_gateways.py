@@ -75,6 +75,7 @@ def test_a_fault_is_named_on_a_probe_and_without_any_reference(row, probe, own):
         assert (report.scope, found) == (scope, cause) and shown in detail
 
 
+@pytest.mark.thorough
 def test_answers_in_the_place_of_others_fail_with_a_reference_and_without(own):
     with gateway.before(own[0], "repeated-answers") as url:
         assert check_here("--url", url, "--model", own[1], *QUESTIONS).verdict == "fail"

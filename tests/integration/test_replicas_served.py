@@ -37,6 +37,7 @@ def causes(report):
         ("kev", "tokenizer.*", "tokenizer.ggml.pre=str:qwen2", "tokens", "the qwen35 tokenizer"),
     ],
 )
+@pytest.mark.thorough
 def test_a_setting_that_is_read_wrongly_is_located(family, cases, override, stage, words):
     ((found, cause),) = causes(
         check_here("--family", family, "--case", f"replica.{cases}", "--", "--override-kv", override)
@@ -96,6 +97,7 @@ def test_a_clips_spectrum_is_not_taken_for_a_network_on_the_cpu(tmp_path):
     assert {"MUL_MAT", "RMS_NORM", "FLASH_ATTN_EXT"} <= set(fallen_back(operations))
 
 
+@pytest.mark.thorough
 def test_another_seed_and_the_other_types_pass():
     cases = ("--case", "replica.weights.[iq]q4*", "--case", "replica.weights.f32", "--case", "replica.attention.q5_1*")
     report = check_here("--family", "lfm2-d1", "--seed", "7", "--all-types", *cases)

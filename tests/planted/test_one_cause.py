@@ -40,6 +40,7 @@ def test_one_spelling_that_is_not_read_is_not_blamed_on_the_forward_pass(tmp_pat
     assert {each.stage for each in faults_in(report)} == {"labels"}
 
 
+@pytest.mark.thorough
 def test_the_report_does_not_depend_on_the_clock(tmp_path, monkeypatch):
     def stated():
         report = report_on(tmp_path, ANOTHER_PROMPT, "openjev/answer.*", reads_back=True)

@@ -36,7 +36,9 @@ def ported(file, mistake):
     return NumpyEngine(file)
 
 
-@pytest.mark.parametrize(("mistake", "first"), [(wrong_scale, "Qcur-1"), (no_query_bias, "Qcur-0")])
+@pytest.mark.parametrize(
+    ("mistake", "first"), [pytest.param(wrong_scale, "Qcur-1", marks=pytest.mark.thorough), (no_query_bias, "Qcur-0")]
+)
 def test_the_report_leads_to_the_first_tensor_that_differs(mistake, first, cli, tmp_path):
     def port(load, setup):
         return partial(respond, replace(model := load(), engine=ported(model.engine._model.file, mistake)))

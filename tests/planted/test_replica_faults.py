@@ -72,6 +72,7 @@ def test_a_kernel_is_named_by_its_type_size_and_device(findings):
     assert finding.cause.endswith("wrong in Q4_K from 32 tokens on, on CUDA0 only")
 
 
+@pytest.mark.thorough
 def test_a_server_that_dies_on_loading_a_type_is_given_no_length(findings):
     def fault(load, setup):
         if setup.replica and setup.replica.weights == "Q8_0":
@@ -90,6 +91,7 @@ def test_a_wrong_epsilon_is_named(findings):
 
 
 @pytest.mark.parametrize(("lasting", "outcome"), [(False, "pass"), (True, "fail")])
+@pytest.mark.thorough
 def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, findings):
     def fault(load, setup):
         model, hits = load(), []
@@ -105,6 +107,7 @@ def test_a_narrow_miss_is_settled_on_fresh_requests(lasting, outcome, findings):
     assert only_finding(findings, fault, "lfm2-d1/replica.weights.q4_k").outcome == outcome
 
 
+@pytest.mark.thorough
 def test_a_fault_of_one_cache_type_is_named(findings):
     fault = garbled(lambda setup, _: setup.settings.cache_types == ("bf16", "bf16") and setup.settings.flash_attention)
     finding = only_finding(findings, fault, "lfm2-d1/replica.attention.bf16-flash")
