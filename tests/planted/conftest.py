@@ -14,6 +14,8 @@ def lasting_part(report):
     text = LEFT_OUT.sub("", text[text.find("\n\n") + 2 :] if "\n\n" in text else text.splitlines()[-1])
     if ".generated" in text:  # another release of Hypothesis draws other requests
         text = re.sub(r"^ +(request|detail|diff|expected|got|\|) .*\n", "", text, flags=re.M)
+    # The last digits of a computed number differ between processors. Those in a prompt or a request do not.
+    text = re.sub(r"(?m)^ +detail .*", lambda line: re.sub(r"(\.\d{10})\d+", r"\1...", line[0]), text)
     return re.sub(r"; \d+ s\)", ")", re.sub(r" \S+/failures/\w+", " SAVED", text))
 
 

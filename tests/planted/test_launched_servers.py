@@ -1,6 +1,7 @@
 """`--launch` on another server than llama.cpp's, as a process. No compiler is within reach of these runs."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -56,5 +57,5 @@ def test_the_server_gets_the_users_own_environment(check, tmp_path, monkeypatch)
     monkeypatch.delenv("OPENBLAS_NUM_THREADS")
     flags = ("--declare", "implementation=mine", "--declare", "families=kev", "--case", "request.criteria.generated")
     assert check("environment", *flags)[0].returncode == 0
-    seen = json.loads((tmp_path / "environment.json").read_text())
-    assert not [name for name in seen if name.startswith(("OPENBLAS", "PYTHONSAFE", "HYPOTHESIS", "LLAMA_ARG"))]
+    added = json.loads((tmp_path / "environment.json").read_text()).keys() - os.environ.keys()
+    assert not [name for name in added if name.startswith(("OPENBLAS", "PYTHONSAFE", "HYPOTHESIS", "LLAMA_ARG"))]
