@@ -155,6 +155,19 @@ def test_a_private_files_snapshot_is_private_and_its_rows_are_not_logged(run, ca
     assert SNAPSHOT.stat().st_mode & 0o077 == 0 and '"s0"' not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("flags", "states", "mode"),
+    [((), [*STATES, "new"], 0o600), (("--with-requests",), STATES, 0o600), (("--prune",), STATES[1:], 0o644)],
+)
+def test_a_snapshot_becomes_private_when_it_gains_private_text(flags, states, mode, run):
+    assert run("snapshot", model()) == 0
+    SNAPSHOT.chmod(0o644)
+    Path("r.jsonl").chmod(0o600)
+    before = SNAPSHOT.read_text()
+    assert run("snapshot", model(), *flags, states=states) == 0
+    assert SNAPSHOT.read_text() != before and SNAPSHOT.stat().st_mode & 0o777 == mode
+
+
 def publish(**changes):
     lines = [{"kind": "systemone-snapshot", "format": 1}]
     for request in (body(state, noul()) for state in STATES):

@@ -52,7 +52,8 @@ def snapshot(name: str, output: Path, fields: Fields, **flags: Any) -> int:
         run.journal.finish()  # answers from a faulty side must not reach the next snapshot
         return 3
     if not old or text_of(old) != text_of(new):
-        write_text(output, text_of(new), is_private=bool(source) and is_private(source))
+        gains_text = not old or not new.texts <= old.texts
+        write_text(output, text_of(new), is_private=gains_text and bool(source) and is_private(source))
     run.journal.finish()
     if not new.floor:
         note("No noise floor is recorded, so later noise cannot be told from a change: --model FILE measures one")

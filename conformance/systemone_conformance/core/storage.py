@@ -78,7 +78,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str, is_private: bool = False) -> None:
-    """A file that is there already keeps its mode."""
+    """A file that is there already keeps its mode, but for what would let others read private text."""
+    if is_private and (file := _file_to_replace(path)) and file.exists():
+        file.chmod(file.stat().st_mode & 0o700)
     with replacing(path) as scratch:
         scratch.touch(0o600 if is_private else 0o666)
         scratch.write_text(text, encoding="utf-8", newline="\n")

@@ -72,6 +72,11 @@ class Snapshot:
     replies: dict[str, Reply] = field(default_factory=dict)  # by the request's key
     requests: dict[str, Recorded] = field(default_factory=dict)
 
+    @property
+    def texts(self) -> set[tuple[str, str]]:
+        """This is all that it shows of its requests."""
+        return {(key, kept.text) for key, kept in self.requests.items()}
+
     def reply_to(self, request: str) -> Reply:
         return self.replies.get(key_of(request), UNRECORDED)
 
