@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 import pytest
 from systemone_conformance import cli
-from systemone_conformance.core.options import KEY_VARIABLE, Options, without_key
+from systemone_conformance.core.options import KEY_VARIABLE, OTHER_SECRETS, Options, without_key
 from systemone_conformance.core.processes import Child
 from systemone_conformance.core.setups import CheckId
 from systemone_conformance.core.storage import replacing, require_writable, write_text
@@ -144,8 +144,10 @@ def described(build_info):
     return LlamaServer(client).describe()
 
 
-def test_the_end_of_a_log_does_not_start_within_the_key(key):
-    server = Process(Client("", 1), ["printf", "%s", "." * 999 + key + "."], os.environ)
+@pytest.mark.parametrize("variable", [KEY_VARIABLE, OTHER_SECRETS])
+def test_the_end_of_a_log_does_not_start_within_a_secret(variable, monkeypatch):
+    monkeypatch.setenv(variable, KEY)
+    server = Process(Client("", 1), ["printf", "%s", "." * 999 + KEY + "."], os.environ)
     try:
         server._child.process.wait()
         for _ in range(700):

@@ -77,10 +77,15 @@ def given_key() -> str:
     return os.environ.get(KEY_VARIABLE, "").strip()
 
 
+def secrets() -> list[str]:
+    """These are the API key and all others, the longest first."""
+    return sorted({given_key(), *os.environ.get(OTHER_SECRETS, "").splitlines()}, key=len, reverse=True)
+
+
 def without_key(text: str) -> str:
     """A command line can hold the API key, and a server can echo it. Call this before cutting the text."""
     key = given_key()
-    for secret in sorted(set(os.environ.get(OTHER_SECRETS, "").splitlines()) - {key, ""}, key=len, reverse=True):
+    for secret in secrets():
         text = text if secret in key else _spellings(secret).sub("(secret)", text)
     return _spellings(key).sub(f"${KEY_VARIABLE}", text) if key else text
 

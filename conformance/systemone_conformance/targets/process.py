@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ..core.options import given_key, without_key
+from ..core.options import secrets, without_key
 from ..core.processes import Child
 from ..core.terminal import CannotRun
 from .client import GLANCE, Client
@@ -33,11 +33,11 @@ class Process(Server):
             raise CannotRun(f"cannot run {command[0]} ({error.strerror}): check the path") from None
 
     def log(self, lines: int = 12) -> str:
-        margin = LONGEST_ESCAPE * len(given_key())
+        margin = LONGEST_ESCAPE * len(secrets()[0])
         length = LINE * lines + margin
         start = max(0, os.fstat(self._log.fileno()).st_size - length)
         found = os.pread(self._log.fileno(), length, start).decode(errors="replace").splitlines()
-        if start and found:  # the first line is cut, perhaps in the middle of the API key
+        if start and found:  # the first line is cut, perhaps in the middle of a secret
             found[0] = without_key(found[0])[margin:]
         return "\n".join(found[-lines:])
 
