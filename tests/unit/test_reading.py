@@ -384,6 +384,12 @@ def test_input_past_a_limit_is_refused(save, rows, monkeypatch):
         list(read_requests(save(json.dumps(REQUESTS, indent=1))))
 
 
+def test_a_fence_around_a_table_is_no_request(save):
+    fields = Fields(questions=save(json.dumps(ASKED), "questions.json"))
+    found = read_requests(save("```csv\ntext,id\nMay I renew?,7\n```\n"), fields)
+    assert [each.value["state"] for each in found] == ["May I renew?"]
+
+
 @pytest.mark.parametrize("title", ["", "Review\n", "Review,,,\n,,,\n", "Tickets,May\n"])
 def test_a_row_of_data_is_never_taken_for_the_header(title, rows):
     body = "1,a,loans,email\n2,b,loans,phone\n3,Request,rooms,Message\n4,d,rooms,email\n"

@@ -108,7 +108,8 @@ def _csv_rows(file: TextIO, source: str, expected: Collection[str], numbered: bo
     repeated = {title: REPEATED for title, count in Counter(titles).items() if title and count > 1}
     quoting = not _has_bare_quotes(file, source, header)
     for line, cells in _records(file, source, header, quoting):
-        if not _width(cells) or [cell.strip() for cell in cells] == titles:
+        ends_a_fence = cells == ["```"] and width > 1  # as around a table that is pasted from a chat
+        if not _width(cells) or [cell.strip() for cell in cells] == titles or ends_a_fence:
             continue
         if _width(cells) > width:
             problem = f"the row has {_width(cells)} cells and the header {width}"
