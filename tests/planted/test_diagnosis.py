@@ -69,6 +69,14 @@ def test_a_wrong_prompt_does_not_hide_a_wrong_temperature(findings):
     assert [fault.stage for fault in finding.faults()] == ["rendering", "calibration"]
 
 
+def test_a_shift_of_scores_that_hardly_vary_is_not_taken_for_a_temperature(findings):
+    def fault(load, setup):
+        shift = 0.07 if setup.variant == "converted" else 0
+        return varied(scores(lambda row: [row[0] - shift, row[1]]))(load, setup)
+
+    assert only(findings, fault, "openbmb-minicpm-ocr-jev/model.loads.converted").stage != "calibration"
+
+
 def test_a_longer_prompt_that_only_scales_the_scores_is_not_taken_for_a_temperature(findings):
     found = findings(varied(rendered(lambda text: "x" + text)), "laya/answer.noul.true-first", reads_back=True)
     assert causes(found) == {c.PROMPT.id}

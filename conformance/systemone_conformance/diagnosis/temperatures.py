@@ -26,8 +26,10 @@ def wrong_temperature(wrong: FailedRequest, variation: Variation = lambda model:
     """`variation` gives the model whose scores the server is taken to have."""
     if not (wrong.free_numbers and wrong.is_a_distribution) or _best_fit(wrong, [wrong], variation)[1] > wrong.allowed:
         return None
-    # With two options some temperature always fits. The fresh requests leave it no such freedom.
-    if not wrong.fresh:
+    # With two options some temperature always fits. Fresh requests leave it no such freedom, unless they all score
+    # so alike that one shift would fit as well.
+    errors = [each.seen.samples[wrong.question].errors() for each in wrong.fresh]
+    if not errors or (wrong.free_numbers == 1 and np.ptp(errors, axis=0).max() <= 2 * wrong.allowed):
         return None
     is_exact = wrong.setup.variant == "exact"  # and then those are on another model
     factor, gap = _best_fit(wrong, wrong.fresh if is_exact else [wrong, *wrong.fresh], variation)
