@@ -66,11 +66,11 @@ def computed_records(families, is_wanted=lambda trial: True):
 
 def is_loose(replica):
     """Most of the records are of such large, quantized replicas, whose limits are 0.2 or more."""
-    return replica.stretched and replica.weights in BLOCKS and not replica.is_made_to_measure
+    return replica.stretched and replica.weights in BLOCKS and not (replica.is_made_to_measure or replica.lookup_only)
 
 
 def digits_for(replica):
-    return 6 if replica.weights == "F32" else 2 if is_loose(replica) else 4
+    return 6 if replica.weights == "F32" or replica.lookup_only else 2 if is_loose(replica) else 4
 
 
 def served_records(family, folder):

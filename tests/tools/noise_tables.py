@@ -20,6 +20,7 @@ ROWS = {
     "Loud, in BF16 or quantized": r"range\.(?!f)",
     "Long rows, quantized": r"shape\.feed-forward",
     "Exact products": r"weights\.exact",
+    "Lookups of embeddings": r"weights\.lookup",
     "F16 weights": r"(weights|range)\.(\w+-)?f16",
     "BF16 weights": r"weights\.(\w+-)?bf16|shape\.embeddings",
     "Q3_K and Q6_K weights": r"weights\.(\w+-)?q[36]_k",
@@ -32,7 +33,7 @@ ROWS = {
     "Projectors in Q8_0": r"media\.(square-)?q8_0",
     "Media, in F16 or with the server's own settings": r"media\.(as-served|many-patches|(square-)?f16)",
     "Media": r"media\.",
-    "f16 cache or flash attention": r"attention\.|scheduling\.(?!small)|shape\.heads|placement\.",
+    "f16 cache or flash attention": r"attention\.|scheduling\.(?!small)|shape\.(heads|rows)|placement\.",
     "F32 throughout": "",
 }
 

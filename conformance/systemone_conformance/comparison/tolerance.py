@@ -66,7 +66,7 @@ def for_cache(cache_type: str) -> float:
 
 def for_replica(replica: Replica, cache: str, flash_attention: bool, in_float32: bool, *media: str) -> float:
     """With `in_float32`, the server was seen to round nothing when it is asked not to. `media` are keys of MEDIA."""
-    weights = WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
+    weights = 0 if replica.lookup_only else WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
     if replica.exact:
         weights = EXACT_PRODUCTS if in_float32 else 0
     elif replica.is_made_to_measure:

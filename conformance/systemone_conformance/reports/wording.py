@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from systemone_fixtures.models.replicas.layers import THE_REST
+
 from ..comparison import noise
 from ..comparison.formulas import CONFIDENCES, SCORES
 from ..core import causes as c
@@ -95,6 +97,7 @@ CIRCUMSTANCES = {
     "beside-others": "beside other requests",
     "prompt-cache": "with the prompt cache on",
     "one-slot": "with one slot",
+    "own-caches": "with a cache for each slot, as under -np",
     "small-batches": "with small batches",
     "crowded-batches": "beside other requests, with small batches",
     "as-served": "with its own threads, batches and warm-up",
@@ -176,8 +179,7 @@ def _what_differs(cause: c.Cause) -> str:
             settings = [f"{flash} flash attention" if flash else "", f"with a KV cache of {' or '.join(caches)}"]
             return f"attention is wrong {' and '.join(filter(None, settings[: 1 + bool(caches)]))}"
         case c.WrongInParts(architecture, ()):
-            where = "its embeddings, its norms, its head or the readout"
-            return f"whichever other parts are silenced, {architecture} is wrong in {where}"
+            return f"whichever other parts are silenced, {architecture} is wrong in {THE_REST}"
         case c.WrongInParts(architecture, parts):
             return f"{architecture} is wrong in {' or '.join([listed(parts), *cause.rivals])}"
     raise AssertionError(cause)

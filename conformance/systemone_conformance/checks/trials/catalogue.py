@@ -44,9 +44,10 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     common = list(dict.fromkeys(["F32", *(like.weight_types if like else COMMON)]))
     types = list(dict.fromkeys([*common, *(OTHERS if all_types or not like else ())]))
     caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
-    trials = [*_weights(base, types, published[0]), *_exact(base, types), *_graph(base)]
+    trials = [*_weights(base, types, published[0]), *_exact(base, types), *_lookups(base, common), *_graph(base)]
     trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
-    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, published), *life_size.placed(base)]
+    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, published)]
+    trials += [*life_size.many_rows(base, sizes), *life_size.placed(base)]
     trials += [*life_size.headroom(base, common[1:] if like else ("F16", "Q8_0", "Q4_K")), *media_trials(base, like)]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}
@@ -86,6 +87,13 @@ def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
         yield trial(name, setup, series.every_kernel, simpler=(f"{WEIGHTS}.{kind.lower()}",))
         tiles = trial(f"{name}-tiles", setup, series.one_tile_of_each_size, simpler=(f"{WEIGHTS}.{name}",))
         yield replace(tiles, only_with="a GPU's tiles", for_gpus=True)
+
+
+def _lookups(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
+    """A lookup rounds nothing. Its rows have two blocks, since a norm would undo the error of a single scale."""
+    for kind in types[1:]:
+        setup = changed(base, weights=kind, lookup_only=True, stretched=(512, 256), blocks=2)
+        yield Trial(WEIGHTS, f"lookup-{kind.lower()}", setup, series.few_lengths, "any lookup")
 
 
 def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
@@ -168,6 +176,7 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
 
     yield trial("shared-prefixes", served, series.shared_prefixes)
     yield trial("reused-slots", served, series.reused_slots)
+    yield trial("lookalikes", served, series.lookalikes, "reused-slots")
     yield trial("together", served, series.unequal_lengths, "shared-prefixes", "reused-slots")
     if lineage.cached:
         one_slot = replace(base, settings=ONE_SLOT)
@@ -175,4 +184,4 @@ def _scheduling(base: Setup) -> Iterator[Trial]:
             "one-slot", one_slot, series.prefixes_and_reuse, "shared-prefixes", "reused-slots", varies=("slots",)
         )
     yield trial("small-batches", small, series.across_batches, "shared-prefixes", varies=("batch",))
-    yield trial("small-batches-together", small, series.unequal_lengths, "together", "small-batches", varies=("batch",))
+    yield trial("small-batches-together", small, series.out_of_step, "together", "small-batches", varies=("batch",))

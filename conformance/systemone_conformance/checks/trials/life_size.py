@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from systemone_fixtures.models.probes.catalogue import CONTEXT
 from systemone_fixtures.models.replicas import series
 from systemone_fixtures.models.replicas.lineages import LINEAGES
 from systemone_fixtures.models.replicas.loud import RESIDUAL_STREAM
@@ -34,6 +35,7 @@ LEFT_TO_GPUS = (
     "the costliest sizes, which need a GPU or --all-types: prompts past 8,300 tokens, or 4,200 in one micro-batch, "
     "and the largest matrices and images"
 )
+MANY_ROWS = 70_000  # heads times tokens. A GPU's grid has room for 65,535 in two of its three directions.
 OWN_SIZES = replace(USUAL, batch=None, context=None)  # with one thread, so that these slow trials run side by side
 PLACEMENTS = {
     "cache-on-cpu": ("-nkvo",),
@@ -107,6 +109,17 @@ def shaped(base: Setup, sizes: Sizes, published: Sequence[str]) -> Iterator[Tria
         setup = changed(base, stretched=(width, 256), blocks=2, weights="BF16", tokens=sizes.tokens)
         simpler = (f"{WEIGHTS}.bf16", f"{GRAPH}.width-{width}", f"{SHAPE}.vocabulary")
         yield replace(trial("embeddings", setup, f"{what} in a model that is {width:,} wide", *simpler), for_gpus=True)
+
+
+def many_rows(base: Setup, sizes: Sizes) -> Iterator[Trial]:
+    """Some operations have a row for each head of each token in a micro-batch."""
+    assert base.replica
+    *_, shape = base.replica.shape, *sizes.shapes(LINEAGES[base.family].architecture)  # the user's, or the largest
+    if shape and (length := MANY_ROWS // shape.most_heads) < min(CONTEXT, sizes.longest):
+        setup = replace(changed(base, shape=shape, blocks=2), settings=replace(USUAL, batch=length))
+        simpler = (FULL, AS_SERVED, *LONG, f"{SHAPE}.heads-{shape.heads}-on-{shape.key_heads}")
+        what, asked = f"{shape.most_heads} heads in one micro-batch", partial(series.of_length, length)
+        yield Trial(SHAPE, "rows", setup, asked, simpler=simpler, only_with=what, for_gpus=length > LENGTHS[0])
 
 
 def placed(base: Setup) -> Iterator[Trial]:
