@@ -8,6 +8,7 @@ from faults import right, varied
 from real_server import check_here
 from serving import LIKE_LLAMA, Planted, Served
 from systemone_conformance.checks.replicas import replica_checks
+from systemone_conformance.checks.trials.runner import TrialRunner
 from systemone_conformance.core.options import Options
 from systemone_conformance.core.setups import Settings
 from systemone_conformance.core.terminal import CannotRun
@@ -130,6 +131,15 @@ def test_attention_settings_in_words(wrong, right_ones, words):
         return [Settings(flash_attention=b == "on", cache_types=(a, a)) for a, b in map(str.split, names)]
 
     assert words_for(in_common(settings(wrong), settings(right_ones))) == f"attention is wrong {words}"
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("threads", [(3,), (1, 3)])
+def test_threads_are_blamed_only_if_one_thread_is_right(threads, findings, monkeypatch):
+    monkeypatch.setattr(TrialRunner, "in_float32", True)
+    fault = garbled(lambda setup, _: setup.settings.threads in threads and setup.settings.flash_attention is None)
+    finding = only_finding(findings, fault, "lfm2-d1/replica.attention.threads")
+    assert ("only with 3 threads" in finding.cause) == (threads == (3,))
 
 
 def test_state_that_a_slot_keeps_is_the_servers_fault(findings):

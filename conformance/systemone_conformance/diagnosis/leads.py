@@ -9,6 +9,8 @@ from systemone_fixtures.models.engine.steps import ATTENTION, Step
 from systemone_fixtures.models.replicas import layers
 from systemone_fixtures.models.replicas.files import replica_reference
 from systemone_fixtures.models.replicas.projector_files import BLANK
+from systemone_fixtures.models.replicas.series import one_by_one
+from systemone_fixtures.traits import traits
 
 from ..checks.context import CheckContext
 from ..checks.trials.measurement import Measurement
@@ -25,7 +27,8 @@ from .failed_request import FailedRequest
 from .places import Experiments
 from .tensors import first_wrong, matched, operations_of, suspects
 
-MOST_TOKENS = 4400  # of a prompt whose tensors are compared. Those of a longer one would take gigabytes.
+# Of a prompt whose tensors are compared, and of those times its heads. More would take gigabytes.
+MOST_TOKENS, MOST_ROWS = 4400, 40_000
 MOST_EMBEDDINGS = 2**28
 CLEAR_ON_A_PROBE = 0.05  # its attention is so sharp that it magnifies a GPU's rounding
 # By the layer of a step.
@@ -41,9 +44,11 @@ def with_lead(context: CheckContext, ask: Experiments, trial: Trial, cause: Caus
     if setup.projector not in (None, BLANK) or (replica.tokens or 0) * replica.width > MOST_EMBEDDINGS:
         return cause, Lead(switches=switches)
 
-    model, query = replica_reference(setup.family, replica, setup.projector), seen.troubled or seen.plainest
+    model, seen = replica_reference(setup.family, replica, setup.projector), _on_one_question(ask, setup, seen)
+    query = seen.troubled or seen.plainest
     prompt, *others = prompts_of(model, query.request)
-    is_long = (count := len(prompt.tokens)) > MOST_TOKENS  # then a short prompt shows the same operations
+    count, heads = len(prompt.tokens), replica.shape.most_heads if replica.shape and replica.size != "narrow" else 1
+    is_long = count > MOST_TOKENS or count * heads > MOST_ROWS  # then a short prompt shows the same operations
     steps = steps_of(model, prompts_of(model, trial.writer.lengths(21)[0].request)[0] if is_long else prompt)
     tensors = []
     if not (others or seen.trouble or is_long):
@@ -53,9 +58,24 @@ def with_lead(context: CheckContext, ask: Experiments, trial: Trial, cause: Caus
         flash = setup.settings.flash_attention
         found = [each for step in _steps_for(cause, steps) for each in operations_of(step, count * is_long, flash)]
         return cause, Lead(tuple(found), switches=switches)
-    if isinstance(cause, WrongInParts) and (part := PARTS.get(wrong.step.layer)) in (*cause.parts, *cause.rivals):
-        cause = replace(cause, parts=cause.parts if part in cause.parts else (part,), rivals=())
+    cause = _settled_by(wrong.step, cause) if isinstance(cause, WrongInParts) else cause
     return cause, Lead(suspects(wrong, matches, tensors), wrong.step.name, wrong.error, switches)
+
+
+def _settled_by(wrong: Step, cause: WrongInParts) -> WrongInParts:
+    """The first wrong tensor decides among the parts that silencing could not tell apart."""
+    if _is_in(wrong, cause.parts):
+        return replace(cause, rivals=())
+    part = PARTS.get(wrong.layer)
+    is_open = part in cause.rivals or layers.THE_REST in cause.rivals
+    return replace(cause, parts=(part,) if part else (), rivals=()) if is_open else cause
+
+
+def _on_one_question(ask: Experiments, setup: Setup, seen: Measurement) -> Measurement:
+    """The tensors of several prompts are mixed up, so one question that is wrong by itself stands for its request."""
+    apart = [] if seen.trouble or not traits(setup.family).independent else one_by_one(seen.plainest)
+    alone = (ask.measure(setup, [query]) for query in (apart if apart[1:] else ()))
+    return next((each for each in alone if each.is_wrong), seen)
 
 
 def on_a_probe(failed: FailedRequest) -> Lead | None:
@@ -115,7 +135,7 @@ def _steps_for(cause: Cause, steps: Sequence[Step]) -> list[Step]:
 
 def _is_in(step: Step, parts: Collection[str]) -> bool:
     part = PARTS.get(step.layer)
-    if not parts:
-        return part in (None, layers.HEAD)
+    if (not parts or layers.THE_REST in parts) and part in (None, layers.HEAD):
+        return True
     is_matching = layers.MATCHES in parts and part in (layers.ATTENTION, layers.WINDOW)
     return part in parts or is_matching or (layers.ADAPTERS in parts and "MUL_MAT_ID" in step.operations)

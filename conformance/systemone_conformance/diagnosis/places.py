@@ -24,6 +24,7 @@ from .diagnosis import Diagnosis
 
 MIXERS = (layers.DELTA_NET, layers.CONVOLUTION, layers.ATTENTION, layers.WINDOW, layers.HEAD)  # of tokens
 SLIGHT = 20  # times the limit
+CHANCES = 6  # for a fault that needs requests to meet in one batch, which they do not always do
 MOST_LENGTHS = 7  # to list
 
 
@@ -37,11 +38,14 @@ class Experiments:
         self._measured: dict[Trial, Measurement | None] = {}
 
     def again(self, trial: Trial) -> Measurement | None:
-        """This measures a trial once, on a fresh server. It is None if the trial is not possible on this build."""
+        """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
         if trial not in self._measured:
-            self._context.servers.close()
-            runner = self._context.trials
-            self._measured[trial] = runner.measure_trial(trial) if runner.can_run(trial) else None
+            runner, is_crowded = self._context.trials, any(query.wave is not None for query in trial.queries())
+            for _ in range(CHANCES if is_crowded else 1):
+                self._context.servers.close()
+                self._measured[trial] = seen = runner.measure_trial(trial) if runner.can_run(trial) else None
+                if not seen or seen.is_wrong:
+                    break
         return self._measured[trial]
 
     def fails(self, trial: Trial) -> bool:
@@ -136,7 +140,9 @@ def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosi
     roomy = replace(setup, settings=replace(settings, slots=None, batch=USUAL.batch, context=USUAL.context, cache=None))
     roomy = roomy if settings.batch else setup
     if roomy != setup and not ask.is_wrong_alone(roomy, query):
-        return Diagnosis(causes.ONLY_WHEN.of("one-slot" if settings.slots == 1 else "small-batches"), query.what)
+        needs_no_small_batch = ask.is_wrong_alone(replace(setup, settings=replace(settings, batch=USUAL.batch)), query)
+        circumstance = "one-slot" if settings.slots == 1 else "own-caches" if needs_no_small_batch else "small-batches"
+        return Diagnosis(causes.ONLY_WHEN.of(circumstance), query.what)
     apart = one_by_one(query) if traits(setup.family).independent and trial.requirement != MEDIA else []
     if len(apart) > 1 and not any(ask.is_wrong_alone(roomy, each) for each in apart):
         return Diagnosis(causes.SEVERAL_QUESTIONS, query.what)
@@ -147,10 +153,11 @@ def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
     """This gives the same cause, whichever of the wrong types it starts from."""
     if trial.requirement not in (WEIGHTS, RANGE) or (trial.only_with and not trial.replica.is_made_to_measure):
         return None
-    if trial.replica.exact and ask.fails(replace(trial, setup=changed(trial.setup, weights="F32"))):
+    if trial.replica.stretched and ask.fails(replace(trial, setup=changed(trial.setup, weights="F32"))):
         return None  # it has another shape than the base, and that is what the fault needs
     kin = [each for each in ask.trials.values() if each.requirement == trial.requirement]
     kin = [each for each in kin if each.only_with == trial.only_with and each.setup.settings == PLAIN]
+    kin = [each for each in kin if each.replica.lookup_only == trial.replica.lookup_only]
     if trial.id == BASE:  # most of an exact replica is in F32 too
         kin = [each for each in kin if not each.replica.exact]
         if any(ask.fails(each) for each in kin if each.replica.weights in BLOCKS):
@@ -203,6 +210,8 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
     others = [part for part in parts if part not in (*needed, *around, layers.MATCHES)]
     tried = {part: without(part) for part in others if is_in_doubt and needed != [layers.ADAPTERS]}
     rivals = tuple(part for part, each in tried.items() if not (each.is_wrong or each.is_flat))
+    # Where all options then score alike, no fault of any other part could have shown.
+    rivals += (layers.THE_REST,) if without(*needed).is_flat else ()
     return WrongInParts(architecture, tuple(needed), rivals=rivals)
 
 

@@ -15,6 +15,7 @@ from ..checks.trials.trial import ATTENTION, BASE, LENGTH, MEDIA, RANGE, SHAPE, 
 from ..core import causes
 from ..core.causes import Cause, WrongInParts, WrongInTypes
 from ..core.findings import Failed, finding_of
+from ..core.setups import USUAL
 from . import places
 from .diagnosis import Diagnosis
 from .leads import with_lead
@@ -59,6 +60,10 @@ class ReplicaDiagnoser:
         is_about_settings = trial.requirement in ABOUT_ATTENTION and unrounded.setup != trial.setup
         if is_about_settings and ask.fails(unrounded):  # then the settings are not why, and only add noise
             return self._locate(unrounded)
+        settings = replace(trial.setup.settings, threads=USUAL.threads)
+        unthreaded = replace(trial, setup=replace(trial.setup, settings=settings), varies=(), only_with="")
+        if "threads" in trial.varies and ask.fails(unthreaded):
+            return self._locate(unthreaded)
         probe = self._on_probe(trial, seen)
         if probe and _is_in_the_logic(probe, seen):
             return probe
