@@ -43,13 +43,20 @@ def matched(steps: Sequence[Step], tensors: Sequence[Tensor]) -> list[Match]:
     found = []
     for step in steps:
         match = Match(step, {})
-        match.errors.update({each: error_of(each, step) for each in tensors if _could_be(each, match)})
+        match.errors.update({each: error_of(each, step) for each in _candidates(tensors, match)})
         found += [match] if match.errors else []
     is_printed = any(each.total is not None for each in tensors)
     while is_printed and found and not any(map(found[-1].is_named, found[-1].errors)):
         found.pop()  # llama-eval-callback can exit before it has printed its last tensors
     # A build can lay a tensor out in another way, or never store it. Then it looks wrong, but what follows is right.
     return [each for number, each in enumerate(found) if each.error < UNLIKE or _spreads(each, found[number + 1 :])]
+
+
+def _candidates(tensors: Sequence[Tensor], match: Match) -> list[Tensor]:
+    """If all rows were computed, a later copy of the last ones must not hide that another row is wrong."""
+    fitting = [each for each in tensors if _could_be(each, match)]
+    whole = [each for each in fitting if each.values.size >= match.step.values.size]
+    return whole if any(map(match.is_named, whole)) else fitting
 
 
 def _could_be(tensor: Tensor, match: Match) -> bool:
