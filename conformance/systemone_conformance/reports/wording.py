@@ -50,7 +50,7 @@ SYMPTOMS = {
     c.TOO_LOUD: "the answers are right with small values, but wrong with {} as large as real models have",
     c.PROJECTOR: "the projector is wrong",
     c.READING_MEDIA: "the text model reads media with wrong positions, rotation or mask",
-    c.PROJECTOR_INPUT: "the projector is right, but what it is given is wrong",
+    c.PROJECTOR_INPUT: "the projector's input is wrong, or the first layer that reads it",
     c.MEDIA_COUNT: "media take a wrong number of positions",
     c.MEDIA_POSITIONS: "what the projector gives is put in wrong positions, or among wrong tokens",
     c.NO_JSON: "the reply {}",
