@@ -12,6 +12,7 @@ pytestmark = pytest.mark.thorough
 # By mistake: a check that it fails, words of its cause, and an operation that the report must name.
 EXPECTED = {
     "q6-k-subnormal-scale": ("vllm-decision2/replica.weights.lookup-q6_k", "the lookup of embeddings", "GET_ROWS"),
+    "q4-0-high-nibble-offset": ("vllm-d3/replica.weights.*q4_0", "the lookup of embeddings", "GET_ROWS"),
     "q8-0-token-in-a-tile": ("granite-switch/replica.weights.exact-q8_0", "from 64 tokens on", "MUL_MAT"),
     "norm-grid-limit": ("clef/replica.shape.rows", "only with 48 heads in one micro-batch", "RMS_NORM"),
     "variance-of-whole-blocks": ("laya/replica.shape.heads-6-on-6", "its embeddings, its norms", "NORM"),

@@ -93,7 +93,8 @@ def _lookups(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
     """A lookup rounds nothing. Its rows have two blocks, since a norm would undo the error of a single scale."""
     for kind in types[1:]:
         setup = changed(base, weights=kind, lookup_only=True, stretched=(512, 256), blocks=2)
-        yield Trial(WEIGHTS, f"lookup-{kind.lower()}", setup, series.few_lengths, "any lookup")
+        simpler = (f"{WEIGHTS}.{kind.lower()}",)
+        yield Trial(WEIGHTS, f"lookup-{kind.lower()}", setup, series.few_lengths, "any lookup", simpler=simpler)
 
 
 def _stretched(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
