@@ -1,6 +1,6 @@
 """Experiments on a replica, and the places where its fault can lie. Each `in_` function looks for it in one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from systemone_fixtures.models.replicas import layers
@@ -40,13 +40,20 @@ class Experiments:
     def again(self, trial: Trial) -> Measurement | None:
         """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
         if trial not in self._measured:
-            runner, is_crowded = self._context.trials, any(query.wave is not None for query in trial.queries())
-            for _ in range(CHANCES if is_crowded else 1):
-                self._context.servers.close()
-                self._measured[trial] = seen = runner.measure_trial(trial) if runner.can_run(trial) else None
+            for seen in self._tries(trial):
+                self._measured[trial] = seen
                 if not seen or seen.is_wrong:
                     break
         return self._measured[trial]
+
+    def _tries(self, trial: Trial) -> Iterator[Measurement | None]:
+        runner = self._context.trials
+        for _ in range(CHANCES if any(query.wave is not None for query in trial.queries()) else 1):
+            self._context.servers.close()
+            yield runner.measure_trial(trial) if runner.can_run(trial) else None
+
+    def always_fails(self, trial: Trial) -> bool:
+        return all(seen and seen.is_wrong for seen in self._tries(trial))
 
     def fails(self, trial: Trial) -> bool:
         return bool((seen := self.again(trial)) and seen.is_wrong)
@@ -102,7 +109,7 @@ def needed_setting(ask: Experiments, trial: Trial) -> str:
         changes["several GPUs"] = replace(settings, placement=("-sm", "none"))
     for words, other in changes.items():
         if not ask.fails(replace(trial, setup=replace(trial.setup, settings=other))):
-            return words
+            return words if ask.always_fails(trial) else ""  # a fault that comes and goes can stay away by luck
     return ""
 
 
