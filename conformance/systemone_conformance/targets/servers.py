@@ -1,14 +1,16 @@
 """The server that the current check needs, started on demand and again after a crash."""
 
+import json
 import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from systemone_fixtures.records import encode
 from systemone_reference import Reply
@@ -18,13 +20,16 @@ from ..core.causes import Outage
 from ..core.findings import CheckEnded, Failed, NotJudged, failed
 from ..core.options import Options
 from ..core.setups import SERVED, Setup
-from ..core.terminal import tail
+from ..core.terminal import note, tail
 from .client import ENDPOINT, Client, NoReply
+from .llama.output import error_in
 from .probe_formats import OURS, ProbeFormat
 from .process import seconds_to_load
 from .target import Launch, NotStarted, Server, Target, outage_of
 
 MAX_HANGS = 3  # in a row; a server that never answers would otherwise take hours to fail
+FEW = 2  # questions; with no more, a refusal has never cost llama-server a slot
+T = TypeVar("T")
 
 
 class Servers:
@@ -35,12 +40,14 @@ class Servers:
         self._running: dict[Setup, Server] = {}
         self._failed: dict[Setup, NotStarted] = {}
         self._bulky: set[Path] = set()
+        self._may_lack_a_slot: set[Setup] = set()
         self._hung: list[str] = []  # the families of the latest exchanges, as long as all of them timed out
 
     def get(self, setup: Setup) -> Server | NotStarted:
         if setup in self._failed:
             return self._failed[setup]
         if setup not in self._running:
+            self._may_lack_a_slot.discard(setup)
             for other in [other for other in self._running if not _differ_only_as_controls(other, setup)]:
                 self.stop(other)
             launch = self._launch(setup)
@@ -62,9 +69,7 @@ class Servers:
         return server
 
     def send(self, setup: Setup, request: str, path: str = ENDPOINT, timeout: float | None = None) -> Reply:
-        server = self.ready(setup)
-        client = replace(server.client, timeout=timeout) if timeout else server.client
-        return self._receive(setup, request, partial(self._exchange, server, client, request, path))
+        return self._despite_a_lost_slot(setup, partial(self._send, setup, request, path, timeout))
 
     def try_send(self, setup: Setup, request: str) -> Reply:
         """This is for experiments, where no reply is an outcome too: it comes back with the status 0."""
@@ -76,6 +81,37 @@ class Servers:
     def send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
         if len(requests) == 1:
             return [self.send(setup, requests[0])]
+        return self._despite_a_lost_slot(setup, partial(self._send_together, setup, requests))
+
+    def send_in_turn(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
+        """They share one connection, as those of most clients do."""
+        return self._despite_a_lost_slot(setup, partial(self._send_in_turn, setup, requests))
+
+    def stop(self, setup: Setup, at_once: bool = False) -> None:
+        self._running.pop(setup).stop(at_once)
+
+    def close(self) -> None:
+        for setup in list(self._running):
+            self.stop(setup)
+
+    def _despite_a_lost_slot(self, setup: Setup, send: Callable[[], T]) -> T:
+        """On refusing many questions for their size, llama-server can lose a slot, and then a later request hangs."""
+        try:
+            return send()
+        except CheckEnded as ended:
+            cause = ended.finding.cause if isinstance(ended.finding, Failed) else None
+            is_known = isinstance(cause, Outage) and cause.how == "lateness" and setup in self._may_lack_a_slot
+            if self._options.strict or not (is_known and self._target.capabilities.restarts):
+                raise
+        note("The server hung after refusing many questions for their size, as llama.cpp can. It is restarted.")
+        return send()
+
+    def _send(self, setup: Setup, request: str, path: str, timeout: float | None) -> Reply:
+        server = self.ready(setup)
+        client = replace(server.client, timeout=timeout) if timeout else server.client
+        return self._receive(setup, request, partial(self._exchange, server, client, request, path))
+
+    def _send_together(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
         server, all_set = self.ready(setup), threading.Barrier(len(requests))
 
         def exchange(request: str) -> Reply:
@@ -88,19 +124,11 @@ class Servers:
         wait(pending)
         return [self._receive(setup, request, each.result) for request, each in zip(requests, pending, strict=True)]
 
-    def send_in_turn(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
-        """They share one connection, as those of most clients do."""
+    def _send_in_turn(self, setup: Setup, requests: Sequence[str]) -> list[Reply]:
         server = self.ready(setup)
         with closing(server.client.connection()) as kept:
             client = replace(server.client, kept=kept)
             return [self._receive(setup, each, partial(self._exchange, server, client, each)) for each in requests]
-
-    def stop(self, setup: Setup, at_once: bool = False) -> None:
-        self._running.pop(setup).stop(at_once)
-
-    def close(self) -> None:
-        for setup in list(self._running):
-            self.stop(setup)
 
     def _launch(self, setup: Setup) -> Launch:
         has_own = setup.is_own or not self._target.capabilities.restarts
@@ -137,7 +165,7 @@ class Servers:
     def _receive(self, setup: Setup, request: str, exchange: Callable[[], Reply]) -> Reply:
         hung, self._hung = self._hung, []
         try:
-            return exchange()
+            got = exchange()
         except NoReply as error:
             cause, server = error.cause, self._running[setup]
             if not isinstance(cause, Outage):
@@ -149,6 +177,15 @@ class Servers:
             failure = failed(cause, request, detail=error.detail, log=server.log())
             self.stop(setup, at_once=True)
             raise CheckEnded(failure) from None
+        if got.status != 200 and error_in(got).is_over_a_size and _has_many_questions(request):
+            self._may_lack_a_slot.add(setup)
+        return got
+
+
+def _has_many_questions(request: str) -> bool:
+    with suppress(ValueError, LookupError, TypeError):  # some checks send what is no request
+        return len(json.loads(request)["questions"]) > FEW
+    return False
 
 
 def launch_for(options: Options, setup: Setup, model: Path | None, mmproj: Path | None) -> Launch:
