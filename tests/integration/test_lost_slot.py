@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from real_server import check_here
 from systemone_conformance.checks.check import plain_setup
 from systemone_conformance.core.causes import Outage
 from systemone_conformance.core.findings import CheckEnded
@@ -56,3 +57,12 @@ def test_a_hang_is_forgiven_only_after_many_questions(tmp_path, monkeypatch):
         assert [servers.send(SETUP, each).status for each in (too_large(3), SHORT, too_large(2))] == [400, 200, 400]
         with pytest.raises(CheckEnded):
             servers.send(SETUP, SHORT)
+
+
+def test_many_questions_that_cannot_fit_are_not_sent(monkeypatch):
+    ask, sent = Client.ask, []
+    monkeypatch.setattr(Client, "ask", lambda client, *request: sent.append(request[0]) or ask(client, *request))
+    (result,) = check_here("--case=nimble/request.questions.many", "--revision=pinned", "--", "-c", "256").results
+    assert result.outcome == "unsupported" and sent and not any(b'"q32"' in each for each in sent)
+    (result,) = check_here("--case=nimble/request.questions.many", "--revision=pinned").results
+    assert result.outcome == "pass" and any(b'"q32"' in each for each in sent)

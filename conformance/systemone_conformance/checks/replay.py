@@ -16,9 +16,10 @@ from systemone_reference.model import Revision
 
 from ..core.findings import Finding, NotJudged, Passed, Unsupported, not_applicable, worst
 from ..core.setups import ONE_SLOT, SERVED, SMALL_BATCHES, Setup
-from ..oracle.parsing import is_too_long
+from ..oracle.parsing import is_too_long, prompts_of
 from ..targets.llama.output import error_in
 from ..targets.probe_formats import OURS
+from ..targets.servers import FEW
 from ..targets.survey import RevisionFound
 from .check import Check, plain_setup
 from .context import CheckContext
@@ -47,8 +48,16 @@ def golden_checks(family: str, revision: RevisionFound) -> Iterator[Check]:
 
 def replay(record: Record, context: CheckContext, got: Reply | None = None) -> Finding:
     """With `got`, the request has been sent already."""
+    if not got and (spared := _spared(record.prompt_lengths, context)):
+        return spared
     request, right = record.request, context.oracle.reply_to(record, context.setup)
     return judge(context, request, context.compare(request, right, got))
+
+
+def _spared(lengths: Sequence[int], context: CheckContext) -> Finding | None:
+    """To refuse many prompts for their size can cost llama-server a slot, so it is not made to."""
+    limit = longest_prompt(context.setup.family, context.sizes) if len(lengths) > FEW else None
+    return limit.finding if limit and max(lengths) > limit.tokens else None
 
 
 def _depends_on_the_revision(context: CheckContext) -> Finding:
@@ -127,6 +136,9 @@ def live_checks(family: str) -> Iterator[Check]:
 def _live(case_id: str, context: CheckContext) -> Finding:
     live = next(each for each in logic_cases(context.setup.family) if each.id == case_id)
     request = live.text(context.model)
+    prompts = prompts_of(context.model, request) if live.requirement == "request.questions" else []
+    if spared := _spared([len(prompt.tokens) for prompt in prompts], context):
+        return spared
     is_recorded = context.oracle.probe_format == OURS and context.family == FAMILIES[context.setup.family]
     seen = context.compare(request, bulky_replies(context.setup.family)[case_id] if is_recorded else None)
     finding = judge(context, request, seen)
