@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from systemone_conformance.core.causes import NO_JSON, Outage
@@ -91,7 +92,8 @@ def replying(*statuses, retry_after=None):
     ],
 )
 def test_a_busy_server_is_waited_for(statuses, retry_after, waits, status, monkeypatch):
-    monkeypatch.setattr("time.sleep", (waited := []).append)
+    clock = SimpleNamespace(**vars(time) | {"sleep": (waited := []).append})
+    monkeypatch.setattr("systemone_conformance.targets.client.time", clock)  # other tests' servers may still sleep
     with replying(*statuses, retry_after=retry_after) as (address, _):
         assert Client(f"http://{address}", 30, busy=(429, 503)).ask(b"{}").status == status
     assert waited == waits
