@@ -28,7 +28,7 @@ from .process import seconds_to_load
 from .target import Launch, NotStarted, Server, Target, outage_of
 
 MAX_HANGS = 3  # in a row; a server that never answers would otherwise take hours to fail
-FEW = 2  # questions; with no more, a refusal has never cost llama-server a slot
+FEW = 2  # questions or prompts; a refusal of so few has not been seen to cost llama-server a slot
 T = TypeVar("T")
 
 
