@@ -34,14 +34,14 @@ def check_here(*flags, target=None):
 
 def asked_by_its_scripts(folder, **variables):
     """What a bundle's ask.sh does on the server of its server.sh, with nothing of this environment."""
-    port = str(free_port())  # the usual one may be someone else's
-    for script in folder.glob("*.sh"):
-        script.write_text(re.sub(r"(?<=--port )\d+|(?<=127.0.0.1:)\d+", port, script.read_text()))
     (folder / "python3").unlink(missing_ok=True)
     (folder / "python3").symlink_to(Path(sys.executable).resolve())  # outside any virtual environment
     bare = {"PATH": f"{folder}:{os.defpath}", **variables}
-    with subprocess.Popen(["sh", folder / "server.sh"], env=bare, stderr=subprocess.DEVNULL) as server:
-        try:
-            return subprocess.run(["sh", folder / "ask.sh"], env=bare, capture_output=True, text=True)
-        finally:
-            server.terminate()
+    with free_port() as port:  # the usual one may be someone else's
+        for script in folder.glob("*.sh"):
+            script.write_text(re.sub(r"(?<=--port )\d+|(?<=127.0.0.1:)\d+", str(port), script.read_text()))
+        with subprocess.Popen(["sh", folder / "server.sh"], env=bare, stderr=subprocess.DEVNULL) as server:
+            try:
+                return subprocess.run(["sh", folder / "ask.sh"], env=bare, capture_output=True, text=True)
+            finally:
+                server.terminate()

@@ -29,19 +29,19 @@ class CommandTarget(Target):
         name = self.client.model_name and self.client.model_name.replace("{stem}", launch.model.stem)
         # An empty request shows most cheaply that a server is ready. One that dies of it is to fail that check.
         for request in (b"{}", GREETING):
-            port = free_port()
-            client = replace(self.client, url=self.url_at(port), model_name=name)
-            command, variables = self.command_for(launch, port)
-            server = self.kind_of_server(client, command, {**self.environment(launch), **variables})
-            try:
-                failure = server.wait(port, self.capabilities.ready, request)
-            except BaseException:
-                server.stop()
-                raise
+            with free_port() as port:
+                client = replace(self.client, url=self.url_at(port), model_name=name)
+                command, variables = self.command_for(launch, port)
+                server = self.kind_of_server(client, command, {**self.environment(launch), **variables})
+                try:
+                    failure = server.wait(port, self.capabilities.ready, request)
+                except BaseException:
+                    server.stop()
+                    raise
             if failure is None:
                 return server
             server.stop()
-            # Another process can also take a free port before the server binds it.
+            # Another program can also take a free port before the server binds it.
             if failure.status is None or not (server.was_asked or is_taken(port)):
                 break
         assert failure is not None

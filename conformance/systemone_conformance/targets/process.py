@@ -5,8 +5,8 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from ..core.options import secrets, without_key
 from ..core.processes import Child
@@ -17,6 +17,7 @@ from .target import NotStarted, Server
 
 LINE = 300  # bytes that a line of the log is taken to have at most
 LONGEST_ESCAPE = 6  # characters that stand for one, as in \u0026
+PORT_TRIES = 100
 BUSY = (500, 502, 503, 504)
 PAUSE = 0.02  # seconds between two questions, each of which takes time from a server that is loading
 
@@ -68,9 +69,20 @@ class Process(Server):
         return self.client.status(body=request) not in (None, 503)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as finder:
-        return int(finder.getsockname()[1])
+@contextmanager
+def free_port() -> Iterator[int]:
+    """Until a server listens, the system can offer its port again, and then one server would be taken for another.
+
+    So every run of the suite first claims the UDP port of the same number.
+    """
+    with socket.socket(type=socket.SOCK_DGRAM) as claim:
+        for _ in range(PORT_TRIES):
+            with socket.create_server(("127.0.0.1", 0)) as finder, suppress(OSError):
+                claim.bind(finder.getsockname())
+                break
+        else:
+            raise CannotRun("no port on 127.0.0.1 is free for both TCP and UDP")
+        yield claim.getsockname()[1]
 
 
 def is_taken(port: int) -> bool:
