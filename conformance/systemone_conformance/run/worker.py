@@ -21,6 +21,8 @@ from ..targets.survey import Survey
 from ..targets.target import NotStarted
 from .admission import Admission
 
+LOST_SLOT = "why the server hung and had to be restarted, as llama.cpp can after refusing many questions for their size"
+
 
 def settles_a_bisect(judged: Judged, options: Options) -> bool:
     """A list of known failures may yet accept a failure, and one in loading may not be what is sought."""
@@ -64,7 +66,10 @@ class Worker:
         elif coarse and math.isinf(for_cache(cache or "")):
             unchecked = f"the arithmetic of the {cache} KV cache"
         context = replace(self._context, setup=setup, tolerance=tolerance, coarse=coarse, cache_findings=[])
+        forgiven = self.servers.hangs_forgiven
         finding = worst([finding_of(check.run, context), *context.cache_findings])
+        if self.servers.hangs_forgiven > forgiven:
+            finding = replace(finding, unchecked=LOST_SLOT)
         return Judged(check, replace(finding, unchecked=finding.unchecked or unchecked), setup, tolerance)
 
     def diagnose(self, failures: Sequence[Judged]) -> Iterator[Judged]:
