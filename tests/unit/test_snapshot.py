@@ -10,6 +10,7 @@ from faults import answering
 from formula_models import SNAPSHOT, STATES, model, noisy
 from serving import serving
 from systemone_conformance.core.terminal import CannotRun
+from systemone_conformance.own_model.snapshots import read_snapshot
 from systemone_fixtures.cases.case import body, choice, noul, question
 from systemone_fixtures.references import reference
 from systemone_reference import Reply, respond
@@ -85,6 +86,27 @@ def test_an_update_rewrites_only_what_moved_by_more_than_noise(run, taken):
     assert run("snapshot", model(lambda state, score: noisy(state, score) + (state == "s4"))) == 0
     lines = zip(taken.splitlines(), SNAPSHOT.read_text().splitlines(), strict=True)
     assert [number for number, (old, new) in enumerate(lines) if old != new] == [10]
+
+
+def test_the_heading_names_a_file_as_long_as_every_answer_is_that_files(run, taken):
+    SNAPSHOT.write_text(of_a_file := taken.replace('"sha256": null', '"sha256": "abc"'))
+    assert run("snapshot", model(noisy)) == 0 and SNAPSHOT.read_text() == of_a_file != taken
+    assert run("snapshot", model(lambda state, score: score + (state == "s4"))) == 0
+    assert '"sha256": null' in SNAPSHOT.read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", "\n\n"])
+def test_a_snapshot_is_read_however_it_was_saved(encoding, line_end, run, taken):
+    clean = read_snapshot(SNAPSHOT)
+    SNAPSHOT.write_bytes(taken.replace("\n", line_end).encode(encoding))
+    assert read_snapshot(SNAPSHOT).replies == clean.replies and run("compare", SNAPSHOT, model()) == 0
+
+
+def test_a_snapshot_in_a_code_page_is_refused_by_that_cause(run, taken):
+    SNAPSHOT.write_bytes(taken.replace('"s4"', '"café"').encode("cp1252"))
+    with pytest.raises(CannotRun, match="save the snapshot as UTF-8"):
+        run("compare", SNAPSHOT, model())
 
 
 def test_an_update_takes_in_a_bias_and_new_requests(run, taken):

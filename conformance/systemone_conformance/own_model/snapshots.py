@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, ValidationError, convert
+from systemone_fixtures.models.header import is_gguf
 from systemone_reference import Reply
 from systemone_reference.values import Json
 
@@ -165,15 +166,17 @@ def is_snapshot(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return KIND.encode() in file.read(2**16).partition(b"\0")[0]  # a GGUF has a zero before any text
+        return KIND.encode() in file.read(2**16).replace(b"\0", b"") and not is_gguf(path)  # UTF-16 has zeros
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    with FileInput(path, mode="rb") as file:
+    with FileInput(path, encoding=json.detect_encoding(path.read_bytes())) as file:
         try:
-            return _parsed(map(json.loads, filter(bytes.strip, file)), path, file.lineno)
+            return _parsed(map(json.loads, filter(str.strip, file)), path, file.lineno)
         except ValidationError as error:
             cure = f"{error}; docs/publisher.md has the format"
+        except UnicodeError:
+            raise CannotRun(f"{path} is not valid text: save the snapshot as UTF-8") from None
         except (ValueError, LookupError, TypeError, AttributeError, StopIteration, RecursionError):
             cure = "each line must be one whole JSON object. Is it cut short, or is a merge unfinished?"
         raise CannotRun(f"{path}, line {file.lineno()}: the snapshot is damaged: {cure}")

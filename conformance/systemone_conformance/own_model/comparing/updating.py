@@ -89,6 +89,8 @@ def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
     replies = new.replies | {key: merged(each) for key, each in both.items()}
     requests = new.requests | {key: old.requests[key] for key in both if old.requests[key].body}
     new = replace(new, floor=floor, replies=replies, requests=requests)
+    if old.origin.sha256 and not (new.origin.sha256 or changed(old, new) or replies.keys() - old.replies.keys()):
+        return replace(new, origin=old.origin)  # every answer is still that file's
     is_another_model = not new.origin.sha256 and (not answered or 2 * changed(old, new) > len(answered))
     return replace(new, floor=None) if is_another_model else new
 
