@@ -10,7 +10,7 @@ from real_server import check_here
 from stand_in_gpu import compile_back_end, rounding_server, server_with
 from systemone_conformance.checks.trials.catalogue import trials_of
 from systemone_conformance.comparison.tolerance import for_replica
-from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.reports.outline import opening, verdict_line
 from systemone_conformance.reports.text import terminal
 from systemone_fixtures.models.engine.layers import attention, feed_forward
 from systemone_fixtures.models.engine.parts.activations import softmax
@@ -112,7 +112,7 @@ def test_a_right_gpu_passes_at_real_values_and_its_headroom_is_reported(library,
     flags = ("--server", rounding_server(tmp_path, "cuda", library), "--family=lfm2-d1", "--revision=pinned")
     report = check_here(*flags, "--case=replica.range.*", "--case=replica.headroom.*")
     assert report.verdict == "pass", terminal(report)
-    assert "F16 is right up to 60,000" in dict(about(report))["headroom"]
+    assert "F16 is right up to 60,000" in dict(opening(report))["headroom"]
 
 
 @on_linux

@@ -11,7 +11,7 @@ from scoring import scored
 from systemone_conformance.checks.trials.catalogue import trials_of
 from systemone_conformance.checks.trials.trial import PLAIN
 from systemone_conformance.comparison.compare import distance
-from systemone_conformance.comparison.tolerance import MEDIA as ALLOWED
+from systemone_conformance.comparison.tolerance import MEDIA_DISTANCES as ALLOWED
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_fixtures.models.replicas import showing
 from systemone_fixtures.models.replicas.projector_files import in_type

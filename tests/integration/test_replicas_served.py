@@ -7,7 +7,7 @@ from real_server import check_here, started
 from systemone_conformance.checks.trials.catalogue import trials_of
 from systemone_conformance.checks.trials.trial import TRACED
 from systemone_conformance.comparison.tolerance import TEN_BITS
-from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.reports.outline import opening, verdict_line
 from systemone_conformance.targets.llama.output import fallen_back
 from systemone_conformance.targets.probe_formats import OURS
 from systemone_reference.families import FAMILIES
@@ -80,7 +80,7 @@ def test_the_users_own_settings_are_checked_and_the_others_named(flags, unchecke
     )
     faint = next(result for result in report.results if result.id.endswith(".faint"))
     assert faint.tolerance < 0.001  # the user's cache does not blunt the other trials
-    assert ("flash attention did not run" in dict(about(report))["computed"]) == ("off" in flags)
+    assert ("flash attention did not run" in dict(opening(report))["computed"]) == ("off" in flags)
     assert {"MUL_MAT", "SSM_CONV", "ROPE"} <= set(report.operations["CPU"])
 
 

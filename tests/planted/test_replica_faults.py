@@ -14,7 +14,7 @@ from systemone_conformance.core.setups import Settings
 from systemone_conformance.core.terminal import CannotRun
 from systemone_conformance.diagnosis.places import in_common
 from systemone_conformance.divergences.variations import rendered, with_engine
-from systemone_conformance.reports.outline import about, verdict_line
+from systemone_conformance.reports.outline import opening, verdict_line
 from systemone_conformance.reports.wording import words_for
 from systemone_conformance.targets.capabilities import Capabilities
 from systemone_conformance.targets.survey import PROBES, Survey
@@ -246,7 +246,7 @@ def test_require_gpu_needs_the_arithmetic_to_run_there(on_probes, on_replicas, v
         assert run("--require-gpu").verdict == verdict
     report = run()
     assert report.verdict == "pass" and ("what fell back to the CPU" in report.unchecked) == (verdict != "pass")
-    assert "flash attention ran on CUDA0" in dict(about(report))["computed"]
+    assert "flash attention ran on CUDA0" in dict(opening(report))["computed"]
 
 
 def test_a_kernel_that_only_large_matrices_reach_is_named_with_their_size(findings):

@@ -10,7 +10,15 @@ from functools import partial
 from unittest.mock import patch
 
 from systemone_conformance.core.setups import USUAL
-from systemone_conformance.divergences.variations import floats, given, prompts, rendered, requests, row, values
+from systemone_conformance.divergences.variations import (
+    floats,
+    prompts,
+    rendered,
+    requests,
+    row,
+    template_inputs,
+    values,
+)
 from systemone_fixtures.models.engine import NumpyEngine
 from systemone_fixtures.models.probes.catalogue import probe_file
 from systemone_reference import BadModel, answers, inputs, labels, layouts, respond, rules
@@ -193,7 +201,7 @@ FAULTS = [
         "rendering",
         "escapes non-ASCII",
     ),
-    ("openjev/render.key-order.nested", varied(given(sort_keys)), "rendering", "keys are sorted"),
+    ("openjev/render.key-order.nested", varied(template_inputs(sort_keys)), "rendering", "keys are sorted"),
     ("lev/render.key-order.nested", varied(row(inputs=inputs.raw)), "rendering", "keys are not sorted"),
     ("openjev/render.whitespace.edges", varied(values(lambda v: v and v.strip())), "rendering", "strings are stripped"),
     ("kev/render.special-tokens.control", patched(inputs__break_bars=str), "rendering", "not escaped"),
@@ -211,7 +219,7 @@ FAULTS = [
     ),
     (
         "openjev/render.inputs.id",
-        varied(given(lambda i: {k: v for k, v in i.items() if k != "id"})),
+        varied(template_inputs(lambda i: {k: v for k, v in i.items() if k != "id"})),
         "rendering",
         "question's id",
     ),
@@ -348,7 +356,7 @@ FAULTS = [
     ("openjev/invariant.json-text.generated", varied(floats("{:g}".format)), "rendering", "its own JSON text"),
     (
         "openjev/invariant.independence.ids",
-        varied(given(lambda i: {**i, "state": i["state"] + i["id"]})),
+        varied(template_inputs(lambda i: {**i, "state": i["state"] + i["id"]})),
         "unexplained",
         "depends on the ids",
     ),

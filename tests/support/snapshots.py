@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
-from systemone_conformance.comparison.tolerance import PROJECTOR
+from systemone_conformance.comparison.tolerance import PROJECTOR_ON_A_CPU
 from systemone_fixtures import records
 from systemone_fixtures.models.replicas import recorded
 from systemone_fixtures.recording import rounded
@@ -93,4 +93,4 @@ class ReplicaFile(GoldenFile):
 
 
 class MediaFile(ReplicaFile):
-    folder, drift = recorded.SERVED, PROJECTOR  # another processor rounds some pixels the other way
+    folder, drift = recorded.SERVED, PROJECTOR_ON_A_CPU  # another processor rounds some pixels the other way

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from systemone_conformance.own_model.calibrating.calibrate import _sparing_images, levels_covered
 from systemone_conformance.own_model.calibrating.fitting import COLDEST, HOTTEST, Calibration, fit
-from systemone_conformance.own_model.calibrating.metrics import Outcomes, assess, outcomes
-from systemone_conformance.own_model.calibrating.samples import Group, Kind, add_rows, grouped
+from systemone_conformance.own_model.calibrating.metrics import Outcomes, metrics_of, outcomes
+from systemone_conformance.own_model.calibrating.samples import QuestionGroup, QuestionKind, add_rows, grouped
 from systemone_conformance.own_model.reading.answers import Label
 from systemone_conformance.own_model.reading.labelled import Example
 from systemone_fixtures.cases.case import body, choice, noul, score
@@ -15,14 +15,14 @@ from systemone_fixtures.references import reference
 from systemone_reference import Reply, decide
 from systemone_reference.families import FAMILIES, USUAL
 
-LEVELS = Kind("score.3_5", False, "score", 3, 1, 3)
+LEVELS = QuestionKind("score.3_5", False, "score", 3, 1, 3)
 
 
 def labelled(kind, scores, temperature=1.0, bias=0.0, soft=False):
     """With labels drawn at this temperature, or with its very probabilities as soft labels."""
     numbers = np.arange(len(scores))
     known = np.ones((len(scores), kind.options), dtype=bool)
-    group = Group(kind, scores, numbers, None, known, numbers, numbers % 3 == 0)
+    group = QuestionGroup(kind, scores, numbers, None, known, numbers, numbers % 3 == 0)
     p = group.probabilities(temperature, bias)
     right = (p.cumsum(axis=1) < np.random.RandomState(1).rand(len(p), 1)).sum(axis=1)
     return replace(group, right=right, shares=p if soft else np.eye(kind.options)[right])
@@ -42,13 +42,13 @@ def test_score_biases_are_recovered(count, soft, error):
 
 @pytest.mark.parametrize(("truth", "fitted"), [(1e-4, COLDEST), (0.2, 0.2), (20, 20), (1e4, HOTTEST)])
 def test_the_whole_range_of_temperatures_is_reached(truth, fitted):
-    group = labelled(Kind("choice.2", False, "choice", 2, 1, 2), 10 * scores(90, 2), truth, soft=True)
+    group = labelled(QuestionKind("choice.2", False, "choice", 2, 1, 2), 10 * scores(90, 2), truth, soft=True)
     assert fit([group], Calibration(), 30)[0].temperatures["choice.2"] == pytest.approx(fitted, rel=0.01)
 
 
 @pytest.mark.parametrize("truth", [1.0, 1.5])
 def test_a_server_that_rounds_gets_the_factor_of_one_that_does_not(truth):
-    group = labelled(Kind("choice.6_10", False, "choice", 8, 1, 8), scores(400, 8), truth, soft=True)
+    group = labelled(QuestionKind("choice.6_10", False, "choice", 8, 1, 8), scores(400, 8), truth, soft=True)
     rows = {}
     for number, (p, shares) in enumerate(zip(group.probabilities(1, 0).round(2), group.shares, strict=True)):
         answer = {"type": "choice", "probabilities": dict(zip("abcdefgh", p, strict=True))}
@@ -78,7 +78,7 @@ def test_images_that_cannot_be_spared_are_warned_of():
 
 @pytest.mark.parametrize(("temperature", "soft", "within"), [(1, False, True), (3, False, False), (1.15, True, False)])
 def test_the_error_of_chance_alone_tells_a_calibrated_model_from_another(temperature, soft, within):
-    found = assess(outcomes([labelled(LEVELS, scores(200), temperature, soft=soft)], Calibration(), USUAL))
+    found = metrics_of(outcomes([labelled(LEVELS, scores(200), temperature, soft=soft)], Calibration(), USUAL))
     assert found["ece"]["low"] > 0
     assert (found["ece"]["value"] <= found["ece_by_chance"]["high"]) == within
 
@@ -88,10 +88,10 @@ def test_the_fitted_formula_is_the_references(question):
     model = reference("lev")
     decision = decide(model, body("s", question))
     (reading,), answer = decision.readings, decision.response["answers"]["q"]
-    kind = Kind(
+    kind = QuestionKind(
         f"{question['type']}.small", False, question["type"], len(reading.question.options), *np.shape(reading.scores)
     )
-    group = Group(kind, np.array([reading.scores]), *[None] * 5)
+    group = QuestionGroup(kind, np.array([reading.scores]), *[None] * 5)
     p = group.probabilities(*Calibration(model.temperatures, model.score_bias).of(group))[0]
     assert list(p) == pytest.approx(
         [1 - answer["noul"], answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())

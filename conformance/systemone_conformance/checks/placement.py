@@ -8,7 +8,7 @@ from ..targets.survey import FELL_BACK
 from .context import CheckContext
 
 
-def placed(context: CheckContext, found: Finding, operations: Operations, by_choice: bool = False) -> Finding:
+def with_placement(context: CheckContext, found: Finding, operations: Operations, by_choice: bool = False) -> Finding:
     """With `by_choice`, the suite chose a setting for which the device need have no kernel."""
     build, is_on_purpose = context.survey.description.build, bool(context.setup.settings.placement)
     if isinstance(found, Passed) and build.on_device and not is_on_purpose and (on_cpu := fallen_back(operations)):

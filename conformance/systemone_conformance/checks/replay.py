@@ -25,7 +25,7 @@ from .check import Check, plain_setup
 from .context import CheckContext
 from .judging import judge
 from .limits import longest_prompt
-from .placement import placed
+from .placement import with_placement
 
 FAULTY_VARIANTS = ("nan", "misshapen", "wordless")
 REFUSED = ("request.json.cut-short", "request.questions.second-invalid", "request.depth.too-deep")
@@ -101,7 +101,7 @@ def _as_served(records: Sequence[Record], context: CheckContext) -> Finding:
     judged = [finding for finding in findings if not isinstance(finding, Unsupported)]
     if not judged:
         return NotJudged("no request fits the server's sizes", limit=findings[0].limit)
-    return placed(context, worst(judged), context.servers.ready(context.setup).operations())
+    return with_placement(context, worst(judged), context.servers.ready(context.setup).operations())
 
 
 def _at_the_limit(context: CheckContext) -> Finding:

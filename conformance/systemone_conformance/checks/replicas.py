@@ -11,7 +11,7 @@ from ..core.options import Options
 from ..targets.survey import Survey
 from .check import Check
 from .context import CheckContext
-from .placement import placed
+from .placement import with_placement
 from .trials.catalogue import trials_of
 from .trials.life_size import LOUDER
 from .trials.trial import HEADROOM, PLACEMENT, Trial, changed
@@ -37,14 +37,14 @@ def _is_wanted(trial: Trial, options: Options, survey: Survey) -> bool:
 
 
 def _run(trial: Trial, context: CheckContext) -> Finding:
-    seen = context.trials.measure_trial(trial)
-    if ending := seen.trouble or (None if seen.answers else seen.too_long):
+    measured = context.trials.measure_trial(trial)
+    if ending := measured.trouble or (None if measured.answers else measured.too_long):
         return ending
-    found: Finding = seen.failure if seen.is_wrong else Passed()
-    if seen.too_long:
-        found = replace(found, unchecked=seen.too_long.unchecked, limit=seen.too_long.limit)
-    found = placed(context, found, seen.operations, by_choice="flash_attention" in trial.varies)
-    return replace(found, gap=seen.distance, tolerance=seen.limit)
+    found: Finding = measured.failure if measured.is_wrong else Passed()
+    if measured.too_long:
+        found = replace(found, unchecked=measured.too_long.unchecked, limit=measured.too_long.limit)
+    found = with_placement(context, found, measured.operations, by_choice="flash_attention" in trial.varies)
+    return replace(found, gap=measured.distance, tolerance=measured.limit)
 
 
 def _headroom(trial: Trial, context: CheckContext) -> Finding:

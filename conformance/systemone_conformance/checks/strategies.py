@@ -50,7 +50,7 @@ LEAVES = SAFE_FLOATS | INTEGERS | st.text('aB1 é日😀"\\\n', max_size=4).map(
 FLAT_OBJECTS = st.dictionaries(st.sampled_from(["b", "a", "10", "2", "é"]), LEAVES, min_size=2, max_size=4)
 
 
-def placed(values: st.SearchStrategy[Json], keys: st.SearchStrategy[str] = WORDS) -> Requests:
+def in_each_place(values: st.SearchStrategy[Json], keys: st.SearchStrategy[str] = WORDS) -> Requests:
     """The values go in as the state, the instructions, and the last option's description."""
 
     def write(state: Json, instructions: Json, key: str, description: Json) -> str:
@@ -60,7 +60,7 @@ def placed(values: st.SearchStrategy[Json], keys: st.SearchStrategy[str] = WORDS
 
 
 def in_values_and_keys(texts: st.SearchStrategy[str]) -> Requests:
-    return placed(texts | st.builds(lambda key, text: [{key: text}], texts, texts), texts)
+    return in_each_place(texts | st.builds(lambda key, text: [{key: text}], texts, texts), texts)
 
 
 def sweep(numbers: st.SearchStrategy[float] | st.SearchStrategy[int]) -> Requests:
@@ -68,7 +68,7 @@ def sweep(numbers: st.SearchStrategy[float] | st.SearchStrategy[int]) -> Request
     return st.lists(numbers, min_size=12, max_size=12).map(case.body)
 
 
-def counted() -> Requests:
+def of_any_size() -> Requests:
     questions = st.one_of(
         st.integers(1, 56).map(case.numbered), st.integers(0, 12).map(case.score), st.just(case.noul())
     )
@@ -101,12 +101,12 @@ def damaged(valid: list[str]) -> Requests:
 # These two tables are by requirement.
 VALID = [case.asking(asked) for asked in (case.choice("cd"), case.score(2), case.noul({"true": "t"}))]
 FOR_ANY_QUESTION = {
-    "render.json": placed(VALUES),
+    "render.json": in_each_place(VALUES),
     "render.floats": sweep(FLOATS),
     "render.integers": sweep(INTEGERS),
     "render.unicode": in_values_and_keys(UNICODE),
     "render.special-tokens": in_values_and_keys(SPECIAL),
-    "request.option-limit": counted(),
+    "request.option-limit": of_any_size(),
     "request.criteria": damaged(VALID),
     "layout.head-budget": budgeted(),
     "layout.piece-budget": budgeted(),

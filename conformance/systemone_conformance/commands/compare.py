@@ -13,7 +13,7 @@ from ..core.text import is_private
 from ..own_model import plots
 from ..own_model.asking import start_run
 from ..own_model.comparing.compare import compared, without_rows
-from ..own_model.comparing.printing import page_of, show
+from ..own_model.comparing.printing import comparison_page, print_page
 from ..own_model.reading.requests import read_requests
 from ..own_model.sides import kind_of, open_sides
 from ..own_model.snapshots import requests_of
@@ -55,7 +55,7 @@ def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
         result, pairs = compared(run, flags)
     holders = [source] if source else [name for name in names if kind_of(name) == "snapshot"]
     shared = without_rows(result) if any(map(is_private, holders)) else result
-    page = page_of(shared)
+    page = comparison_page(shared)
     try:
         if flags["json"]:
             write_json(flags["json"], shared)
@@ -63,6 +63,6 @@ def compare(names: tuple[str, str], fields: Fields, **flags: Any) -> int:
         if flags["plot"] and pairs:
             plots.draw(flags["plot"], plots.drift, pairs, flags["threshold"])
     finally:  # a full disk must not cost the verdict
-        show(page_of(result) if sys.stdout.isatty() else page)
+        print_page(comparison_page(result) if sys.stdout.isatty() else page)
     run.journal.finish()
     return EXIT_STATUS[page.verdict]

@@ -11,10 +11,10 @@ from ..core.storage import require_writable, write_text
 from ..core.terminal import CannotRun, note, one_line, say
 from ..core.text import is_private
 from ..own_model.asking import start_run
-from ..own_model.comparing.updating import changed, start_of, taken, updated, why_not, with_the_rest
+from ..own_model.comparing.updating import count_changed, start_of, taken, updated, why_not, with_the_rest
 from ..own_model.reading.requests import read_requests
 from ..own_model.sides import kind_of, open_sides
-from ..own_model.snapshots import Snapshot, is_snapshot, read_snapshot, requests_of, text_of
+from ..own_model.snapshots import Snapshot, file_text, is_snapshot, read_snapshot, requests_of
 from .flags import file_option, run_options, side_options, text_option
 
 
@@ -51,9 +51,9 @@ def snapshot(name: str, output: Path, fields: Fields, **flags: Any) -> int:
         say(one_line(f"INCOMPLETE: {why}. {output} is {'left as it was' if old else 'not written'}"))
         run.journal.finish()  # answers from a faulty side must not reach the next snapshot
         return 3
-    if not old or text_of(old) != text_of(new):
+    if not old or file_text(old) != file_text(new):
         gains_text = not old or not new.texts <= old.texts
-        write_text(output, text_of(new), is_private=gains_text and bool(source) and is_private(source))
+        write_text(output, file_text(new), is_private=gains_text and bool(source) and is_private(source))
     run.journal.finish()
     if not new.floor:
         note("No noise floor is recorded, so later noise cannot be told from a change: --model FILE measures one")
@@ -68,8 +68,8 @@ def _summary(output: Path, new: Snapshot, old: Snapshot | None, asked: int) -> s
     rest = (
         f". {count} were not asked again, and stay (--prune drops them)" if (count := len(new.replies) - asked) else ""
     )
-    if text_of(old) == text_of(new):
+    if file_text(old) == file_text(new):
         return f"{output} is up to date: no answer to {asked} requests moved by more than noise{rest}"
     kept = len(new.replies.keys() & old.replies.keys())
-    counts = f"{changed(old, new)} changed, {len(new.replies) - kept} added, {len(old.replies) - kept} dropped"
+    counts = f"{count_changed(old, new)} changed, {len(new.replies) - kept} added, {len(old.replies) - kept} dropped"
     return f"Updated {output} from {new.origin}. Of its requests: {counts}{rest}"

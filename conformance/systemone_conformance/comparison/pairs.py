@@ -19,7 +19,7 @@ USUAL_MOVE = 2 * math.sqrt(2)  # floors: two standard deviations of the differen
 UNEXPLAINED = 3  # after this many requests that are far off and not noisy, no more are measured
 ROUNDING_SEEN_IN = 50  # replies
 UNRECORDED = Reply(0, None)  # a snapshot lacks the request
-Outcome = Literal["answered", "refused", "unlike", "unrecorded"]
+Pairing = Literal["answered", "refused", "unlike", "unrecorded"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Exchange:
     b: Reply
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Pairing:
         if self.a is UNRECORDED or self.b is UNRECORDED:
             return "unrecorded"
         if outline_of(self.a) != outline_of(self.b):

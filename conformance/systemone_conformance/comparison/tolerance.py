@@ -22,10 +22,10 @@ UNKNOWN_FILE = 1.0  # in scores, for real weights whose file is not at hand. Oth
 IN_FLOAT32 = 0.0002  # where every step is in float32
 TEN_BITS = 0.03  # where float32 may be rounded on its way into a product, as GPUs do
 HALF_PRECISION = 0.012  # what an f16 cache or flash attention adds
-PROJECTOR = 0.004  # llama.cpp rounds pixels to float16
+PROJECTOR_ON_A_CPU = 0.004  # llama.cpp rounds pixels to float16
 PROJECTOR_ON_A_GPU = 0.06  # and a GPU may also sum their products in float16
 # What a projector's products round, by its type. Right decoders of JPEG differ by up to 3 of a pixel's 255 levels.
-MEDIA = {"F32": 0.0, "F16": 0.008, "BF16": 0.03, "Q8_0": 0.12, "JPEG": 0.06}
+MEDIA_DISTANCES = {"F32": 0.0, "F16": 0.008, "BF16": 0.03, "Q8_0": 0.12, "JPEG": 0.06}
 # Products with quantized weights also quantize what they multiply, and that is most of their noise.
 WEIGHT_DISTANCES = {"F32": 0.0, "F16": TEN_BITS, "BF16": 0.08, "Q8_0": 0.2, "Q3_K": 0.3, "Q6_K": 0.3}
 EXACT_PRODUCTS = 0.01  # in any type, where 8 bits hold the inputs
@@ -65,7 +65,7 @@ def for_cache(cache_type: str) -> float:
 
 
 def for_replica(replica: Replica, cache: str, flash_attention: bool, in_float32: bool, *media: str) -> float:
-    """With `in_float32`, the server was seen to round nothing when it is asked not to. `media` are keys of MEDIA."""
+    """With `in_float32`, the server was seen to round nothing if asked not to. `media` are keys of MEDIA_DISTANCES."""
     weights = 0 if replica.lookup_only else WEIGHT_DISTANCES.get(replica.weights, LOW_BIT_WEIGHTS)
     if replica.exact:
         weights = EXACT_PRODUCTS if in_float32 else 0
@@ -77,6 +77,6 @@ def for_replica(replica: Replica, cache: str, flash_attention: bool, in_float32:
         weights,
         attention * (FEW_KEYS if replica.loud or replica.size == "narrow" else 1),
         ANGLES * (replica.context or 0),
-        (PROJECTOR if in_float32 else PROJECTOR_ON_A_GPU) if media else 0,
-        *(MEDIA[name] for name in media),
+        (PROJECTOR_ON_A_CPU if in_float32 else PROJECTOR_ON_A_GPU) if media else 0,
+        *(MEDIA_DISTANCES[name] for name in media),
     )

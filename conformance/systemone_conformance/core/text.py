@@ -16,7 +16,7 @@ from typing import BinaryIO, TextIO, cast
 from .terminal import CannotRun, note
 
 MAX_ROW = 16 * 2**20  # characters in one line, row or request
-TOO_LONG = f"is longer than {MAX_ROW >> 20} MiB, the limit for one row"
+PAST_MAX_ROW = f"is longer than {MAX_ROW >> 20} MiB, the limit for one row"
 SAMPLE = 16 * 2**20  # bytes that the encoding is told from
 BAD_BYTE = "[\udc80-\udcff]"  # as "surrogateescape" keeps it
 ENCODING_CURE = "save the file as UTF-8, or give --encoding NAME if it holds rows"
@@ -101,7 +101,7 @@ def lines_in(file: TextIO, source: str) -> Iterator[str]:
     file.seek(0)
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), start=1):
         if len(line) > MAX_ROW:
-            raise CannotRun(f"{place(source, number)} {TOO_LONG}")
+            raise CannotRun(f"{place(source, number)} {PAST_MAX_ROW}")
         require_decoded(line, source, number)
         yield line.removeprefix("\ufeff")  # files joined with cat keep their marks
 

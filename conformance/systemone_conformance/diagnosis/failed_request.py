@@ -24,7 +24,7 @@ OTHER_LETTERS = "uvwpmkhgf"  # in the probes' vocabulary, these never merge
 
 
 @dataclass(frozen=True)
-class Exchange:
+class AskedRequest:
     """This is a request, the reference on the model that it was put to, and both replies."""
 
     model: Model
@@ -33,7 +33,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class FailedRequest(Exchange):
+class FailedRequest(AskedRequest):
     context: CheckContext
     shown: tuple[str, ...] = ()  # the server's own prompts, if it shows them
     spot: Spot | None = None  # where its fresh requests differ from it, if that is chosen
@@ -79,11 +79,11 @@ class FailedRequest(Exchange):
             each for each in prompts_of(model, request) if any(ask.question_id == self.question for ask in each.asks)
         ]
 
-    def ask(self, request: str, setup: Setup | None = None) -> Exchange:
+    def ask(self, request: str, setup: Setup | None = None) -> AskedRequest:
         setup = setup or self.setup
         model = self.model if setup == self.setup else remembering(self.context.oracle.model(setup))
         got = self.context.servers.try_send(setup, request)
-        return Exchange(model, request, replace(self.seen, right=respond(model, encode(request)), got=got))
+        return AskedRequest(model, request, replace(self.seen, right=respond(model, encode(request)), got=got))
 
     def is_right(self, request: str, setup: Setup | None = None) -> bool:
         return self.ask(request, setup).seen.within(self.allowed).agrees
@@ -115,14 +115,14 @@ class FailedRequest(Exchange):
         return next((list(self.with_other_letters(spot)) for spot in unseen), [])
 
     @cached_property
-    def fresh(self) -> list[Exchange]:
+    def fresh(self) -> list[AskedRequest]:
         """These are the fresh requests with both replies. There are none unless the server answers them all."""
         # The exact probe would give them all the same numbers.
         setup = replace(self.setup, variant="main") if self.setup.variant == "exact" else self.setup
         found = [self.ask(request, setup) for request in self.fresh_requests]
         return found if all(self.question in each.seen.samples for each in found) else []
 
-    def under(self, variation: Variation, exchange: Exchange | None = None) -> Comparison:
+    def under(self, variation: Variation, exchange: AskedRequest | None = None) -> Comparison:
         """This holds the server's reply against what the reference says with a variation."""
         exchange = exchange or self
         predicted = attempt(variation, exchange.model, exchange.request) or Reply(0, None)

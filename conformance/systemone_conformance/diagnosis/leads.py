@@ -38,23 +38,23 @@ PARTS |= {"feed-forward": layers.FEED_FORWARD, "head": layers.HEAD}
 
 def with_lead(context: CheckContext, ask: Experiments, trial: Trial, cause: Cause) -> tuple[Cause, Lead]:
     """The server's own tensors say best where the fault is. Without them, the suspects follow from the cause."""
-    seen, setup, replica = ask.again(trial), trial.setup, trial.replica
-    assert seen
-    switches = _switches(context, ask, trial, seen)
+    measured, setup, replica = ask.again(trial), trial.setup, trial.replica
+    assert measured
+    switches = _switches(context, ask, trial, measured)
     if setup.projector not in (None, BLANK) or (replica.tokens or 0) * replica.width > MOST_EMBEDDINGS:
         return cause, Lead(switches=switches)
 
-    model, seen = replica_reference(setup.family, replica, setup.projector), _on_one_question(ask, setup, seen)
-    query = seen.troubled or seen.plainest
+    model, measured = replica_reference(setup.family, replica, setup.projector), _on_one_question(ask, setup, measured)
+    query = measured.troubled or measured.plainest
     prompt, *others = prompts_of(model, query.request)
     count, heads = len(prompt.tokens), replica.shape.most_heads if replica.shape and replica.size != "narrow" else 1
     is_long = count > MOST_TOKENS or count * heads > MOST_ROWS  # then a short prompt shows the same operations
     steps = steps_of(model, prompts_of(model, trial.writer.lengths(21)[0].request)[0] if is_long else prompt)
     tensors = []
-    if not (others or seen.trouble or is_long):
-        tensors = _watched(context, context.trials.started_as(setup), query.request, seen.answers[query])
+    if not (others or measured.trouble or is_long):
+        tensors = _watched(context, context.trials.started_as(setup), query.request, measured.answers[query])
 
-    if not (wrong := first_wrong(matches := matched(steps, tensors), seen.limit)):
+    if not (wrong := first_wrong(matches := matched(steps, tensors), measured.limit)):
         flash = setup.settings.flash_attention
         found = [each for step in _steps_for(cause, steps) for each in operations_of(step, count * is_long, flash)]
         return cause, Lead(tuple(found), switches=switches)
@@ -71,11 +71,11 @@ def _settled_by(wrong: Step, cause: WrongInParts) -> WrongInParts:
     return replace(cause, parts=(part,) if part else (), rivals=()) if is_open else cause
 
 
-def _on_one_question(ask: Experiments, setup: Setup, seen: Measurement) -> Measurement:
+def _on_one_question(ask: Experiments, setup: Setup, measured: Measurement) -> Measurement:
     """The tensors of several prompts are mixed up, so one question that is wrong by itself stands for its request."""
-    apart = [] if seen.trouble or not traits(setup.family).independent else one_by_one(seen.plainest)
+    apart = [] if measured.trouble or not traits(setup.family).independent else one_by_one(measured.plainest)
     alone = (ask.measure(setup, [query]) for query in (apart if apart[1:] else ()))
-    return next((each for each in alone if each.is_wrong), seen)
+    return next((each for each in alone if each.is_wrong), measured)
 
 
 def on_a_probe(failed: FailedRequest) -> Lead | None:
@@ -93,12 +93,14 @@ def on_a_probe(failed: FailedRequest) -> Lead | None:
     return Lead(suspects(wrong, matches, tensors), wrong.step.name, wrong.error)
 
 
-def _switches(context: CheckContext, ask: Experiments, trial: Trial, seen: Measurement) -> tuple[str, ...]:
+def _switches(context: CheckContext, ask: Experiments, trial: Trial, measured: Measurement) -> tuple[str, ...]:
     """Some switches add noise, and with it a wider limit. So the answers must also come much nearer."""
 
     def mends(switch: str) -> bool:
         now = ask.again(replace(trial, setup=_switched(trial.setup, switch), varies=()))
-        return bool(now and now.answers and not now.is_wrong and (seen.trouble or now.distance < seen.distance / 2))
+        return bool(
+            now and now.answers and not now.is_wrong and (measured.trouble or now.distance < measured.distance / 2)
+        )
 
     said = context.survey.description
     return tuple(filter(mends, switches_of(said.build.backend) if said.implementation else ()))

@@ -32,12 +32,12 @@ from ..divergences.variations import (
     both,
     deep,
     floats,
-    given,
     numbers,
     prompts,
     rendered,
     requests,
     row,
+    template_inputs,
     values,
     with_engine,
 )
@@ -79,7 +79,7 @@ def _in_utf16_order(model: Model) -> Model:
         is_object = isinstance(value, dict)
         return dict(sorted(value.items(), key=lambda item: item[0].encode("utf-16-be"))) if is_object else value
 
-    return given(deep(resorted))(model) if traits(model.family.name).sorts_keys else model
+    return template_inputs(deep(resorted))(model) if traits(model.family.name).sorts_keys else model
 
 
 def _unsorted(model: Model) -> Model:
@@ -253,7 +253,8 @@ _BY_STAGE: dict[Stage, list[tuple[str, str, str, Variation]]] = {
         ("options-sorted", "render.option-order", "options are sorted by key",
          _order("choice", lambda options: sorted(options, key=lambda option: option.key))),
         ("options-unsorted", "render.option-order", "options are not sorted by key", row(order=rules.true_first)),
-        ("no-id", "render.inputs", "the template is not given the question's id", given(lambda i: {**i, "id": ""})),
+        ("no-id", "render.inputs", "the template is not given the question's id",
+         template_inputs(lambda inputs: {**inputs, "id": ""})),
         ("uncut-state", "render.state-cut", "a long state is not cut",
          row(state=lambda engine, state: inputs.quote(engine, state) if isinstance(state, str) else state)),
         ("marker-removed", "media.marker", "the media marker is removed, not replaced",

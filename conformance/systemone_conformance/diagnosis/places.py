@@ -40,9 +40,9 @@ class Experiments:
     def again(self, trial: Trial) -> Measurement | None:
         """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
         if trial not in self._measured:
-            for seen in self._tries(trial):
-                self._measured[trial] = seen
-                if not seen or seen.is_wrong:
+            for measured in self._tries(trial):
+                self._measured[trial] = measured
+                if not measured or measured.is_wrong:
                     break
         return self._measured[trial]
 
@@ -53,10 +53,10 @@ class Experiments:
             yield runner.measure_trial(trial) if runner.can_run(trial) else None
 
     def always_fails(self, trial: Trial) -> bool:
-        return all(seen and seen.is_wrong for seen in self._tries(trial))
+        return all(measured and measured.is_wrong for measured in self._tries(trial))
 
     def fails(self, trial: Trial) -> bool:
-        return bool((seen := self.again(trial)) and seen.is_wrong)
+        return bool((measured := self.again(trial)) and measured.is_wrong)
 
     def is_wrong_alone(self, setup: Setup, query: Query) -> bool:
         self._context.servers.close()
@@ -70,14 +70,20 @@ class Experiments:
         wrong = [each for each in kin if self.fails(each)]
         fault = self.again(wrong[0])
         assert fault
-        passes = {each: seen for each in kin if each not in wrong and (seen := self.again(each))}
-        return wrong, [each for each, seen in passes.items() if fault.trouble or 2 * seen.limit < fault.distance], fault
+        passes = {each: measured for each in kin if each not in wrong and (measured := self.again(each))}
+        return (
+            wrong,
+            [each for each, measured in passes.items() if fault.trouble or 2 * measured.limit < fault.distance],
+            fault,
+        )
 
-    def conditions(self, trial: Trial, seen: Measurement) -> Conditions:
+    def conditions(self, trial: Trial, measured: Measurement) -> Conditions:
         """This tells which requests are wrong. A crash has only the one that met it first, which says little."""
-        wrong, right = ([], []) if seen.trouble else seen.lengths()
+        wrong, right = ([], []) if measured.trouble else measured.lengths()
         if not wrong:
-            return Conditions(request=seen.wrong_groups[0][0].what if seen.wrong_groups and not seen.trouble else "")
+            return Conditions(
+                request=measured.wrong_groups[0][0].what if measured.wrong_groups and not measured.trouble else ""
+            )
         if trial.id in LONG and (base := self.again(self.trials[BASE])):
             right = base.lengths()[1]
         if trial.requirement == LENGTH:  # a shorter trial has passed
@@ -113,11 +119,11 @@ def needed_setting(ask: Experiments, trial: Trial) -> str:
     return ""
 
 
-def in_attention_settings(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
+def in_attention_settings(ask: Experiments, trial: Trial, measured: Measurement) -> Diagnosis:
     """The trial is right with an f32 cache and without flash attention."""
     if "flash_attention" not in trial.varies:
         cause = causes.SERVED_ATTENTION.of("media" if trial.requirement == MEDIA else "text")
-        return Diagnosis(replace(cause, conditions=replace(ask.conditions(trial, seen), only_with=trial.only_with)))
+        return Diagnosis(replace(cause, conditions=replace(ask.conditions(trial, measured), only_with=trial.only_with)))
     kin = [each for each in ask.trials.values() if "flash_attention" in each.varies]
     wrong, right, fault = ask.sorted_out(kin)
     common = in_common([each.setup.settings for each in wrong], [each.setup.settings for each in right])
@@ -135,9 +141,9 @@ def in_common(wrong: Sequence[Settings], right: Sequence[Settings]) -> WrongInAt
     return found if is_sometimes_right else replace(found, flash_attention="")
 
 
-def in_scheduling(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis | None:
+def in_scheduling(ask: Experiments, trial: Trial, measured: Measurement) -> Diagnosis | None:
     """The request may be right when it has the server to itself, or when each of its questions has."""
-    if not (query := seen.troubled or seen.worst_alone):
+    if not (query := measured.troubled or measured.worst_alone):
         return None
     setup, settings = trial.setup, trial.setup.settings
     if not ask.is_wrong_alone(setup, query):
@@ -183,19 +189,19 @@ def in_weight_type(ask: Experiments, trial: Trial) -> Diagnosis | None:
     return Diagnosis(replace(cause, conditions=conditions), simplest=wrong[0])
 
 
-def in_range(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis | None:
+def in_range(ask: Experiments, trial: Trial, measured: Measurement) -> Diagnosis | None:
     """To silence the feed-forward networks would silence the loud values too, and so blame them for any overflow."""
     if trial.requirement != RANGE or trial.replica.weights != "F32":
         return None
-    is_elsewhere = ask.measure(changed(trial.setup, silent=(layers.MATCHES,)), seen.telling).is_wrong
+    is_elsewhere = ask.measure(changed(trial.setup, silent=(layers.MATCHES,)), measured.telling).is_wrong
     return Diagnosis(causes.TOO_LOUD.of("stream" if is_elsewhere else "scores"))
 
 
-def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
+def in_parts(ask: Experiments, trial: Trial, measured: Measurement) -> WrongInParts:
     """This finds the fewest parts of the model that must be silenced to make it right."""
 
     def without(*silent: str) -> Measurement:
-        return ask.measure(changed(trial.setup, silent=silent), seen.telling)
+        return ask.measure(changed(trial.setup, silent=silent), measured.telling)
 
     architecture = (trial.replica.shape or LINEAGES[trial.setup.family]).architecture
     parts = parts_of(trial.setup.family, trial.replica)
@@ -211,7 +217,7 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
         return WrongInParts(architecture, ())
     # A slight fault can vanish when a part beside it is silenced. Such parts cannot be told from the faulty one.
     # Nor can they from a delta net, which carries faults as attention does.
-    is_in_doubt = len(needed) == 1 and not seen.trouble and seen.distance <= SLIGHT * seen.limit
+    is_in_doubt = len(needed) == 1 and not measured.trouble and measured.distance <= SLIGHT * measured.limit
     is_in_doubt = is_in_doubt or needed == [layers.DELTA_NET]
     around = (layers.ATTENTION, layers.WINDOW) if needed == [layers.MATCHES] else ()
     others = [part for part in parts if part not in (*needed, *around, layers.MATCHES)]
@@ -222,24 +228,24 @@ def in_parts(ask: Experiments, trial: Trial, seen: Measurement) -> WrongInParts:
     return WrongInParts(architecture, tuple(needed), rivals=rivals)
 
 
-def in_media(ask: Experiments, trial: Trial, seen: Measurement) -> Diagnosis:
+def in_media(ask: Experiments, trial: Trial, measured: Measurement) -> Diagnosis:
     """A blind projector computes as much as the released one, but sees only the size of what it is given. A uniform
     one gives the same vector for every position.
     """
-    for query, answer in seen.answers.items():
+    for query, answer in measured.answers.items():
         if not answer.same_count:
             return Diagnosis(replace(causes.MEDIA_COUNT, conditions=Conditions(request=query.what)), answer.difference)
     which, weights = trial.setup.projector, type_of(trial.setup.projector)
-    if weights != "F32" and not ask.measure(replace(trial.setup, projector=in_f32(which)), seen.telling).is_wrong:
-        when = Conditions(request=seen.telling[0].what, only_with=f"a projector in {weights}")
+    if weights != "F32" and not ask.measure(replace(trial.setup, projector=in_f32(which)), measured.telling).is_wrong:
+        when = Conditions(request=measured.telling[0].what, only_with=f"a projector in {weights}")
         return Diagnosis(replace(causes.PROJECTOR.of(weights), conditions=when))
-    plainest_is_right = bool(seen.groups) and seen.groups[0] not in seen.wrong_groups
+    plainest_is_right = bool(measured.groups) and measured.groups[0] not in measured.wrong_groups
     blind, uniform = (replace(trial.setup, projector=altered(which, how)) for how in (BLIND, UNIFORM))
-    if not ask.measure(blind, seen.telling).is_wrong:
+    if not ask.measure(blind, measured.telling).is_wrong:
         cause = causes.PROJECTOR_INPUT
-    elif seen.trouble or not ask.measure(uniform, seen.telling).is_wrong:
+    elif measured.trouble or not ask.measure(uniform, measured.telling).is_wrong:
         cause = causes.PROJECTOR
     else:
         cause = causes.MEDIA_POSITIONS if plainest_is_right else causes.READING_MEDIA
-    simplest = seen.telling[0] if plainest_is_right or seen.trouble else seen.groups[0][0]
+    simplest = measured.telling[0] if plainest_is_right or measured.trouble else measured.groups[0][0]
     return Diagnosis(replace(cause, conditions=Conditions(request=simplest.what)))

@@ -39,7 +39,7 @@ def predicted_diff(wrong: FailedRequest, mistake: Variation) -> str:
     return next((side_by_side(right, got, heading) for right, got in texts if right != got), "")
 
 
-def text_of(model: Model, reading: Reading, tokens: Tokens) -> bytes:
+def prompt_text(model: Model, reading: Reading, tokens: Tokens) -> bytes:
     """One blank is the selector, and so the letter that it stood for."""
     pieces = []
     for is_blank, run in groupby(tokens, lambda token: token == BLANK):
@@ -56,7 +56,7 @@ def text_of(model: Model, reading: Reading, tokens: Tokens) -> bytes:
 
 
 def read_texts(model: Model, reading: Reading) -> str:
-    right, got = (text_of(model, reading, tokens) for tokens in (reading.right, reading.got))
+    right, got = (prompt_text(model, reading, tokens) for tokens in (reading.right, reading.got))
     return side_by_side(right, got) if reading.is_whole else side_by_side(right, got, "prompts differ in this part")
 
 

@@ -36,10 +36,10 @@ class ReplicaDiagnoser:
     def diagnose(self, failure: Failed, trial: Trial) -> Failed:
         """The failure is then shown on the simplest trial that has its cause."""
         found = self._of(trial)
-        if found.simplest in (None, trial) or not (seen := self._ask.again(found.simplest)):
+        if found.simplest in (None, trial) or not (measured := self._ask.again(found.simplest)):
             return found.given_to(failure)
-        shown, setup = seen.failure, self._context.trials.started_as(found.simplest.setup)
-        failure = replace(failure, request=shown.request, replies=shown.replies, simplest=(setup, seen.limit))
+        shown, setup = measured.failure, self._context.trials.started_as(found.simplest.setup)
+        failure = replace(failure, request=shown.request, replies=shown.replies, simplest=(setup, measured.limit))
         texts = {name: getattr(shown.faults[0], name) for name in ("detail", "expected", "got", "log")}
         return found.given_to(failure.with_fault(**texts))
 
@@ -53,8 +53,8 @@ class ReplicaDiagnoser:
         return self._diagnoses[trial]
 
     def _locate(self, trial: Trial) -> Diagnosis:
-        ask, seen = self._ask, self._ask.again(trial)
-        if not seen or not seen.is_wrong:
+        ask, measured = self._ask, self._ask.again(trial)
+        if not measured or not measured.is_wrong:
             return Diagnosis(causes.FLAKY)
         unrounded = replace(trial, setup=replace(trial.setup, settings=plain(trial.setup.settings)), varies=())
         is_about_settings = trial.requirement in ABOUT_ATTENTION and unrounded.setup != trial.setup
@@ -64,21 +64,25 @@ class ReplicaDiagnoser:
         unthreaded = replace(trial, setup=replace(trial.setup, settings=settings), varies=(), only_with="")
         if "threads" in trial.varies and ask.fails(unthreaded):
             return self._locate(unthreaded)
-        probe = self._on_probe(trial, seen)
-        if probe and _is_in_the_logic(probe, seen):
+        probe = self._on_probe(trial, measured)
+        if probe and _is_in_the_logic(probe, measured):
             return probe
         found = (
-            (places.in_attention_settings(ask, trial, seen) if is_about_settings else None)
-            or places.in_scheduling(ask, trial, seen)
-            or places.in_range(ask, trial, seen)
+            (places.in_attention_settings(ask, trial, measured) if is_about_settings else None)
+            or places.in_scheduling(ask, trial, measured)
+            or places.in_range(ask, trial, measured)
             or places.in_weight_type(ask, trial)
-            or (places.in_media(ask, trial, seen) if trial.requirement == MEDIA else self._in_graph(trial, seen, probe))
+            or (
+                places.in_media(ask, trial, measured)
+                if trial.requirement == MEDIA
+                else self._in_graph(trial, measured, probe)
+            )
         )
         if found is probe:
             return found
-        if seen.trouble and isinstance(found.cause, WrongInParts) and not found.cause.parts:
-            return Diagnosis(seen.trouble.cause)  # nothing was learnt of where it lies
-        conditions = replace(found.cause.conditions, seen_as=seen.trouble.cause if seen.trouble else None)
+        if measured.trouble and isinstance(found.cause, WrongInParts) and not found.cause.parts:
+            return Diagnosis(measured.trouble.cause)  # nothing was learnt of where it lies
+        conditions = replace(found.cause.conditions, seen_as=measured.trouble.cause if measured.trouble else None)
         conditions = replace(conditions, only_with=places.needed_setting(ask, trial) or conditions.only_with)
         if (build := self._context.survey.description.build).on_device:
             on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
@@ -88,9 +92,9 @@ class ReplicaDiagnoser:
         cause, lead = self._with_lead(simplest := found.simplest or trial, cause)
         return replace(found, cause=cause, simplest=simplest, lead=lead)
 
-    def _on_probe(self, trial: Trial, seen: Measurement) -> Diagnosis | None:
+    def _on_probe(self, trial: Trial, measured: Measurement) -> Diagnosis | None:
         """This puts a failing request to the family's probe. A probe's own images stand in for a replica's."""
-        setup, request = plain_setup(trial.setup.family), seen.telling[0].request
+        setup, request = plain_setup(trial.setup.family), measured.telling[0].request
         if trial.requirement == MEDIA:
             record = golden_under("media.order", setup.family)[0]
             setup, request = replace(setup, projector=record.projector), record.request
@@ -101,26 +105,28 @@ class ReplicaDiagnoser:
         first = failure.faults[0]
         return Diagnosis(first.cause, diff=first.diff, flag=first.flag, right_parts=failure.right_parts)
 
-    def _in_graph(self, trial: Trial, seen: Measurement, probe: Diagnosis | None) -> Diagnosis:
+    def _in_graph(self, trial: Trial, measured: Measurement, probe: Diagnosis | None) -> Diagnosis:
         ask = self._ask
 
         def located(cause: Cause) -> Diagnosis:
-            conditions = replace(ask.conditions(trial, seen), only_with=trial.only_with)
+            conditions = replace(ask.conditions(trial, measured), only_with=trial.only_with)
             return Diagnosis(replace(cause, conditions=conditions), simplest=trial)
 
         if trial.replica.weights != "F32":
             unquantized = replace(trial, setup=changed(trial.setup, weights="F32"))
             if not (in_f32 := ask.again(unquantized)) or not in_f32.is_wrong:
                 return located(WrongInTypes((trial.replica.weights,), right=("F32",)))
-            trial, seen = unquantized, in_f32
-        cause = places.in_parts(ask, trial, seen)
+            trial, measured = unquantized, in_f32
+        cause = places.in_parts(ask, trial, measured)
         # A wrong prompt fails a probe and a replica alike, and so do scores that are read at the wrong labels.
         if probe and probe.cause.stage == "labels" and not cause.parts:
-            is_readout = probe.cause.blames or not seen.resembles_the_right_answers or not ask.fails(ask.trials[BASE])
+            is_readout = (
+                probe.cause.blames or not measured.resembles_the_right_answers or not ask.fails(ask.trials[BASE])
+            )
             return probe if is_readout else located(cause)
         if probe and probe.cause.stage == "unexplained":
             has_own_head = traits(trial.setup.family).labels == "none"  # its scores are not logits of labels
-            is_computed_wrongly = cause.parts or seen.resembles_the_right_answers or has_own_head
+            is_computed_wrongly = cause.parts or measured.resembles_the_right_answers or has_own_head
             # With attention at work, a wrong token would have shown whatever else was silenced.
             sees_all = bool(cause.parts) and {layers.ATTENTION, layers.HEAD}.isdisjoint(cause.parts)
             is_prompt_right = probe.cause == causes.AFTER_THE_PROMPT or sees_all
@@ -128,10 +134,10 @@ class ReplicaDiagnoser:
         return located(cause)
 
 
-def _is_in_the_logic(probe: Diagnosis, seen: Measurement) -> bool:
+def _is_in_the_logic(probe: Diagnosis, measured: Measurement) -> bool:
     """A fault in a norm can scale a probe's scores just as a temperature does, or look like a wrong readout."""
     cause = probe.cause
-    if cause.stage == "calibration" and cause.blames and not seen.is_only_scaled:
+    if cause.stage == "calibration" and cause.blames and not measured.is_only_scaled:
         return False
     is_in_doubt = cause.stage == "labels" and cause.vague
     return cause.stage in LOGIC and not is_in_doubt and probe.right_parts != ("prompt", "numbers")

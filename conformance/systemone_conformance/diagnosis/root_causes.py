@@ -19,12 +19,12 @@ from .mistakes import BY_CAUSE, UNCHANGED
 # A fault in the arithmetic can fail any check, and one in the template's engine hardly any but its own.
 WIDEST_FIRST = ("numerics", "server", "tokens", "media", "rendering")
 DERIVED = ("answer.score", "answer.confidence", "answer.choice")
-AFTER_THE_PROMPT = (
+LATER_STEPS = (
     *(causes.READOUT, causes.FORWARD, causes.MEDIA),
     *(causes.SEVERAL_QUESTIONS, causes.ONLY_WHEN.of("after-others")),
 )
 BEFORE_THE_SERVER = (causes.CACHED, causes.TEXT_CHANGED, causes.SOME_TEXT)
-STEPS_THAT_WERE_SEEN = (causes.PROMPT, causes.CUT.of("state"), *AFTER_THE_PROMPT)
+STEPS_THAT_WERE_SEEN = (causes.PROMPT, causes.CUT.of("state"), *LATER_STEPS)
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def wrong_tensor(failures: Failures, judged: Judged, fault: Fault) -> Fault | No
     return next(iter(seen), None) if fault.cause.vague and fault.cause.part == "numbers" else None
 
 
-def jinja(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+def template_probe(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """A wrong prompt on the main probe too shows that Jinja may not be why the template's probe fails."""
     prompts = failures.commonest(lambda other: other.cause in (causes.PROMPT, causes.BUDGET) and not other.cause.vague)
     return next(iter(prompts), fault) if fault.cause == causes.JINJA else None
@@ -166,7 +166,7 @@ def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | Non
 
 RULES = (
     *(outage, derived_value, cache_cost, named_mistake, gateway),
-    *(located_fault, inferred_tokenizer, wrong_tensor, jinja, vague_cause),
+    *(located_fault, inferred_tokenizer, wrong_tensor, template_probe, vague_cause),
 )
 
 
@@ -200,7 +200,7 @@ def with_root_causes(checks: Sequence[Judged], oracle: Oracle) -> list[Judged]:
 def _can_follow(consequence: Fault, fault: Fault) -> bool:
     """A wrong prompt can have any consequence. Wrong numbers never change a count or a status."""
     own, other = consequence.cause, fault.cause
-    if own in AFTER_THE_PROMPT:
+    if own in LATER_STEPS:
         return other.part == "numbers" and (other.stage == own.stage or other in STEPS_THAT_WERE_SEEN)
     if other in (causes.COUNT, causes.CUT.of("state")):
         return own == causes.OTHER_LENGTH

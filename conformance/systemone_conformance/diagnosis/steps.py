@@ -110,9 +110,9 @@ def _with_the_same_text(model: Model, reading: Reading) -> Reading | None:
     """Where only the tokens differ, two parts with as many tokens reach unequally far, so one end is cut to fit."""
     counts = range(1 if reading.is_whole else AROUND * 3 // 4)
     for cuts in ([slice(n, None) for n in counts], [slice(-n or None) for n in counts]):
-        by_text = {prompt_diffs.text_of(model, reading, reading.right[cut]): reading.right[cut] for cut in cuts}
+        by_text = {prompt_diffs.prompt_text(model, reading, reading.right[cut]): reading.right[cut] for cut in cuts}
         for got in (reading.got[cut] for cut in cuts):
-            if (right := by_text.get(prompt_diffs.text_of(model, reading, got), got)) != got:
+            if (right := by_text.get(prompt_diffs.prompt_text(model, reading, got), got)) != got:
                 return replace(reading, right=right, got=got)
     return None
 

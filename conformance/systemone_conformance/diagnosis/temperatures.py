@@ -17,7 +17,7 @@ from ..core.causes import TEMPERATURE
 from ..divergences.variations import Variation
 from ..oracle.parsing import temperatures_of
 from .diagnosis import Diagnosis
-from .failed_request import Exchange, FailedRequest
+from .failed_request import AskedRequest, FailedRequest
 
 MOST_FACTOR = 32  # beyond it, answers are all but certain or flat, which fits too much
 
@@ -54,7 +54,7 @@ def is_scaled_before_calibration(wrong: FailedRequest) -> bool:
     return wrong.is_right(case.asking(case.score(3)), replace(wrong.setup, variant="exact"))
 
 
-def _best_fit(wrong: FailedRequest, exchanges: Sequence[Exchange], variation: Variation) -> tuple[float, float]:
+def _best_fit(wrong: FailedRequest, exchanges: Sequence[AskedRequest], variation: Variation) -> tuple[float, float]:
     """This finds the factor on the failing question's temperature that leaves the least gap, and that gap."""
     try:
         decisions = [decide(variation(each.model), encode(each.request)) for each in exchanges]

@@ -97,13 +97,13 @@ class ByteString(str):
         return super().strip(chars or " \t\n\r\v\f")
 
 
-def printed(value: Json) -> Json:
+def as_jinja_prints(value: Json) -> Json:
     """This is what {{ value }} gives."""
     if isinstance(value, float):
         text = f"{value:f}".rstrip("0")
         return text + "0" if text.endswith(".") else text
     if isinstance(value, list):
-        return "".join(str(printed(item)) for item in value)
+        return "".join(str(as_jinja_prints(item)) for item in value)
     return "" if value is None or isinstance(value, dict) else value
 
 
@@ -116,7 +116,7 @@ def template_with(source: str, quirk: str) -> Callable[[Inputs], str]:
 
     jinja = environment(limited=True)
     if quirk == "print":
-        jinja.finalize = printed
+        jinja.finalize = as_jinja_prints
     if quirk == "del":
         jinja.filters["tojson"] = raw_del
     as_bytes = deep(lambda value: ByteString(value) if isinstance(value, str) else value)

@@ -67,7 +67,7 @@ def rendered(change: Callable[[str], str]) -> Variation:
     return lambda model: replace(model, template=lambda inputs: change(model.template(inputs)))
 
 
-def given(change: Callable[[Inputs], Inputs]) -> Variation:
+def template_inputs(change: Callable[[Inputs], Inputs]) -> Variation:
     """This changes what the template is given."""
     return lambda model: replace(model, template=lambda inputs: model.template(change(inputs)))
 

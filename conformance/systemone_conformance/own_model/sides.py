@@ -33,7 +33,7 @@ from ..targets.url import connect, require_not_turned_away
 from .originals import open_original
 from .snapshots import Origin, Snapshot, is_snapshot, read_snapshot
 
-Kind = Literal["url", "gguf", "snapshot", "original"]
+SideKind = Literal["url", "gguf", "snapshot", "original"]
 TIMEOUT = 600
 TRIED_ON = 6  # plain requests, to tell whether a server has a file
 BUSY = (429, 502, 503, 504)  # these are waited out
@@ -44,7 +44,7 @@ VALUES = ("type", "noul", "probabilities", "choice", "score", "confidence")  # t
 
 @dataclass(frozen=True)
 class Side:
-    kind: Kind
+    kind: SideKind
     identity: object  # a change of it starts a run afresh
     origin: Origin  # without the hashes, which take long
     source: Callable[[str], Reply]
@@ -57,7 +57,7 @@ class Side:
         return self.origin.runs_on if self.snapshot else self.kind
 
 
-def kind_of(name: str) -> Kind:
+def kind_of(name: str) -> SideKind:
     path = Path(name)
     if "://" in name or (":" in name and not path.exists() and not name.endswith(".gguf")):
         return "url"
@@ -81,7 +81,7 @@ def open_sides(names: Sequence[str], flags: Mapping[str, Any]) -> Iterator[list[
     with ExitStack() as stack:
         model_at = cache(lambda path: stack.enter_context(open_model(path, mmproj, threads=flags["threads"])))
 
-        def side(name: str, kind: Kind, model_name: str | None) -> Side:
+        def side(name: str, kind: SideKind, model_name: str | None) -> Side:
             path = Path(name)
             if kind == "snapshot":
                 kept = read_snapshot(path)

@@ -122,7 +122,7 @@ def refusal_in(reply: Reply) -> str:
     return "" if reply.status == 200 else f"{reply.status}: {error_message(reply)}"
 
 
-def text_of(snapshot: Snapshot) -> str:
+def file_text(snapshot: Snapshot) -> str:
     floor = snapshot.floor and {name: float(f"{value:.3g}") for name, value in asdict(snapshot.floor).items()}
     lines = [{"kind": KIND, "format": FORMAT, **asdict(snapshot.origin), "noise_floor": floor}]
     for key, reply in snapshot.replies.items():

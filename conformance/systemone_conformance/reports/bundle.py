@@ -28,8 +28,8 @@ from ..targets.llama.graphs import backend_ops_command
 from ..targets.llama.server import IMPLEMENTATION
 from ..targets.survey import MODEL_FREE, Survey
 from ..targets.url import base_url
-from .outline import FAILURES, Group, about, sections
-from .repeating import PORT, quoted
+from .outline import FAILURES, Group, opening, sections
+from .repeating import PORT, for_a_shell
 from .report import Invocation, Report, Result
 from .results import withheld
 from .text import fenced
@@ -114,8 +114,8 @@ def _operation_steps(folder: Path, judged: Judged, example: Result, report: Repo
 
 
 def _server_lines(started: Invocation) -> list[str]:
-    program, *arguments = map(quoted, started.command)
-    variables = " ".join(["env", *map(quoted, started.variables)]) if started.variables else ""
+    program, *arguments = map(for_a_shell, started.command)
+    variables = " ".join(["env", *map(for_a_shell, started.variables)]) if started.variables else ""
     return [*_key_lines(), f"program={program}", f'exec {variables} "${{SERVER:-$program}}" {" ".join(arguments)}']
 
 
@@ -167,7 +167,7 @@ def _right_reply(judged: Judged, oracle: Oracle) -> Reply | None:
 
 def _issue(group: Group, report: Report, steps: list[str]) -> str:
     left_out = ("saved as", "repeat", "tensors", "started", "request" if len(group.example.request) > 600 else "")
-    facts = [(name, text) for name, text in [*about(report), *group.facts()] if name not in (*left_out, "target")]
+    facts = [(name, text) for name, text in [*opening(report), *group.facts()] if name not in (*left_out, "target")]
     lines = [f"{name}: {text}" for name, text in facts]
     alone = "\nThe fault needs other requests too, as its cause says: this one alone may be answered rightly.\n"
     needs_company = any(name.startswith(ONLY_WHEN.id) for name in group.example.cause_ids)

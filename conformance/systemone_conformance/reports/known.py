@@ -46,7 +46,7 @@ def is_same_fault(fault: Result, causes: Sequence[str], reply: str) -> bool:
     return start == own_start and is_near
 
 
-def counted(entries: Sequence[Entry], report: Report) -> list[Entry]:
+def with_counts(entries: Sequence[Entry], report: Report) -> list[Entry]:
     """This tells each entry how many checks it matches, where the report shows that none of them was left out."""
     ids, known = [result.id for result in report.results], {entry.glob: entry.checks for entry in report.known_entries}
     families = {result.family for result in report.results}
@@ -118,7 +118,7 @@ def updated_list(path: Path, report: Report) -> str:
     """The list then accepts this run's failures, but for crashes. No line of it is lost, and no reason."""
     lines = dict(numbered_lines(str(path))) if path.is_file() else {}
     numbered = read_known(path) if lines else {}
-    entries, results = counted(list(numbered.values()), report), unlisted(report.results)
+    entries, results = with_counts(list(numbered.values()), report), unlisted(report.results)
     listing = Listing(results, entries)
     for number, entry in zip(numbered, entries, strict=True):
         faults, is_whole = listing.claimed[entry], listing.is_whole(entry)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..core.terminal import CannotRun
 from ..run.plan import OTHER_SHARDS
-from .known import counted
+from .known import with_counts
 from .repeating import CHOOSING_CHECKS
 from .report import Entry, Report
 from .verdict import concluded, unchecked_in
@@ -54,7 +54,7 @@ def merged(named: dict[str, Report], entries: Sequence[Entry] | None = None) -> 
         parts={part: "pass" if part in passed else "not-judged" for part in first.parts},
         results=[result for report in reports for result in report.results],
     )
-    whole = whole if entries is None else replace(whole, known_entries=counted(entries, whole))
+    whole = whole if entries is None else replace(whole, known_entries=with_counts(entries, whole))
     return concluded(whole, {family.name: family.signal for report in reports for family in report.families})
 
 

@@ -127,7 +127,7 @@ def sections(report: Report, details: bool = True) -> dict[str, list[Group]]:
     return {name: groups for name, groups in found.items() if groups}
 
 
-def about(report: Report) -> list[tuple[str, str]]:
+def opening(report: Report) -> list[tuple[str, str]]:
     named = f"{report.revision_id} ({report.revision})" if report.revision_id not in (None, report.revision) else None
     wire = "; ".join([f"{report.dialect}'s dialect is expected", *report.conventions])
     headroom = "; ".join(sorted({each.limit for each in report.results if each.requirement == HEADROOM} - {""}))

@@ -43,7 +43,7 @@ def page_of(report: Report) -> Page:
     return Page(
         verdict=report.verdict,
         line=outline.verdict_line(report),
-        facts=[*outline.about(report), *known, *outline.closing(report)],
+        facts=[*outline.opening(report), *known, *outline.closing(report)],
         table=[list(outline.FAMILY_COLUMNS), *map(outline.family_row, report.families)],
         lists={heading: lines for heading, lines in lists.items() if lines} | report.changes,
         cases=cases,

@@ -43,13 +43,13 @@ def flags_of(options: Options) -> dict[str, list[str]]:
 def command_for(options: Options, check: CheckId) -> str:
     families = () if check.family == UNKNOWN_FAMILY else (check.family,)
     alone = replace(options, families=families, cases=(check.case,), golden_only=False, no_replicas=False)
-    return " ".join(["systemone-conformance check", *(quoted(w) for own in flags_of(alone).values() for w in own)])
+    return " ".join(["systemone-conformance check", *(for_a_shell(w) for own in flags_of(alone).values() for w in own)])
 
 
-def quoted(word: str) -> str:
+def for_a_shell(word: str) -> str:
     r"""This is one line for a shell. The API key is written as its variable, which expands only outside single quotes.
 
-    >>> print(quoted("it's\n$x"))
+    >>> print(for_a_shell("it's\n$x"))
     "$(printf %b 'it'"'"'s\0012$x')"
     """
 

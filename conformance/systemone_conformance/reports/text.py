@@ -3,7 +3,7 @@
 import re
 
 from ..core.terminal import one_line, shorten, table, visible
-from .outline import FAILURES, FAMILY_COLUMNS, Group, about, closing, family_row, known_line, sections, verdict_line
+from .outline import FAILURES, FAMILY_COLUMNS, Group, closing, family_row, known_line, opening, sections, verdict_line
 from .page import Page
 from .report import Report
 
@@ -44,7 +44,7 @@ def _rest(groups: list[Group]) -> list[str]:
 def terminal(report: Report, details: bool = False) -> str:
     """Without `details`, a passing run takes one screen."""
     is_brief = not details and {report.verdict, *report.parts.values()} == {"pass"}
-    lines = _facts([fact for fact in about(report) if not is_brief or fact[0] != "date"])
+    lines = _facts([fact for fact in opening(report) if not is_brief or fact[0] != "date"])
     lines.append(table(FAMILY_COLUMNS, map(family_row, report.families), left=(0, 1)))
     shown = sections(report, details)
     if report.warnings:

@@ -47,7 +47,7 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     trials = [*_weights(base, types, published[0]), *_exact(base, types), *_lookups(base, common), *_graph(base)]
     trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
     trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, published)]
-    trials += [*life_size.many_rows(base, sizes), *life_size.placed(base)]
+    trials += [*life_size.many_rows(base, sizes), *life_size.placements(base)]
     trials += [*life_size.headroom(base, common[1:] if like else ("F16", "Q8_0", "Q4_K")), *media_trials(base, like)]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
     return {trial.id: trial for trial in [*trials, *for_gpus]}

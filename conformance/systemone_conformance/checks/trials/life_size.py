@@ -122,7 +122,7 @@ def many_rows(base: Setup, sizes: Sizes) -> Iterator[Trial]:
         yield Trial(SHAPE, "rows", setup, asked, simpler=simpler, only_with=what, for_gpus=length > LENGTHS[0])
 
 
-def placed(base: Setup) -> Iterator[Trial]:
+def placements(base: Setup) -> Iterator[Trial]:
     for name, flags in PLACEMENTS.items():
         setup = replace(changed(base, size="full"), settings=replace(USUAL, placement=flags))
         asked, subject = series.some_attention, LINEAGES[base.family].blocks

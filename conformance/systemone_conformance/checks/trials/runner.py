@@ -61,14 +61,18 @@ class TrialRunner:
 
     def measure_trial(self, trial: Trial) -> Measurement:
         """One request can be far noisier than most. So a narrow miss is settled on more requests of the same kind."""
-        seen = self.measure(trial.setup, self._fitted(trial))
-        if seen.trouble or trial.requirement == MEDIA or not seen.limit < seen.distance < 2 * seen.limit:
-            return seen
+        measured = self.measure(trial.setup, self._fitted(trial))
+        if (
+            measured.trouble
+            or trial.requirement == MEDIA
+            or not measured.limit < measured.distance < 2 * measured.limit
+        ):
+            return measured
         for number in range(1, 1 + FRESH_ROUNDS):
             more = self.measure(trial.setup, self._fitted(trial, number))
-            if (seen := replace(more, answers=seen.answers | more.answers)).trouble:
+            if (measured := replace(more, answers=measured.answers | more.answers)).trouble:
                 break
-        return seen
+        return measured
 
     def measure(self, setup: Setup, queries: Sequence[Query]) -> Measurement:
         setup = self.started_as(setup)

@@ -19,8 +19,8 @@ from ..asking import Run
 from ..reading.labelled import NO_SPLIT, Example, Labelled
 from ..snapshots import refusal_in
 from .fitting import Calibration, fit
-from .metrics import assess, outcomes
-from .samples import Group, Rows, add_rows, grouped
+from .metrics import metrics_of, outcomes
+from .samples import QuestionGroup, Rows, add_rows, grouped
 
 FORMAT = 1
 MOST_OPTIONS = 255
@@ -107,7 +107,7 @@ def calibrated(
     return result, changes
 
 
-def levels_covered(groups: Sequence[Group], least: int) -> set[int]:
+def levels_covered(groups: Sequence[QuestionGroup], least: int) -> set[int]:
     """Images share the biases of text, which can be judged on them for these numbers of levels."""
     scales = [group for group in groups if group.kind.media and group.kind.type == "score"]
     return {group.kind.options for group in scales if (~group.held_out).sum() >= least}
@@ -126,15 +126,15 @@ def _sparing_images(current: Calibration, changes: Calibration, family: Family) 
 
 
 def _metrics(
-    groups: Sequence[Group], current: Calibration, changes: Calibration, family: Family, split: str
+    groups: Sequence[QuestionGroup], current: Calibration, changes: Calibration, family: Family, split: str
 ) -> dict[str, Json]:
-    metrics = {"all rows": assess(outcomes(groups, current, family))}
+    metrics = {"all rows": metrics_of(outcomes(groups, current, family))}
     unseen = [group.only(group.held_out) for group in groups if group.held_out.any()]
     if unseen and (changes.temperatures or split == "given"):
-        metrics["held out, before"] = assess(outcomes(unseen, current, family))
+        metrics["held out, before"] = metrics_of(outcomes(unseen, current, family))
     if changes.temperatures:
         name = "held out, after" if unseen else "all rows, after"
-        metrics[name] = assess(outcomes(unseen or groups, current.updated(changes), family))
+        metrics[name] = metrics_of(outcomes(unseen or groups, current.updated(changes), family))
     return metrics
 
 

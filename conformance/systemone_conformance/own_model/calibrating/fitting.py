@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .samples import Floats, Group
+from .samples import Floats, QuestionGroup
 
 COLDEST, HOTTEST = 0.05, 50.0
 ROWS_PER_LEVEL = 10  # for a bias
@@ -19,7 +19,7 @@ class Calibration:
     biases: Mapping[tuple[int, int], float] = field(default_factory=dict)
     calibrates_media: bool = True
 
-    def of(self, group: Group) -> tuple[float, Floats]:
+    def of(self, group: QuestionGroup) -> tuple[float, Floats]:
         """The endpoint would use this temperature and these biases."""
         kind = group.kind
         keys = [kind.key] + [kind.usual_key, kind.type] * (self.calibrates_media or not kind.media)
@@ -50,7 +50,7 @@ class Bucket:
 
 
 def fit(
-    groups: Sequence[Group],
+    groups: Sequence[QuestionGroup],
     current: Calibration,
     least: int,
     bias_levels: Collection[int] | None = None,
@@ -69,7 +69,7 @@ def fit(
 
 def _judged(
     key: str,
-    groups: Sequence[Group],
+    groups: Sequence[QuestionGroup],
     current: Calibration,
     least: int,
     bias_levels: Collection[int] | None,
@@ -103,7 +103,9 @@ def _judged(
     return found, replace(bucket, after=after, note="; ".join(note for note, holds in notes.items() if holds))
 
 
-def _fit_bucket(key: str, groups: Sequence[Group], biased: Sequence[Group], current: Calibration) -> Calibration:
+def _fit_bucket(
+    key: str, groups: Sequence[QuestionGroup], biased: Sequence[QuestionGroup], current: Calibration
+) -> Calibration:
     """The unknowns are the log of the temperature, and then an offset for each level of each biased group."""
     from iminuit import Minuit
 
@@ -111,7 +113,7 @@ def _fit_bucket(key: str, groups: Sequence[Group], biased: Sequence[Group], curr
     places = {group.kind: slice(ends[index], ends[index + 1]) for index, group in enumerate(biased)}
     means = {group.kind: group.scores.mean(axis=(0, 1)) for group in biased}
 
-    def bias(group: Group, unknowns: Floats) -> Floats:
+    def bias(group: QuestionGroup, unknowns: Floats) -> Floats:
         if group.kind not in places:
             return current.of(group)[1]
         # An offset is added to the centred logits, where it hardly depends on the temperature.

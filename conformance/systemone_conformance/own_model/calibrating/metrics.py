@@ -10,7 +10,7 @@ from systemone_reference.values import Json
 
 from ...comparison.compare import SMALLEST
 from .fitting import Calibration
-from .samples import Floats, Group, Ints
+from .samples import Floats, Ints, QuestionGroup
 
 BINS, RESAMPLES = 10, 1000
 THRESHOLDS = [n / 10 for n in range(10)]
@@ -37,7 +37,7 @@ class Outcomes:
         return {name: float(total / weights.sum()) for name, total in sums.items()}
 
 
-def outcomes(groups: Sequence[Group], calibration: Calibration, family: Family) -> Outcomes:
+def outcomes(groups: Sequence[QuestionGroup], calibration: Calibration, family: Family) -> Outcomes:
     parts = []
     for group in groups:
         p = group.probabilities(*calibration.of(group))
@@ -69,7 +69,7 @@ def _interval(draws: Sequence[float] | Floats) -> dict[str, float]:
     return {"low": low, "high": high}
 
 
-def assess(found: Outcomes) -> dict[str, Json]:
+def metrics_of(found: Outcomes) -> dict[str, Json]:
     # Requests are resampled whole, because the questions of one request share its state.
     rows, index = np.unique(found.request, return_inverse=True)
     chance = np.random.RandomState(0)

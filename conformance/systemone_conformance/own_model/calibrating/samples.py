@@ -20,7 +20,7 @@ LOWEST_SCORE = -1e6  # stands for minus infinity
 
 
 @dataclass(frozen=True)
-class Kind:
+class QuestionKind:
     usual_key: str  # of the temperature, as in the GGUF
     media: bool
     type: str
@@ -34,8 +34,8 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Group:
-    kind: Kind
+class QuestionGroup:
+    kind: QuestionKind
     scores: Floats  # question, prompt, output
     right: Ints
     shares: Floats  # question, option: how much of the label it has
@@ -46,9 +46,9 @@ class Group:
     def __len__(self) -> int:
         return len(self.right)
 
-    def only(self, chosen: Bools) -> "Group":
+    def only(self, chosen: Bools) -> "QuestionGroup":
         arrays = (self.scores, self.right, self.shares, self.known, self.request, self.held_out)
-        return Group(self.kind, *(array[chosen] for array in arrays))  # type: ignore[arg-type]
+        return QuestionGroup(self.kind, *(array[chosen] for array in arrays))  # type: ignore[arg-type]
 
     def log_probabilities(self, temperature: float, bias: Floats) -> Floats:
         """This is the reference's calibrate, for many questions at once. A rating scale gives [false, true]."""
@@ -82,7 +82,7 @@ class Group:
         return telling
 
 
-Rows = dict[Kind, list[tuple[Floats, int, Floats, int, bool]]]
+Rows = dict[QuestionKind, list[tuple[Floats, int, Floats, int, bool]]]
 
 
 def add_rows(rows: Rows, number: int, example: Example, reply: Reply, family: Family) -> None:
@@ -100,11 +100,11 @@ def add_rows(rows: Rows, number: int, example: Example, reply: Reply, family: Fa
         for key, share in label.spread.items():
             shares[keys.index(key)] = share
         bucket = f"{given['type']}.{family.bucket(len(keys))}"
-        kind = Kind(bucket, bool(reply.body.get("media")), given["type"], len(keys), *numbers.shape)
+        kind = QuestionKind(bucket, bool(reply.body.get("media")), given["type"], len(keys), *numbers.shape)
         rows.setdefault(kind, []).append((numbers, keys.index(label.key), shares, number, example.held_out))
 
 
-def grouped(rows: Rows, from_server: bool) -> tuple[list[Group], int | None]:
+def grouped(rows: Rows, from_server: bool) -> tuple[list[QuestionGroup], int | None]:
     """This also gives the decimals that a server rounds to, if that turned any probability into 0."""
     seen = {p for own in rows.values() for numbers, *_ in own if from_server for p in numbers.flat}
     groups = []
@@ -113,7 +113,7 @@ def grouped(rows: Rows, from_server: bool) -> tuple[list[Group], int | None]:
         numbers, right, shares, request, held_out = map(np.array, zip(*own, strict=True))
         known = numbers[:, 0] > SMALLEST if from_server else np.ones(shares.shape, dtype=bool)
         scores = np.log(_without_zeros(numbers, decimals)) if from_server else numbers
-        groups.append(Group(kind, scores, right, shares, known, request, held_out))
+        groups.append(QuestionGroup(kind, scores, right, shares, known, request, held_out))
     return groups, decimals
 
 

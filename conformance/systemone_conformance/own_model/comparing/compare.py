@@ -11,7 +11,7 @@ from systemone_reference import Reply
 from systemone_reference.values import Json
 
 from ...comparison.noise import FLOORS, HIGHEST_FLOOR, LEAST, Bias
-from ...comparison.pairs import UNRECORDED, Assessment, Exchange, Outcome, Pair, assess, knowing_temperatures
+from ...comparison.pairs import UNRECORDED, Assessment, Exchange, Pair, Pairing, assess, knowing_temperatures
 from ...comparison.replies import outline_of, show, tokens_in
 from ...core.terminal import progress, shorten
 from ...reports.wording import LEANS
@@ -24,7 +24,7 @@ from .totals import sums
 
 FORMAT = 1
 LIMITS = ("drift", "mean_drift", "flips", "crossings")  # by the names of the totals
-Asked = Mapping[Outcome, list[Exchange]]
+Asked = Mapping[Pairing, list[Exchange]]
 
 
 def compared(run: Run, flags: Mapping[str, Any]) -> tuple[Json, list[Pair]]:

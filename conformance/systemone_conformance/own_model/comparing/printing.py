@@ -14,7 +14,7 @@ FLIP = "line {line}, {question!r}: {decisions[0]!r} (by {margins[0]:.3f}) -> {de
 MOST_LISTED = 5  # of the answers that only moved; every flip and crossing is listed
 
 
-def page_of(report: Json) -> Page:
+def comparison_page(report: Json) -> Page:
     verdict, line = _verdict(report)
     sides = [Origin(*(side[each.name] for each in fields(Origin))) for side in report["sides"]]
     facts = [("A", str(sides[0])), ("B", str(sides[1])), ("noise", _noise(report["noise"]))]
@@ -28,7 +28,7 @@ def page_of(report: Json) -> Page:
     return Page(verdict, ". ".join([line, *report["caveats"]]), facts, _table(report), lists, cases)
 
 
-def show(page: Page) -> None:
+def print_page(page: Page) -> None:
     say(f"{table(page.table[0], page.table[1:])}\n\n{dict(page.facts)['noise']}")
     for heading, lines in page.lists.items():
         say("\n  ".join([f"\n{heading}", *map(one_line, lines)]))

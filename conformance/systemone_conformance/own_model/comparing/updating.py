@@ -89,13 +89,13 @@ def updated(old: Snapshot | None, new: Snapshot, run: Run) -> Snapshot:
     replies = new.replies | {key: merged(each) for key, each in both.items()}
     requests = new.requests | {key: old.requests[key] for key in both if old.requests[key].body}
     new = replace(new, floor=floor, replies=replies, requests=requests)
-    if old.origin.sha256 and not (new.origin.sha256 or changed(old, new) or replies.keys() - old.replies.keys()):
+    if old.origin.sha256 and not (new.origin.sha256 or count_changed(old, new) or replies.keys() - old.replies.keys()):
         return replace(new, origin=old.origin)  # every answer is still that file's
-    is_another_model = not new.origin.sha256 and (not answered or 2 * changed(old, new) > len(answered))
+    is_another_model = not new.origin.sha256 and (not answered or 2 * count_changed(old, new) > len(answered))
     return replace(new, floor=None) if is_another_model else new
 
 
-def changed(old: Snapshot, new: Snapshot) -> int:
+def count_changed(old: Snapshot, new: Snapshot) -> int:
     """This counts the requests of both whose answers differ."""
 
     def numbers(reply: Reply) -> list[Json]:
@@ -120,6 +120,6 @@ def with_the_rest(old: Snapshot, new: Snapshot) -> Snapshot | None:
     else:
         confirmed = kinds(old, old.replies.keys() - rest)
         is_same = bool(confirmed) and kinds(new, new.replies) & kinds(old, rest) <= confirmed
-    if changed(old, new) or not is_same:
+    if count_changed(old, new) or not is_same:
         return None
     return replace(old, replies=old.replies | new.replies, requests=old.requests | new.requests)

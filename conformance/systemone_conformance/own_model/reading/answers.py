@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from systemone_reference.values import Json
 
-from .row import plain, quoted, unpacked
+from .row import quoted, tidied, unpacked
 
 TRUTH = {
     **dict.fromkeys(("true", "yes", "y", "t", "1"), "true"),
@@ -52,7 +52,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Options:
+class OptionNames:
     type: str
     keys: tuple[str, ...]
     names: dict[str, list[str]]  # the keys that each plain spelling could mean
@@ -64,7 +64,7 @@ class Options:
         return "yes or no" if self.type == "noul" else f"one of {quoted(self.keys)}"
 
 
-def options_of(question: Json) -> Options:
+def options_of(question: Json) -> OptionNames:
     """Raises ValueError."""
     if not isinstance(question, dict):
         raise ValueError("there is no such question")
@@ -78,17 +78,17 @@ def options_of(question: Json) -> Options:
     keys = tuple(criteria)
     described, own = defaultdict(list), defaultdict(list)
     for key, description in criteria.items():
-        if isinstance(description, str) and plain(description):
-            described[plain(description)].append(key)
+        if isinstance(description, str) and tidied(description):
+            described[tidied(description)].append(key)
         if kind != "score":
-            own[plain(key)].append(key)
-    truths = {TRUTH.get(plain(key)): key for key in keys if kind != "score"}
+            own[tidied(key)].append(key)
+    truths = {TRUTH.get(tidied(key)): key for key in keys if kind != "score"}
     is_yes_or_no = len(keys) == 2 and truths.keys() == {"true", "false"}
     spellings = {word: [truths[truth]] for word, truth in TRUTH.items()} if is_yes_or_no else {}
-    return Options(kind, keys, {**described, **spellings, **own})
+    return OptionNames(kind, keys, {**described, **spellings, **own})
 
 
-def read_cell(value: Json, options: Options, where: str) -> Cell | None:
+def read_cell(value: Json, options: OptionNames, where: str) -> Cell | None:
     """Returns None for a blank. Raises ValueError if the label has no meaning."""
     readings, errors = {}, []
     for way in WAYS:
@@ -103,8 +103,8 @@ def read_cell(value: Json, options: Options, where: str) -> Cell | None:
     return Cell(value, where, options.type, readings)
 
 
-def _read(value: Json, options: Options, way: Way) -> Label | None:
-    if isinstance(value, str) and (value in options.keys or plain(value) in options.names):
+def _read(value: Json, options: OptionNames, way: Way) -> Label | None:
+    if isinstance(value, str) and (value in options.keys or tidied(value) in options.names):
         return Label(_key(value, options, way))
     value = unpacked(value)
     if isinstance(value, dict):
@@ -115,37 +115,37 @@ def _read(value: Json, options: Options, way: Way) -> Label | None:
         if not abs(sum(map(_number, value)) - 1) < 0.05:
             raise ValueError("a list must be one label, or a share for each option: write votes as {option: count}")
         return _shares(value, options, way)
-    if value is None or plain(str(value)) in BLANKS:
+    if value is None or tidied(str(value)) in BLANKS:
         return None
 
     number = _number(value)
     if options.type == "noul" and 0 < number < 1:
         return _shares([1 - number, number], options, way)
     is_mean = options.type == "score" and number % 1 > 0
-    if is_mean and plain(str(value)) not in options.names:
+    if is_mean and tidied(str(value)) not in options.names:
         low = math.floor(number)
         return _shares({str(low): low + 1 - number, str(low + 1): number - low}, options, way)
     return Label(_key(value, options, way))
 
 
-def _key(value: Json, options: Options, way: Way) -> str:
+def _key(value: Json, options: OptionNames, way: Way) -> str:
     text = value if isinstance(value, str) else json.dumps(value, default=str)
-    if way is not None and options.type != "noul" and re.fullmatch(r"-?\d{1,9}", plain(text)):
-        index = int(plain(text)) - way
+    if way is not None and options.type != "noul" and re.fullmatch(r"-?\d{1,9}", tidied(text)):
+        index = int(tidied(text)) - way
         keys = [options.keys[index]] if 0 <= index < len(options.keys) else []
     elif options.type == "choice" and text in options.keys:
         keys = [text]
     else:
-        keys = options.names.get(plain(text), [])
+        keys = options.names.get(tidied(text), [])
     if len(keys) > 1:
         raise ValueError(f"{text[:80]!r} could be {' or '.join(map(repr, sorted(keys)))}: write the key exactly")
     if not keys:
-        cure = ": if it marks a row without a label, add --first-id 0" if plain(text) == "-1" else ""
+        cure = ": if it marks a row without a label, add --first-id 0" if tidied(text) == "-1" else ""
         raise ValueError(f"{text[:80]!r} is not {options.wanted}{cure}")
     return keys[0]
 
 
-def _object(value: dict[str, Json], options: Options, way: Way) -> Label | None:
+def _object(value: dict[str, Json], options: OptionNames, way: Way) -> Label | None:
     """Reads shares by option, or an object such as {"label": "a", "probabilities": {"a": 0.7, "b": 0.3}}."""
     value = {key: each for key, each in value.items() if each is not None}
     is_shares = all(key in options.keys and _number(each) >= 0 for key, each in value.items())
@@ -157,7 +157,7 @@ def _object(value: dict[str, Json], options: Options, way: Way) -> Label | None:
     return Label(top.key, soft.shares) if top and soft else top or soft
 
 
-def _shares(value: Json, options: Options, way: Way) -> Label:
+def _shares(value: Json, options: OptionNames, way: Way) -> Label:
     if isinstance(value, dict):
         pairs = [(_key(name, options, way), share) for name, share in value.items()]
     elif isinstance(value, list) and len(value) == len(options.keys):

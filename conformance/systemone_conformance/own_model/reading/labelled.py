@@ -14,21 +14,21 @@ from ...core.options import Fields
 from ...core.spool import Spool
 from ...core.terminal import CannotRun
 from ...core.text import name_of
-from .answers import Cell, Label, Options, Way, options_of, read_cell, soft_label, way_of
+from .answers import Cell, Label, OptionNames, Way, options_of, read_cell, soft_label, way_of
 from .requests import (
-    MEDIA,
+    MEDIA_FIELDS,
     QUESTION_PARTS,
     SAMPLE,
     Written,
+    as_written,
     blaming,
     requests_in,
     shared_questions,
     show_first,
     tell,
     tell_left_out,
-    text_of,
 )
-from .row import MISSING, fields_found, named, pick, plain, quoted, require, unpacked
+from .row import MISSING, fields_found, named, pick, quoted, require, tidied, unpacked
 
 LABELS = (
     *("labels", "label", "gold", "gold_label", "expected", "answers", "answer", "targets", "target", "ground_truth"),
@@ -86,7 +86,7 @@ def read_labelled(source: str, fields: Fields, labelling: Labelling) -> Labelled
                 copies = found[zlib.crc32(identity), hashlib.blake2b(identity, digest_size=16).digest()]
                 if not copies:
                     with blaming(request.where):
-                        yield text_of(sent)
+                        yield as_written(sent)
                 copies.append((split, cells))
 
     texts = Spool(distinct_requests())
@@ -120,7 +120,7 @@ def _labelled_rows(
         if split in (None, MISSING):
             split = request.row.part or ""
         if cells:
-            yield request, plain(str(split)[:100]), cells
+            yield request, tidied(str(split)[:100]), cells
         else:
             unlabelled.append(request.where)
     tell_left_out(source, "label", unlabelled, count)
@@ -138,7 +138,7 @@ def _as_sent(request: dict[str, Json]) -> dict[str, Json]:
         name: {part: each[part] for part in QUESTION_PARTS if part in each} if isinstance(each, dict) else each
         for name, each in request["questions"].items()
     }
-    others = {name: request[name] for name in (*MEDIA, "model") if request.get(name)}
+    others = {name: request[name] for name in (*MEDIA_FIELDS, "model") if request.get(name)}
     return {"state": request["state"], "questions": questions, **others}
 
 
@@ -211,12 +211,12 @@ class LabelFields:
         """Raises ValueError."""
         found: dict[str, list[tuple[str, Cell]]] = defaultdict(list)
         for name, path, value in self._values(request):
-            is_blank_id = self.first_id is not None and plain(str(value)[:9]) == "-1"
+            is_blank_id = self.first_id is not None and tidied(str(value)[:9]) == "-1"
             if is_blank_id or value in (None, "", MISSING):
                 continue
             try:
                 options = options_of(request.value["questions"].get(name))
-                if (classes := request.row.class_names.get(plain(path))) and isinstance(value, int):
+                if (classes := request.row.class_names.get(tidied(path))) and isinstance(value, int):
                     value = _class(value, classes, options)
                 if cell := read_cell(value, options, request.where):
                     found[name].append((path, cell))
@@ -243,10 +243,10 @@ class LabelFields:
                     yield name, path, label
 
 
-def _class(number: int, classes: Sequence[str], options: Options) -> Json:
+def _class(number: int, classes: Sequence[str], options: OptionNames) -> Json:
     if not 0 <= number < len(classes):  # -1 marks a row without a label
         return None
-    if any(plain(name) in options.names for name in classes):
+    if any(tidied(name) in options.names for name in classes):
         return classes[number]
     if len(classes) != len(options.keys):
         raise ValueError(f"the file's classes are {quoted(classes)}: give the options these names")
@@ -272,7 +272,7 @@ def find_labels(sample: Sequence[Written], flags: Sequence[str], first_id: int |
     asked = [pair for request in sample for pair in request.value["questions"].items()]
     ids = dict(asked).keys()
     inside = {key for _, question in asked if isinstance(question, dict) for key in question}
-    own = {name: path for name, path in named(rows, ids).items() if plain(name) != "state"}
+    own = {name: path for name, path in named(rows, ids).items() if tidied(name) != "state"}
 
     shared = [flag for flag in flags if "=" not in flag]
     given = dict(flag.split("=", 1) for flag in flags if "=" in flag)

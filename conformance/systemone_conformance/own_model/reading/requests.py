@@ -11,7 +11,7 @@ from systemone_reference.values import QUESTION_TYPES, Json
 
 from ...core.options import Fields
 from ...core.terminal import CannotRun, note, shorten
-from ...core.text import MAX_ROW, TOO_LONG, as_text, is_private, name_of, open_bytes
+from ...core.text import MAX_ROW, PAST_MAX_ROW, as_text, is_private, name_of, open_bytes
 from .row import MISSING, Number, Row, by_path, fields_found, has, named, pick, quoted, require, unpacked
 from .rows import json_rows, read_rows
 
@@ -20,7 +20,7 @@ STATES = (
     *("state", "text", "sentence", "input", "inputs", "prompt", "content", "message", "messages", "utterance"),
     *("query", "review", "comment", "comment_text", "tweet", "body", "document", "context", "passage", "question"),
 )
-MEDIA = ("images", "files", "videos")
+MEDIA_FIELDS = ("images", "files", "videos")
 QUESTION_PARTS = ("type", "instructions", "criteria")
 ONLY = "q"  # the id of a question that comes without one
 
@@ -84,9 +84,9 @@ def requests_in(
     for count, row in enumerate(chain(sample, rows), start=1):  # noqa: B007
         with blaming(row.where):
             request, text = layout.request_in(row)
-            text = text or text_of(request)
+            text = text or as_written(request)
         if len(text) > MAX_ROW:
-            raise CannotRun(f"{row.where} {TOO_LONG}")
+            raise CannotRun(f"{row.where} {PAST_MAX_ROW}")
         state = request.get("state")
         if row.in_table and not layout.request and (state is None or not str(state).strip()):
             empty.append(row.where)
@@ -95,7 +95,7 @@ def requests_in(
     tell_left_out(source, "state", empty, count)
 
 
-def text_of(request: Json) -> str:
+def as_written(request: Json) -> str:
     """Writes JSON again as it was read. Raises ValueError."""
     try:
         return msgspec.json.encode(request, enc_hook=_as_spelt).decode()
@@ -150,7 +150,7 @@ class Layout:
             raise ValueError('there is no "questions" object: add one, or give --questions FILE')
 
         request = {"state": self._state(row), "questions": questions}
-        for name in MEDIA:
+        for name in MEDIA_FIELDS:
             if files := unpacked(holder.get(name)):
                 if not (isinstance(files, list) and all(str(each).startswith("data:") for each in files)):
                     raise ValueError(f"{name!r} must be a list of data: URLs, or be renamed if it is not to be sent")

@@ -50,10 +50,10 @@ def unpacked(value: Json, starts: tuple[str, ...] = ("{", "[")) -> Json:
 
 
 @lru_cache(2**16)
-def plain(text: str) -> str:
+def tidied(text: str) -> str:
     """Removes the differences that typing and spreadsheets make to a name or a label.
 
-    >>> plain(" Yes. "), plain("2.0"), plain("2,00"), plain("2.000e+00"), plain("Card_arrival")
+    >>> tidied(" Yes. "), tidied("2.0"), tidied("2,00"), tidied("2.000e+00"), tidied("Card_arrival")
     ('yes', '2', '2', '2', 'card arrival')
     """
     words = unicodedata.normalize("NFKC", text).replace("_", " ").casefold().split()
@@ -82,8 +82,8 @@ def _member(value: Json, name: str) -> Json:
         return value[int(name)] if name.isdecimal() and int(name) < len(value) else MISSING
     if not isinstance(value, dict):
         return MISSING
-    wanted = plain(name)
-    keys = [name] if name in value else [key for key in value if plain(key) == wanted]
+    wanted = tidied(name)
+    keys = [name] if name in value else [key for key in value if tidied(key) == wanted]
     if len(keys) > 1 or (keys and value[keys[0]] is REPEATED):
         raise ValueError(f"several fields are named {name!r}: rename all but one")
     return value[keys[0]] if keys else MISSING
@@ -101,8 +101,8 @@ def require(rows: Sequence[Row], flag: str, path: str) -> str:
 
 def named(rows: Iterable[Row], usual: Iterable[str]) -> dict[str, str]:
     """Returns the usual names that the rows have, each with the rows' own spelling."""
-    own = {plain(key): key for row in rows for key in row.fields}
-    return {name: own[plain(name)] for name in usual if plain(name) in own}
+    own = {tidied(key): key for row in rows for key in row.fields}
+    return {name: own[tidied(name)] for name in usual if tidied(name) in own}
 
 
 def by_path(row: Row) -> dict[str, Json]:

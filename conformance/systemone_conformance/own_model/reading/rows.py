@@ -15,8 +15,8 @@ from typing import Any, BinaryIO, TextIO
 from systemone_reference.values import Json
 
 from ...core.terminal import CannotRun, installing, note
-from ...core.text import MAX_ROW, TOO_LONG, as_text, lines_in, name_of, open_bytes, place, require_decoded
-from .row import DECODER, REPEATED, Row, plain, quoted
+from ...core.text import MAX_ROW, PAST_MAX_ROW, as_text, lines_in, name_of, open_bytes, place, require_decoded
+from .row import DECODER, REPEATED, Row, quoted, tidied
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 30  # the header is sought among this many
@@ -82,7 +82,7 @@ def _class_names(metadata: Json) -> dict[str, list[str]]:
     """Hugging Face's `datasets` stores the names of class ids."""
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {plain(column): list(map(str, each["names"])) for column, each in features.items() if "names" in each}
+        return {tidied(column): list(map(str, each["names"])) for column, each in features.items() if "names" in each}
     return {}
 
 
@@ -97,7 +97,7 @@ class Header:
 
 def _csv_rows(file: TextIO, source: str, expected: Collection[str], numbered: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW)
-    header = _find_header(file, source, set() if numbered else set(map(plain, expected)))
+    header = _find_header(file, source, set() if numbered else set(map(tidied, expected)))
     if header is None:
         return
     if numbered:
@@ -132,7 +132,7 @@ def _find_header(file: TextIO, source: str, expected: set[str]) -> Header | None
     widths = Counter((each.delimiter, _width(each.titles)) for each in found if _width(each.titles) > 1)
 
     def merit(header: Header) -> tuple[bool, int]:
-        is_named = header.starts_table and not expected.isdisjoint(map(plain, header.titles))
+        is_named = header.starts_table and not expected.isdisjoint(map(tidied, header.titles))
         return is_named, widths[header.delimiter, _width(header.titles)]
 
     return max(found, key=merit, default=None)
@@ -199,7 +199,7 @@ def _all_objects(file: TextIO, source: str) -> Iterator[Row]:
     file.seek(0)
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), start=1):
         if len(line) > MAX_ROW and number > 1:
-            raise CannotRun(f"{place(source, number)} {TOO_LONG}")
+            raise CannotRun(f"{place(source, number)} {PAST_MAX_ROW}")
         try:
             yield from list(_objects(line, source, number))
         except CannotRun:

@@ -12,7 +12,7 @@ from ...core.storage import cache_folder, exclusive
 from ...core.terminal import CannotRun, note
 from .pin import COMMIT, HEADERS_SHA256, PACKAGE, PACKAGE_SHA256
 
-LEFT_OUT = {".git", "docs", "benches"}
+NOT_UNPACKED = {".git", "docs", "benches"}
 HEADERS = ("include/llama.h", "src/llama-ext.h", "tools/mtmd/mtmd.h", "tools/mtmd/mtmd-helper.h")
 
 
@@ -64,7 +64,7 @@ def unpack(archive: Path, tree: Path) -> None:
     with tarfile.open(archive) as tar:
         for member in tar:
             parts = PurePosixPath(member.name).parts
-            if parts[1:3] == ("vendor", "llama.cpp") and member.isfile() and parts[3] not in LEFT_OUT:
+            if parts[1:3] == ("vendor", "llama.cpp") and member.isfile() and parts[3] not in NOT_UNPACKED:
                 # Not tar.extract(filter=...), which Debian 12's Python lacks. The hash vouches for the names.
                 path, content = tree.joinpath(*parts[3:]), tar.extractfile(member)
                 assert content
