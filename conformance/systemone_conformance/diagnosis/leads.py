@@ -23,8 +23,8 @@ from ..core.processes import USER_ENVIRONMENT
 from ..core.setups import Setup
 from ..oracle.parsing import prompts_of
 from ..targets.llama.graphs import switches_of, watched_tensors, watcher
+from .experiments import Experiments
 from .failed_request import FailedRequest
-from .places import Experiments
 from .tensors import first_wrong, matched, operations_of, suspects
 
 # Of a prompt whose tensors are compared, and of those times its heads. More would take gigabytes.

@@ -1,6 +1,6 @@
-"""Experiments on a replica, and the places where its fault can lie. Each `in_` function looks for it in one."""
+"""The places where a replica's fault can lie. Each `in_` function looks for it in one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from systemone_fixtures.models.replicas import layers
@@ -8,98 +8,20 @@ from systemone_fixtures.models.replicas.files import parts_of
 from systemone_fixtures.models.replicas.lineages import LINEAGES
 from systemone_fixtures.models.replicas.projector_files import BLIND, UNIFORM, altered, in_f32, type_of
 from systemone_fixtures.models.replicas.replica import LOOKUP
-from systemone_fixtures.models.replicas.requests import Query
 from systemone_fixtures.models.replicas.series import one_by_one
 from systemone_fixtures.models.replicas.weight_types import BLOCKS
 from systemone_fixtures.traits import traits
 
-from ..checks.context import CheckContext
-from ..checks.trials.catalogue import trials_of
 from ..checks.trials.measurement import Measurement
-from ..checks.trials.trial import BASE, LENGTH, LONG, MEDIA, PLAIN, RANGE, WEIGHTS, Trial, changed
+from ..checks.trials.trial import BASE, MEDIA, PLAIN, RANGE, WEIGHTS, Trial, changed
 from ..core import causes
 from ..core.causes import Conditions, WrongInAttention, WrongInParts, WrongInTypes
-from ..core.setups import USUAL, Settings, Setup
+from ..core.setups import USUAL, Settings
 from .diagnosis import Diagnosis
+from .experiments import Experiments
 
 MIXERS = (layers.DELTA_NET, layers.CONVOLUTION, layers.ATTENTION, layers.WINDOW, layers.HEAD)  # of tokens
 SLIGHT = 20  # times the limit
-CHANCES = 6  # for a fault that needs requests to meet in one batch, which they do not always do
-MOST_LENGTHS = 7  # to list
-
-
-class Experiments:
-    def __init__(self, context: CheckContext) -> None:
-        self._context, self.measure = context, context.trials.measure
-        options = context.options
-        self.trials = trials_of(context.setup.family, options.seed, options.all_types, context.survey.like)
-        self.served = context.survey.description.settings
-        self.has_several_devices = bool(context.survey.description.build.others) and context.survey.target.is_binary
-        self._measured: dict[Trial, Measurement | None] = {}
-
-    def again(self, trial: Trial) -> Measurement | None:
-        """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
-        if trial not in self._measured:
-            for measured in self._tries(trial):
-                self._measured[trial] = measured
-                if not measured or measured.is_wrong:
-                    break
-        return self._measured[trial]
-
-    def _tries(self, trial: Trial) -> Iterator[Measurement | None]:
-        runner = self._context.trials
-        for _ in range(CHANCES if any(query.wave is not None for query in trial.queries()) else 1):
-            self._context.servers.close()
-            yield runner.measure_trial(trial) if runner.can_run(trial) else None
-
-    def always_fails(self, trial: Trial) -> bool:
-        return all(measured and measured.is_wrong for measured in self._tries(trial))
-
-    def fails(self, trial: Trial) -> bool:
-        return bool((measured := self.again(trial)) and measured.is_wrong)
-
-    def is_wrong_alone(self, setup: Setup, query: Query) -> bool:
-        self._context.servers.close()
-        return self.measure(setup, [query]).is_wrong
-
-    def sorted_out(self, kin: Sequence[Trial]) -> tuple[list[Trial], list[Trial], Measurement]:
-        """This gives those that fail, those that pass, and what came of the first that fails.
-
-        A pass counts only if its noise could not have hidden such a fault.
-        """
-        wrong = [each for each in kin if self.fails(each)]
-        fault = self.again(wrong[0])
-        assert fault
-        passes = {each: measured for each in kin if each not in wrong and (measured := self.again(each))}
-        return (
-            wrong,
-            [each for each, measured in passes.items() if fault.trouble or 2 * measured.limit < fault.distance],
-            fault,
-        )
-
-    def conditions(self, trial: Trial, measured: Measurement) -> Conditions:
-        """This tells which requests are wrong. A crash has only the one that met it first, which says little."""
-        wrong, right = ([], []) if measured.trouble else measured.lengths()
-        if not wrong:
-            return Conditions(
-                request=measured.wrong_groups[0][0].what if measured.wrong_groups and not measured.trouble else ""
-            )
-        if trial.id in LONG and (base := self.again(self.trials[BASE])):
-            right = base.lengths()[1]
-        if trial.requirement == LENGTH:  # a shorter trial has passed
-            right = [wrong[0] // 2]
-        if not right:
-            return Conditions()
-        if wrong[-1] < right[0]:
-            return Conditions("up to", (wrong[-1],))
-        if wrong[0] <= right[-1]:
-            return Conditions("at", tuple(wrong)) if len(wrong) <= MOST_LENGTHS else Conditions("most")
-        low, high = right[-1], wrong[0]
-        while high - low > (high // 16 if trial.requirement == LENGTH else 1):  # fresh prompts narrow it down
-            middle = (low + high) // 2
-            is_wrong = self.measure(trial.setup, trial.writer.of_length(middle, f"fresh-{middle}")).is_wrong
-            low, high = (low, middle) if is_wrong else (middle, high)
-        return Conditions("from", (high,))
 
 
 def needed_setting(ask: Experiments, trial: Trial) -> str:

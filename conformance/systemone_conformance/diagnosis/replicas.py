@@ -18,6 +18,7 @@ from ..core.findings import Failed, finding_of
 from ..core.setups import USUAL
 from . import places
 from .diagnosis import Diagnosis
+from .experiments import Experiments
 from .leads import with_lead
 from .probes import ProbeDiagnoser
 
@@ -29,7 +30,7 @@ class ReplicaDiagnoser:
     """There is one for each family. It measures each trial once."""
 
     def __init__(self, context: CheckContext) -> None:
-        self._context, self._ask = context, places.Experiments(context)
+        self._context, self._ask = context, Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
         self._with_lead = cache(partial(with_lead, context, self._ask))
 
