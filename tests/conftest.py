@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import patch
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")  # ggml's threads spin while they wait for a core that another test has
@@ -10,6 +11,13 @@ import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """A run in this process sets variables, such as the API key that it finds in a server's flags."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture
