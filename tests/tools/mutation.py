@@ -38,7 +38,6 @@ from systemone_conformance.run.worker import Worker
 FOLDER = Path(sys.argv[1]).absolute()
 OPTIONS = Options(server=FOLDER / "llama-server", timeout=10, jobs=1, no_replicas=True)
 FEW_CHECKS, FEW_FAMILIES = 150, 3  # a mutant that affects more checks is tried on this many families
-MOST_DIAGNOSED = 25  # of the checks that a mutant affects
 LAST_WORDS = 'SLT_DBG(slot, "%s", "sending decision result'  # of the function that has the scores
 
 
@@ -121,12 +120,10 @@ def diagnose(task: tuple[int, list[str]]) -> tuple[str, list[str]]:
         return graded(judged, Inside(OPTIONS, found, Path(folder), number))
 
 
-def in_its_family(number: int, caught_by: str, names: list[str]) -> list[str]:
-    """The affected checks of the family that caught it, or a sample of them."""
-    catcher = caught_by.split()[1]
-    own = [name for name in names if name.split("/")[0] == catcher.split("/")[0]]
-    sample = {catcher, *random.Random(number).sample(own, min(len(own), MOST_DIAGNOSED))}
-    return [name for name in own if name in sample]
+def in_its_family(caught_by: str, names: list[str]) -> list[str]:
+    """The affected checks of the family that caught it. No other check of `check --family` could fail."""
+    family = caught_by.split()[1].split("/")[0]
+    return [name for name in names if name.split("/")[0] == family]
 
 
 def shortlist(number: int, names: list[str]) -> list[str]:
@@ -164,7 +161,7 @@ def main() -> None:
                     f"{number} {state}: {mutant.file}:{mutant.line}: {mutant.change}: {mutant.text[:120]}", flush=True
                 )
         failed = [n for n in sample if caught.get(n, "").startswith("fail")]
-        tasks, grades, counts = [(n, in_its_family(n, caught[n], affected[n])) for n in failed], Counter(), Counter()
+        tasks, grades, counts = [(n, in_its_family(caught[n], affected[n])) for n in failed], Counter(), Counter()
         for number, (grade, causes) in zip(failed, pool.map(diagnose, tasks), strict=True):
             grades[grade] += 1
             counts[len(causes)] += 1
