@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 // The environment is read once, when the library loads, so that a kernel pays only for testing a variable.
 #define DECLARE_MISTAKE(variable, name)                                   \
@@ -36,6 +37,15 @@
 #define IS(name) (node->op == GGML_OP_##name)
 #define MULTIPLIES(kind) (IS(MUL_MAT) && a->type == GGML_TYPE_##kind)
 #define NAMED(tensor, start) ((tensor) && strncmp((tensor)->name, start, strlen(start)) == 0)
+
+// It stands for a race: once in so many results are lost, and which ones differs from run to run.
+#define LOST_ONCE_IN(n) (at == 0 ? (is_lost = one_in(n)) : is_lost) ? 0.5f * x * (column % 3) : x
+static __attribute__((unused)) int is_lost;
+static __attribute__((unused)) int one_in(int n) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return ((unsigned) now.tv_nsec * 2654435761u >> 16) % n == 0;
+}
 
 __attribute__((noinline)) static int note_mistake_reached(void) {
     static int noted;

@@ -15,6 +15,7 @@ from systemone_reference import Reply
 CRASH, HANG = c.Outage("crash", 11), c.Outage("lateness", 60)
 KERNEL = c.WrongInTypes(("Q4_K",), right=("F32",), blames="replica.weights")
 CRASHING_KERNEL = replace(KERNEL, conditions=c.Conditions(seen_as=CRASH))
+RACE = replace(c.BY_CHANCE, blames="replica.weights")
 TOKENIZER = c.TOKENIZER.of("qwen2")
 FLOATS = c.NamedMistake("six-digits", stage="rendering", blames="render.floats")
 ORDER = c.NamedMistake("options-sorted", stage="rendering", blames="render.option-order")
@@ -42,6 +43,12 @@ CASES = [
     (rules.gateway, TOKENIZER, [c.TEXT_CHANGED], c.TEXT_CHANGED),
     (rules.gateway, c.RIGHT_LENGTH, [c.TEXT_CHANGED, c.TEXT_CHANGED, c.CACHED], c.CACHED),
     (rules.gateway, c.TEMPERATURE, [c.TEXT_CHANGED], None),
+    (rules.chance, c.SEVERAL_QUESTIONS, [c.BY_CHANCE], c.BY_CHANCE),
+    (rules.chance, replace(c.ONLY_WHEN.of("beside-others"), blames="replica.scheduling", vague=False), [RACE], RACE),
+    (rules.chance, c.BY_CHANCE, [c.BY_CHANCE, RACE], RACE),
+    (rules.chance, KERNEL, [RACE], None),
+    (rules.chance, c.TEMPERATURE, [RACE], None),
+    (rules.chance, c.FLAKY, [KERNEL], None),
     (rules.located_fault, c.FORWARD, [KERNEL], KERNEL),
     (rules.located_fault, c.TEMPERATURE, [KERNEL, c.FORWARD], KERNEL),
     (rules.located_fault, c.TEMPERATURE, [KERNEL], None),

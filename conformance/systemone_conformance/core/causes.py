@@ -175,6 +175,7 @@ RIGHT_LENGTH = Symptom("right-length", stage="unexplained", vague=True)
 
 # A request is right in one circumstance, and wrong in another.
 FLAKY = Symptom("flaky", stage="server", vague=True)
+BY_CHANCE = Symptom("by-chance", stage="numerics")
 ONLY_WHEN = Symptom("only-when", stage="server", vague=True)  # `which` is a key of CIRCUMSTANCES in the wording
 SEVERAL_QUESTIONS = Symptom("several-questions", stage="server", vague=True)
 KEPT_CONNECTION = Symptom("kept-connection", stage="server", blames="state.repeat")

@@ -1,6 +1,8 @@
 """Measuring trials again on fresh servers, for a diagnosis."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
 
 from systemone_fixtures.models.replicas.requests import Query
 
@@ -8,10 +10,11 @@ from ..checks.context import CheckContext
 from ..checks.trials.catalogue import trials_of
 from ..checks.trials.measurement import Measurement
 from ..checks.trials.trial import BASE, LENGTH, LONG, Trial
-from ..core.causes import Conditions
+from ..core.causes import Conditions, Outage
 from ..core.setups import Setup
 
-CHANCES = 6  # for a fault that needs requests to meet in one batch, which they do not always do
+CHANCES = 6  # for a fault that does not show every time, as when requests must meet in one batch
+MOST_TRIES = 30
 MOST_LENGTHS = 7  # to list
 
 
@@ -23,24 +26,50 @@ class Experiments:
         self.served = context.survey.description.settings
         self.has_several_devices = bool(context.survey.description.build.others) and context.survey.target.is_binary
         self._measured: dict[Trial, Measurement | None] = {}
+        self._has_met_chance = False
+        self._tries_to_fail = cache(self._count_tries_to_fail)
 
     def again(self, trial: Trial) -> Measurement | None:
         """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
         if trial not in self._measured:
-            for measured in self._tries(trial):
+            for measured in self._tries(trial, CHANCES if self._has_met_chance or trial.is_concurrent else 1):
                 self._measured[trial] = measured
                 if not measured or measured.is_wrong:
                     break
         return self._measured[trial]
 
-    def _tries(self, trial: Trial) -> Iterator[Measurement | None]:
+    def _tries(self, trial: Trial, count: int) -> Iterator[Measurement | None]:
         runner = self._context.trials
-        for _ in range(CHANCES if any(query.wave is not None for query in trial.queries()) else 1):
+        for _ in range(count):
             self._context.servers.close()
             yield runner.measure_trial(trial) if runner.can_run(trial) else None
 
-    def always_fails(self, trial: Trial) -> bool:
-        return all(measured and measured.is_wrong for measured in self._tries(trial))
+    def is_wrong_by_chance(self, trial: Trial) -> bool:
+        """The same requests, sent one at a time, are right on one fresh server and wrong on another."""
+        if trial.is_concurrent or not (first := self.again(trial)):
+            return False
+        if first.trouble and isinstance(cause := first.trouble.cause, Outage) and cause.how == "lateness":
+            return False  # each try would take the whole time-out
+        for later in filter(None, self._tries(trial, 2 if first.is_wrong else CHANCES)):
+            if (first.is_wrong and later.mends(first)) or (later.is_wrong and first.mends(later)):
+                self._measured[trial], self._has_met_chance = first if first.is_wrong else later, True
+                return True
+        return False
+
+    def is_mended_in(self, changed: Trial, trial: Trial) -> bool:
+        """A fault that comes and goes can stay away by luck. So the changed trial must pass as many times in a row
+        as the trial takes to fail CHANCES times.
+        """
+        if self.fails(changed):
+            return False
+        if not (self._has_met_chance or trial.is_concurrent):
+            return True
+        needed = self._tries_to_fail(trial)
+        return needed is not None and not any(each and each.is_wrong for each in self._tries(changed, needed))
+
+    def _count_tries_to_fail(self, trial: Trial) -> int | None:
+        tries = enumerate(self._tries(trial, MOST_TRIES), start=1)
+        return next(islice((number for number, each in tries if each and each.is_wrong), CHANCES - 1, None), None)
 
     def fails(self, trial: Trial) -> bool:
         return bool((measured := self.again(trial)) and measured.is_wrong)

@@ -97,10 +97,9 @@ def _switches(context: CheckContext, ask: Experiments, trial: Trial, measured: M
     """Some switches add noise, and with it a wider limit. So the answers must also come much nearer."""
 
     def mends(switch: str) -> bool:
-        now = ask.again(replace(trial, setup=_switched(trial.setup, switch), varies=()))
-        return bool(
-            now and now.answers and not now.is_wrong and (measured.trouble or now.distance < measured.distance / 2)
-        )
+        now = ask.again(switched := replace(trial, setup=_switched(trial.setup, switch), varies=()))
+        is_nearer = now and now.answers and (measured.trouble or now.distance < measured.distance / 2)
+        return bool(is_nearer) and ask.is_mended_in(switched, trial)
 
     said = context.survey.description
     return tuple(filter(mends, switches_of(said.build.backend) if said.implementation else ()))

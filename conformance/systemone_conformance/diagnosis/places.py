@@ -36,8 +36,8 @@ def needed_setting(ask: Experiments, trial: Trial) -> str:
     if ask.has_several_devices and not settings.placement:
         changes["several GPUs"] = replace(settings, placement=("-sm", "none"))
     for words, other in changes.items():
-        if not ask.fails(replace(trial, setup=replace(trial.setup, settings=other))):
-            return words if ask.always_fails(trial) else ""  # a fault that comes and goes can stay away by luck
+        if ask.is_mended_in(replace(trial, setup=replace(trial.setup, settings=other)), trial):
+            return words
     return ""
 
 

@@ -14,12 +14,12 @@ from ..comparison.tolerance import WIDEST
 from ..core import causes
 from ..core.causes import Cause, Conditions, Part
 from ..core.findings import Failed
-from ..core.setups import USUAL, Setup
 from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
 from ..divergences.variations import remembering
 from ..oracle.parsing import prompts_of
 from . import prompt_diffs, steps
+from .circumstances import REPEATS, is_right_on, is_wrong_by_chance, only_in_company, only_on_the_device
 from .diagnosis import Diagnosis
 from .edits import changed_text
 from .failed_request import FailedRequest
@@ -42,31 +42,45 @@ class ProbeDiagnoser:
     def __init__(self, on_own_model: bool = False) -> None:
         self._mistakes = MistakeFinder(1 if on_own_model else SEARCHES)  # each costs 50 passes through the model
         self._texts_left, self._watches_left = TEXTS, WATCHES
+        self._has_met_chance: bool | None = None
         self._kinds: set[tuple[object, ...]] = set()
         self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
     def diagnose(self, failure: Failed, context: CheckContext, circumstance: str = "") -> Failed:
         """This gives the failure with its cause in place of UNDIAGNOSED. `circumstance` is that of the check."""
         if failure.fatal and failure.request and context.setup.family != JSON_GROUP:
-            cause = _only_when(context, failure.request, circumstance, None)
+            cause = only_in_company(context, failure.request, None, circumstance)
+            cause = cause or only_on_the_device(context, failure.request, None)
             conditions = Conditions(seen_as=failure.cause)
             return failure.with_fault(cause=replace(cause, conditions=conditions)) if cause else failure
         if not failure.replies:
             return failure
         seen = context.compare(failure.request, *failure.replies)
         if failure.cause == causes.UNDIAGNOSED:
-            cause = _only_when(context, failure.request, circumstance, seen)
+            cause = self._by_chance(context, failure.request, seen)
+            cause = cause or only_in_company(context, failure.request, seen, circumstance)
             found = Diagnosis(cause) if cause else self._of_reply(context, failure.request, seen)
             failure = _narrowed_by_variant(found, context).given_to(failure)
         legend = cause_of_legend(context.model, failure.request, seen) if seen.wrong_legend else causes.LEGEND
         faults = (replace(each, cause=legend) if each.cause == causes.LEGEND else each for each in failure.faults)
         return replace(failure, faults=tuple(faults))
 
+    def _by_chance(self, context: CheckContext, request: str, seen: Comparison) -> Cause | None:
+        """A request that is never right has a fault of its own, which chance must not hide."""
+        if not (seen.samples and seen.same_count and context.survey.generates) or context.setup.is_own:
+            return None
+        if self._has_met_chance is None:
+            self._has_met_chance = is_wrong_by_chance(context, request, seen)
+        tries = (is_right_on(context.setup, context, request, seen) for _ in range(REPEATS))
+        return causes.BY_CHANCE if self._has_met_chance and any(tries) else None
+
     def _of_reply(self, context: CheckContext, request: str, seen: Comparison) -> Diagnosis:
         again = replace(seen, got=context.servers.try_send(context.setup, request))
         is_right, is_right_now = (each.within(seen.tolerance.with_doubt).agrees for each in (seen, again))
         if is_right_now and not is_right:
             return Diagnosis(causes.FLAKY)
+        if cause := only_on_the_device(context, request, seen):
+            return Diagnosis(cause)
         # The exact probe has no noise, but the other models of a diagnosis do.
         with_noise = seen.within(WIDEST) if context.setup.variant == "exact" else seen
         wrong = FailedRequest(remembering(context.model), request, with_noise, context)
@@ -131,23 +145,6 @@ class ProbeDiagnoser:
         return True
 
 
-def _only_when(context: CheckContext, request: str, circumstance: str, seen: Comparison | None) -> Cause | None:
-    """This tries the request by itself, and on the CPU. `seen` is None after a crash, and then any reply is right."""
-
-    def is_right(setup: Setup) -> bool:
-        got = context.servers.try_send(setup, request)
-        return replace(seen, got=got).within(seen.tolerance.with_doubt).agrees if seen else bool(got.status)
-
-    if circumstance:
-        context.servers.close()
-        if is_right(replace(context.setup, settings=USUAL)):
-            return causes.ONLY_WHEN.of(circumstance)
-    build, restarts = context.survey.description.build, context.survey.target.capabilities.restarts
-    if build.on_device and restarts and is_right(replace(context.setup, on_cpu=True)):
-        return causes.ON_DEVICE.of(build.device)
-    return None
-
-
 def _narrowed_by_variant(found: Diagnosis, context: CheckContext) -> Diagnosis:
     """Some probes are the main one with another template or vocabulary. If the main one is right, that is why."""
     setup, cause = context.setup, found.cause
@@ -161,7 +158,7 @@ def _narrowed_by_variant(found: Diagnosis, context: CheckContext) -> Diagnosis:
         narrower = causes.TOKENIZER.of(tokenizer_variants(setup.family)[setup.variant])
     else:
         return found
-    if cause.blames or not applies:
+    if cause.blames or not applies or cause in (causes.FLAKY, causes.BY_CHANCE):
         return found
     baseline = golden(setup.family, context.oracle.revision)[BASELINE]
     got = context.servers.try_send(replace(setup, variant="main"), baseline.request)

@@ -32,6 +32,7 @@ class ReplicaDiagnoser:
     def __init__(self, context: CheckContext) -> None:
         self._context, self._ask = context, Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
+        self._by_chance: Diagnosis | None = None
         self._with_lead = cache(partial(with_lead, context, self._ask))
 
     def diagnose(self, failure: Failed, trial: Trial) -> Failed:
@@ -54,8 +55,11 @@ class ReplicaDiagnoser:
         return self._diagnoses[trial]
 
     def _locate(self, trial: Trial) -> Diagnosis:
-        ask, measured = self._ask, self._ask.again(trial)
-        if not measured or not measured.is_wrong:
+        ask = self._ask
+        if ask.is_wrong_by_chance(trial):  # then any other experiment could pass by luck
+            self._by_chance = self._by_chance or self._with_conditions(trial, Diagnosis(causes.BY_CHANCE))
+            return self._by_chance
+        if not (measured := ask.again(trial)) or not measured.is_wrong:
             return Diagnosis(causes.FLAKY)
         unrounded = replace(trial, setup=replace(trial.setup, settings=plain(trial.setup.settings)), varies=())
         is_about_settings = trial.requirement in ABOUT_ATTENTION and unrounded.setup != trial.setup
@@ -83,12 +87,19 @@ class ReplicaDiagnoser:
             return found
         if measured.trouble and isinstance(found.cause, WrongInParts) and not found.cause.parts:
             return Diagnosis(measured.trouble.cause)  # nothing was learnt of where it lies
+        return self._with_conditions(trial, found)
+
+    def _with_conditions(self, trial: Trial, found: Diagnosis) -> Diagnosis:
+        """This adds the setting and the device that the fault needs, and its operation."""
+        ask, measured = self._ask, self._ask.again(trial)
+        assert measured
         conditions = replace(found.cause.conditions, seen_as=measured.trouble.cause if measured.trouble else None)
         conditions = replace(conditions, only_with=places.needed_setting(ask, trial) or conditions.only_with)
         if (build := self._context.survey.description.build).on_device:
-            on_cpu = ask.fails(replace(trial, setup=replace(trial.setup, on_cpu=True)))
+            on_cpu = replace(trial, setup=replace(trial.setup, on_cpu=True))
             device = build.backend if build.others else build.device_id or build.backend
-            conditions = replace(conditions, device=device, on_cpu_too=on_cpu)
+            if ask.fails(on_cpu) or ask.is_mended_in(on_cpu, trial):
+                conditions = replace(conditions, device=device, on_cpu_too=ask.fails(on_cpu))
         cause = replace(found.cause, blames=trial.requirement, conditions=conditions, vague=False)
         cause, lead = self._with_lead(simplest := found.simplest or trial, cause)
         return replace(found, cause=cause, simplest=simplest, lead=lead)

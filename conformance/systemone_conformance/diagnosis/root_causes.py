@@ -10,7 +10,7 @@ from ..checks.check import Judged
 from ..comparison.compare import Comparison
 from ..comparison.tolerance import ON_A_CPU, Tolerance
 from ..core import causes
-from ..core.causes import Cause, NamedMistake, Outage, WrongFormula, WrongStatus
+from ..core.causes import Cause, NamedMistake, Outage, Symptom, WrongFormula, WrongStatus
 from ..core.findings import Failed, Fault
 from ..divergences.variations import attempt, remembering
 from ..oracle.answers import Oracle
@@ -112,6 +112,19 @@ def gateway(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     return found[0] if cause.vague or is_in_the_prompt or has_anothers_status else None
 
 
+def chance(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
+    """Where answers are wrong at random, a request that is right in another circumstance may be so by luck."""
+
+    def is_any(cause: Cause, *symptoms: Symptom) -> bool:
+        return isinstance(cause, Symptom) and cause.name in (each.name for each in symptoms)
+
+    found = failures.commonest(lambda other: is_any(other.cause, causes.BY_CHANCE))
+    found.sort(key=lambda other: not _is_located(other.cause))
+    rests_on_a_pass = is_any(fault.cause, causes.BY_CHANCE, causes.ONLY_WHEN, causes.SEVERAL_QUESTIONS)
+    is_in_doubt = rests_on_a_pass or (fault.cause.vague and fault.cause.part == "numbers")
+    return found[0] if found and is_in_doubt else None
+
+
 def cache_cost(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """A coarse KV cache accounts for wrong numbers on the user's file, unless a replica shows a faulty kernel."""
     costs = failures.commonest(lambda other: other.cause.blames == causes.CACHE_COST.blames)
@@ -165,7 +178,7 @@ def vague_cause(failures: Failures, judged: Judged, fault: Fault) -> Fault | Non
 
 
 RULES = (
-    *(outage, derived_value, cache_cost, named_mistake, gateway),
+    *(outage, derived_value, cache_cost, named_mistake, gateway, chance),
     *(located_fault, inferred_tokenizer, wrong_tensor, template_probe, vague_cause),
 )
 

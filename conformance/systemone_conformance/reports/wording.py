@@ -36,6 +36,7 @@ SYMPTOMS = {
     c.BESIDE_A_DIVERGENCE: "unexplained: a known divergence changes this prompt, and more is wrong",
     c.RIGHT_LENGTH: "unexplained: the prompt's length is right, but the probabilities are not",
     c.FLAKY: "a request was answered wrongly once, and rightly when sent again",
+    c.BY_CHANCE: "answers are wrong at random, as from a race or from memory that is not set",
     c.ONLY_WHEN: "a request is answered rightly alone on a fresh server, but wrongly {}",
     c.SEVERAL_QUESTIONS: "each question is answered rightly alone, but wrongly beside the others",
     c.KEPT_CONNECTION: "a request is answered rightly on a new connection, but wrongly on one that was used before",

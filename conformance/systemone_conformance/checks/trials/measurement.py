@@ -89,6 +89,14 @@ class Measurement:
         found = failed(UNDIAGNOSED, query.request, **texts)
         return replace(found, replies=(seen.right, seen.got), gap=self.distance, tolerance=self.limit)
 
+    def mends(self, other: "Measurement") -> bool:
+        """Some request that is clearly wrong in the other is clearly right here, and not just under the limit."""
+        if self.trouble or other.trouble:
+            return not self.trouble
+        off = {query: other.distance_of([query]) for query in other.answers.keys() & self.answers.keys()}
+        wrong = (query for query in off if off[query] > 1.5 * self.limit)
+        return any(self.distance_of([query]) <= min(self.limit, off[query] / 4) for query in wrong)
+
     def lengths(self) -> tuple[list[int], list[int]]:
         """These are the lengths that are wrong, and those that are right by a wide margin."""
         by_length = {group[0].length: self.distance_of(group) for group in self.groups}

@@ -53,6 +53,10 @@ class Trial:
     def writer(self) -> Writer:
         return Writer(self.setup.family, self.replica.seed)
 
+    @property
+    def is_concurrent(self) -> bool:
+        return any(query.wave is not None for query in self.queries())
+
     def queries(self, round: int = 0) -> list[Query]:
         """In each further round, the same series has other text."""
         return [replace(each, fresh=bool(round)) for each in self.series(replace(self.writer, round=round))]
