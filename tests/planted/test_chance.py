@@ -3,12 +3,13 @@
 import random
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import pytest
 from serving import LIKE_LLAMA, report_on
 from systemone_conformance.divergences.variations import floats, with_engine
 from systemone_conformance.reports.outline import FAILURES, sections
-from systemone_conformance.targets.target import Build
+from systemone_conformance.targets.target import Build, NotStarted
 from systemone_reference import respond
 
 ON_CUDA = replace(LIKE_LLAMA, build=Build(backend="cuda", device="Test GPU", device_id="CUDA0"))
@@ -64,11 +65,35 @@ def test_a_device_and_a_switch_are_named_if_they_do_matter(causes):
 
 @pytest.mark.parametrize("cases", ["lfm2-d1/replica.weights.f32", "lfm2-d1/render.floats.*"])
 def test_a_fault_that_needs_earlier_requests_is_no_chance(cases, causes):
-    titles = [group.title for group in causes(spoiling(lambda _, count: count % 3 == 0), cases)]
+    titles = [group.title for group in causes(spoiling(lambda _, number: number % 3 == 0), cases)]
     assert titles and not any(AT_RANDOM in title for title in titles)
 
 
-def test_chance_hides_no_fault_that_is_there_every_time(causes):
-    fault = at_random(0.3, vary=floats(lambda number: repr(number).removesuffix(".0")))
-    groups = causes(fault, "lfm2-d1/render.floats.*", "lfm2-d1/render.json.*")
-    assert {group.example.stage for group in groups} == {"numerics", "rendering"}
+@pytest.mark.parametrize(
+    ("vary", "stage"),
+    [
+        (floats(lambda number: repr(number).removesuffix(".0")), "rendering"),
+        (lambda model: replace(model, temperatures={}), "calibration"),
+    ],
+)
+def test_chance_hides_no_fault_that_is_there_every_time(vary, stage, causes):
+    groups = causes(at_random(0.1, vary=vary), "lfm2-d1/render.floats.*", "lfm2-d1/render.json.*")
+    assert stage in {group.example.stage for group in groups}
+
+
+@pytest.mark.thorough
+def test_a_race_that_only_requests_at_once_have_met_is_not_blamed_on_their_company(causes):
+    fault = at_random(0.02, when=lambda setup: setup.replica and setup.replica.size == "narrow")
+    (group,) = causes(fault, "lfm2-d1/replica.scheduling.hundreds")
+    assert group.title.startswith(AT_RANDOM)
+
+
+def test_a_server_that_once_fails_to_load_does_not_make_a_steady_fault_random(causes):
+    starts, steady = count(1), spoiling(lambda setup, _: setup.replica)
+
+    def fault(load, setup):
+        is_the_trial = setup.replica and not setup.replica.silent and setup.replica.weights == "F32"
+        return NotStarted(-9) if is_the_trial and next(starts) == 3 else steady(load, setup)
+
+    (group,) = causes(fault, "lfm2-d1/replica.weights.f32")
+    assert AT_RANDOM not in group.title and next(starts) > 4

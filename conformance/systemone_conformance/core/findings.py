@@ -32,10 +32,10 @@ class Fault:
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     request: str = ""
-    gap: float | None = None  # between the right numbers and the server's
-    tolerance: float | None = None
+    gap: float | None = None  # between the right numbers and the server's. A trial has its distance here,
+    tolerance: float | None = None  # and its limit here.
     unchecked: str = ""  # what this leaves unchecked, in a few words for the verdict's line
-    limit: str = ""  # what this shows that the deployment cannot do, for that line too
+    limit: str = ""  # what this shows that the deployment cannot do, in words for that line too
     operations: Operations = ()
 
 

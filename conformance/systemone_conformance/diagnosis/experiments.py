@@ -10,11 +10,11 @@ from ..checks.context import CheckContext
 from ..checks.trials.catalogue import trials_of
 from ..checks.trials.measurement import Measurement
 from ..checks.trials.trial import BASE, LENGTH, LONG, Trial
-from ..core.causes import Conditions, Outage
+from ..core.causes import Conditions
 from ..core.setups import Setup
 
-CHANCES = 6  # for a fault that does not show every time, as when requests must meet in one batch
-MOST_TRIES = 30
+TRIES = 6  # for a fault that does not show every time, as when requests must meet in one batch
+FAILURES, MOST_TRIES = 6, 30  # to learn how often such a fault shows
 MOST_LENGTHS = 7  # to list
 
 
@@ -27,12 +27,15 @@ class Experiments:
         self.has_several_devices = bool(context.survey.description.build.others) and context.survey.target.is_binary
         self._measured: dict[Trial, Measurement | None] = {}
         self._has_met_chance = False
-        self._tries_to_fail = cache(self._count_tries_to_fail)
+        self._tries_to_fail = cache(self._count_tries_until_enough_failures)
 
     def again(self, trial: Trial) -> Measurement | None:
-        """This measures a trial on a fresh server. It is None if the trial is not possible on this build."""
+        """This is the trial on a fresh server, or the first wrong one of its tries. It is kept for the next call.
+
+        It is None if the trial is not possible on this build.
+        """
         if trial not in self._measured:
-            for measured in self._tries(trial, CHANCES if self._has_met_chance or trial.is_concurrent else 1):
+            for measured in self._tries(trial, TRIES if self._has_met_chance or trial.is_concurrent else 1):
                 self._measured[trial] = measured
                 if not measured or measured.is_wrong:
                     break
@@ -46,19 +49,18 @@ class Experiments:
 
     def is_wrong_by_chance(self, trial: Trial) -> bool:
         """The same requests, sent one at a time, are right on one fresh server and wrong on another."""
-        if trial.is_concurrent or not (first := self.again(trial)):
+        if not (first := self.again(in_turn := trial.one_at_a_time())) or first.may_be_the_machine:
             return False
-        if first.trouble and isinstance(cause := first.trouble.cause, Outage) and cause.how == "lateness":
-            return False  # each try would take the whole time-out
-        for later in filter(None, self._tries(trial, 2 if first.is_wrong else CHANCES)):
-            if (first.is_wrong and later.mends(first)) or (later.is_wrong and first.mends(later)):
-                self._measured[trial], self._has_met_chance = first if first.is_wrong else later, True
-                return True
+        for later in filter(None, self._tries(in_turn, 2 if first.is_wrong else TRIES)):
+            for wrong, other in () if later.may_be_the_machine else ((first, later), (later, first)):
+                if wrong.is_wrong and other.is_right_where_wrong_in(wrong):
+                    self._measured[trial], self._has_met_chance = wrong, True
+                    return True
         return False
 
     def is_mended_in(self, changed: Trial, trial: Trial) -> bool:
         """A fault that comes and goes can stay away by luck. So the changed trial must pass as many times in a row
-        as the trial takes to fail CHANCES times.
+        as the trial takes to fail FAILURES times.
         """
         if self.fails(changed):
             return False
@@ -67,9 +69,9 @@ class Experiments:
         needed = self._tries_to_fail(trial)
         return needed is not None and not any(each and each.is_wrong for each in self._tries(changed, needed))
 
-    def _count_tries_to_fail(self, trial: Trial) -> int | None:
+    def _count_tries_until_enough_failures(self, trial: Trial) -> int | None:
         tries = enumerate(self._tries(trial, MOST_TRIES), start=1)
-        return next(islice((number for number, each in tries if each and each.is_wrong), CHANCES - 1, None), None)
+        return next(islice((number for number, each in tries if each and each.is_wrong), FAILURES - 1, None), None)
 
     def fails(self, trial: Trial) -> bool:
         return bool((measured := self.again(trial)) and measured.is_wrong)

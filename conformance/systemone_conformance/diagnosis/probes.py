@@ -33,6 +33,7 @@ SPARE_TOKENS = 500  # to read back from prompts that are likely to show what an 
 KINDS = 3  # of request, that are each looked into whatever is left to spare
 TEXTS = 4  # failures whose text is looked into
 WATCHES = 3  # failures whose tensors are
+CHANCE_TESTS = 4  # failures that two fresh servers are asked about
 EVERYDAY = {case.request for case in everyday.CASES}
 
 
@@ -42,7 +43,7 @@ class ProbeDiagnoser:
     def __init__(self, on_own_model: bool = False) -> None:
         self._mistakes = MistakeFinder(1 if on_own_model else SEARCHES)  # each costs 50 passes through the model
         self._texts_left, self._watches_left = TEXTS, WATCHES
-        self._has_met_chance: bool | None = None
+        self._chance_tests_left, self._has_met_chance = CHANCE_TESTS, False
         self._kinds: set[tuple[object, ...]] = set()
         self._spent = {True: 0, False: 0}  # tokens, by whether the server's count of them was right
 
@@ -69,7 +70,8 @@ class ProbeDiagnoser:
         """A request that is never right has a fault of its own, which chance must not hide."""
         if not (seen.samples and seen.same_count and context.survey.generates) or context.setup.is_own:
             return None
-        if self._has_met_chance is None:
+        if self._chance_tests_left and not self._has_met_chance:
+            self._chance_tests_left -= 1
             self._has_met_chance = is_wrong_by_chance(context, request, seen)
         tries = (is_right_on(context.setup, context, request, seen) for _ in range(REPEATS))
         return causes.BY_CHANCE if self._has_met_chance and any(tries) else None

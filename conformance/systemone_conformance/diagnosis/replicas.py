@@ -27,12 +27,12 @@ ABOUT_ATTENTION = (ATTENTION, MEDIA, RANGE, LENGTH, SHAPE)  # where these do not
 
 
 class ReplicaDiagnoser:
-    """There is one for each family. It measures each trial once."""
+    """There is one for each family. It diagnoses each trial once."""
 
     def __init__(self, context: CheckContext) -> None:
         self._context, self._ask = context, Experiments(context)
         self._diagnoses: dict[Trial, Diagnosis] = {}
-        self._by_chance: Diagnosis | None = None
+        self._by_chance: dict[Cause | None, Diagnosis] = {}  # by the crash or refusal that it shows as
         self._with_lead = cache(partial(with_lead, context, self._ask))
 
     def diagnose(self, failure: Failed, trial: Trial) -> Failed:
@@ -56,11 +56,13 @@ class ReplicaDiagnoser:
 
     def _locate(self, trial: Trial) -> Diagnosis:
         ask = self._ask
-        if ask.is_wrong_by_chance(trial):  # then any other experiment could pass by luck
-            self._by_chance = self._by_chance or self._with_conditions(trial, Diagnosis(causes.BY_CHANCE))
-            return self._by_chance
-        if not (measured := ask.again(trial)) or not measured.is_wrong:
+        is_by_chance, measured = ask.is_wrong_by_chance(trial), ask.again(trial)
+        if not measured or not measured.is_wrong:
             return Diagnosis(causes.FLAKY)
+        if is_by_chance:  # then any other experiment could pass by luck
+            if (seen_as := measured.trouble.cause if measured.trouble else None) not in self._by_chance:
+                self._by_chance[seen_as] = self._with_conditions(trial, Diagnosis(causes.BY_CHANCE))
+            return self._by_chance[seen_as]
         unrounded = replace(trial, setup=replace(trial.setup, settings=plain(trial.setup.settings)), varies=())
         is_about_settings = trial.requirement in ABOUT_ATTENTION and unrounded.setup != trial.setup
         if is_about_settings and ask.fails(unrounded):  # then the settings are not why, and only add noise
@@ -90,7 +92,7 @@ class ReplicaDiagnoser:
         return self._with_conditions(trial, found)
 
     def _with_conditions(self, trial: Trial, found: Diagnosis) -> Diagnosis:
-        """This adds the setting and the device that the fault needs, and its operation."""
+        """This makes the cause definite, with its requirement, the setting and device that it needs, and its lead."""
         ask, measured = self._ask, self._ask.again(trial)
         assert measured
         conditions = replace(found.cause.conditions, seen_as=measured.trouble.cause if measured.trouble else None)

@@ -24,6 +24,11 @@ LATER_STEPS = (
     *(causes.SEVERAL_QUESTIONS, causes.ONLY_WHEN.of("after-others")),
 )
 BEFORE_THE_SERVER = (causes.CACHED, causes.TEXT_CHANGED, causes.SOME_TEXT)
+# Each of these says only that one reply to a request was right, and another was not.
+MAY_BE_LUCK = (
+    *(causes.BY_CHANCE, causes.FLAKY, causes.ONLY_WHEN, causes.ON_DEVICE, causes.SEVERAL_QUESTIONS),
+    *(causes.KEPT_CONNECTION, causes.NOT_ITS_TEXT, causes.DEPENDENT),
+)
 STEPS_THAT_WERE_SEEN = (causes.PROMPT, causes.CUT.of("state"), *LATER_STEPS)
 
 
@@ -57,8 +62,8 @@ class Failures:
 
     @cached_property
     def located(self) -> Fault | None:
-        """Of the faults that replicas have located, this one can fail the most."""
-        found = self.commonest(lambda fault: _is_located(fault.cause))
+        """Of the faults that replicas have located, this one can fail the most. Chance has a rule of its own."""
+        found = self.commonest(lambda fault: _is_located(fault.cause) and not _is_any(fault.cause, causes.BY_CHANCE))
         return min(found, key=lambda fault: WIDEST_FIRST.index(fault.cause.stage), default=None)
 
     @cached_property
@@ -114,15 +119,11 @@ def gateway(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
 
 def chance(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
     """Where answers are wrong at random, a request that is right in another circumstance may be so by luck."""
-
-    def is_any(cause: Cause, *symptoms: Symptom) -> bool:
-        return isinstance(cause, Symptom) and cause.name in (each.name for each in symptoms)
-
-    found = failures.commonest(lambda other: is_any(other.cause, causes.BY_CHANCE))
-    found.sort(key=lambda other: not _is_located(other.cause))
-    rests_on_a_pass = is_any(fault.cause, causes.BY_CHANCE, causes.ONLY_WHEN, causes.SEVERAL_QUESTIONS)
-    is_in_doubt = rests_on_a_pass or (fault.cause.vague and fault.cause.part == "numbers")
-    return found[0] if found and is_in_doubt else None
+    found = failures.commonest(lambda other: _is_any(other.cause, causes.BY_CHANCE))
+    found.sort(key=lambda other: (bool(other.cause.conditions.seen_as), not _is_located(other.cause)))
+    cause = fault.cause
+    says_little = cause.vague and cause.part == "numbers" and cause not in STEPS_THAT_WERE_SEEN
+    return found[0] if found and (_is_any(cause, *MAY_BE_LUCK) or (says_little and not failures.located)) else None
 
 
 def cache_cost(failures: Failures, judged: Judged, fault: Fault) -> Fault | None:
@@ -222,5 +223,11 @@ def _can_follow(consequence: Fault, fault: Fault) -> bool:
     return other.part == "prompt" or other.part == own.part == "numbers"
 
 
+def _is_any(cause: Cause, *symptoms: Symptom) -> bool:
+    """Its conditions and further facts do not count."""
+    return isinstance(cause, Symptom) and cause.name in (each.name for each in symptoms)
+
+
 def _is_located(cause: Cause) -> bool:
+    """A replica's diagnosis has given this cause, which so blames a requirement on replicas."""
     return cause.blames.startswith("replica.") and cause.stage in WIDEST_FIRST

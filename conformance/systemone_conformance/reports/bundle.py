@@ -17,7 +17,7 @@ from ..checks.check import Judged
 from ..checks.constrained import ROUTE
 from ..comparison.compare import Comparison
 from ..comparison.tolerance import Tolerance
-from ..core.causes import ONLY_WHEN
+from ..core.causes import BY_CHANCE, ONLY_WHEN
 from ..core.findings import Failed
 from ..core.options import KEY_VARIABLE, Options, without_key
 from ..core.terminal import CannotRun, note
@@ -36,6 +36,10 @@ from .text import fenced
 
 MOST_CAUSES = 20
 MARK = ".systemone-bundle"  # so that only a folder of ours is ever emptied
+CAVEATS = {
+    BY_CHANCE.id: "The fault strikes at random, so ask many times: most replies may be right.",
+    ONLY_WHEN.id: "The fault needs other requests too, as its cause says: this one alone may be answered rightly.",
+}
 OWN_FOLDER = re.compile(r"\d\d-[a-z]*-?[a-z0-9-]*")
 
 
@@ -169,8 +173,8 @@ def _issue(group: Group, report: Report, steps: list[str]) -> str:
     left_out = ("saved as", "repeat", "tensors", "started", "request" if len(group.example.request) > 600 else "")
     facts = [(name, text) for name, text in [*opening(report), *group.facts()] if name not in (*left_out, "target")]
     lines = [f"{name}: {text}" for name, text in facts]
-    alone = "\nThe fault needs other requests too, as its cause says: this one alone may be answered rightly.\n"
-    needs_company = any(name.startswith(ONLY_WHEN.id) for name in group.example.cause_ids)
+    ids = group.example.cause_ids
+    caveats = [f"\n{words}\n" for start, words in CAVEATS.items() if any(name.startswith(start) for name in ids)][:1]
     text = [f"### `POST {ENDPOINT}`", "", *fenced([group.title, "", *lines])]
     text += ["To see it again, in the attached folder:", "", *fenced(steps)] if steps else []
-    return without_key("\n".join([*text, *([alone] if needs_company else []), f"Found by {report.tool}.", ""]))
+    return without_key("\n".join([*text, *caveats, f"Found by {report.tool}.", ""]))

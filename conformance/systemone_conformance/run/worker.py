@@ -58,6 +58,7 @@ class Worker:
                 yield Judged(check, NotJudged(why, log=tail(traceback.format_exc(), 3000)), check.setup)
 
     def _run(self, check: Check) -> Judged:
+        forgiven = self.servers.hangs_forgiven
         tolerance, setup = self._admission.admit(check), self._admission.judged_setup(check.setup)
         coarse = replace(setup, fine_cache=False) if setup.fine_cache and not setup.is_own else None
         unchecked, cache = "", self._context.survey.coarse_cache
@@ -66,10 +67,9 @@ class Worker:
         elif coarse and math.isinf(for_cache(cache or "")):
             unchecked = f"the arithmetic of the {cache} KV cache"
         context = replace(self._context, setup=setup, tolerance=tolerance, coarse=coarse, cache_findings=[])
-        forgiven = self.servers.hangs_forgiven
         finding = worst([finding_of(check.run, context), *context.cache_findings])
         if self.servers.hangs_forgiven > forgiven:
-            finding = replace(finding, unchecked=LOST_SLOT)
+            finding = replace(finding, unchecked="; ".join(filter(None, [finding.unchecked, LOST_SLOT])))
         return Judged(check, replace(finding, unchecked=finding.unchecked or unchecked), setup, tolerance)
 
     def diagnose(self, failures: Sequence[Judged]) -> Iterator[Judged]:
@@ -80,11 +80,12 @@ class Worker:
             check, failure = judged.check, judged.finding
             assert isinstance(failure, Failed)
             context = replace(self._context, setup=judged.setup, tolerance=judged.tolerance or Tolerance())
+            was_admitted = judged.tolerance is not None
             try:
-                if check.trial and (judged.tolerance or failure.fatal):
+                if check.trial and (was_admitted or failure.fatal):
                     replicas = replicas or ReplicaDiagnoser(context)
                     failure = replicas.diagnose(failure, check.trial)
-                elif judged.tolerance:
+                elif was_admitted:
                     failure = probes.diagnose(failure, context, check.circumstance)
             except CheckEnded:
                 pass  # the server no longer answers

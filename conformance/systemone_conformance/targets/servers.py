@@ -20,7 +20,7 @@ from ..core.causes import Outage
 from ..core.findings import CheckEnded, Failed, NotJudged, failed
 from ..core.options import Options
 from ..core.setups import SERVED, Setup
-from ..core.terminal import tail
+from ..core.terminal import note, tail
 from .client import ENDPOINT, Client, NoReply
 from .llama.output import error_in
 from .probe_formats import OURS, ProbeFormat
@@ -104,6 +104,7 @@ class Servers:
             is_known = isinstance(cause, Outage) and cause.how == "lateness" and setup in self._may_lack_a_slot
             if self._options.strict or not (is_known and self._target.capabilities.restarts):
                 raise
+        note("The server hung after refusing many questions for their size, as llama.cpp can. It is restarted.")
         self.hangs_forgiven += 1
         return send()
 

@@ -9,7 +9,7 @@ from systemone_fixtures.models.replicas.requests import Query
 
 from ...comparison.compare import Comparison, distance, samples_in, scale_of
 from ...comparison.replies import tokens_in
-from ...core.causes import UNDIAGNOSED
+from ...core.causes import UNDIAGNOSED, Outage
 from ...core.findings import Failed, Operations, Unsupported, failed
 
 SHOWN = 6  # values of a wrong answer, with the furthest off among them
@@ -89,10 +89,16 @@ class Measurement:
         found = failed(UNDIAGNOSED, query.request, **texts)
         return replace(found, replies=(seen.right, seen.got), gap=self.distance, tolerance=self.limit)
 
-    def mends(self, other: "Measurement") -> bool:
+    @property
+    def may_be_the_machine(self) -> bool:
+        """A busy machine alone can make a server late, or keep it from loading."""
+        cause = self.trouble and self.trouble.cause
+        return isinstance(cause, Outage) and (cause.how == "lateness" or cause.loading)
+
+    def is_right_where_wrong_in(self, other: "Measurement") -> bool:
         """Some request that is clearly wrong in the other is clearly right here, and not just under the limit."""
         if self.trouble or other.trouble:
-            return not self.trouble
+            return not self.is_wrong
         off = {query: other.distance_of([query]) for query in other.answers.keys() & self.answers.keys()}
         wrong = (query for query in off if off[query] > 1.5 * self.limit)
         return any(self.distance_of([query]) <= min(self.limit, off[query] / 4) for query in wrong)

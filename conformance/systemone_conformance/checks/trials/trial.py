@@ -33,7 +33,7 @@ class Trial:
     name: str
     setup: Setup
     series: Series
-    subject: str = ""  # as that of a check; by default its architecture
+    subject: str = ""  # the code that it runs, by default its architecture. Families with one subject share a run.
     varies: tuple[str, ...] = ()  # the settings without which it would only repeat another trial
     simpler: tuple[str, ...] = ()  # the trials, beside the base, whose failure would account for this one's
     only_with: str = ""  # what it adds to those, in a report's words
@@ -55,7 +55,14 @@ class Trial:
 
     @property
     def is_concurrent(self) -> bool:
-        return any(query.wave is not None for query in self.queries())
+        waves = [query.wave for query in self.queries() if query.wave is not None]
+        return len(set(waves)) < len(waves)
+
+    def one_at_a_time(self) -> "Trial":
+        def series(writer: Writer) -> list[Query]:
+            return [replace(query, wave=number) for number, query in enumerate(self.series(writer))]
+
+        return replace(self, series=series) if self.is_concurrent else self
 
     def queries(self, round: int = 0) -> list[Query]:
         """In each further round, the same series has other text."""
