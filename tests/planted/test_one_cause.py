@@ -2,14 +2,17 @@
 
 import itertools
 import time
+from dataclasses import replace
 
 import pytest
-from faults import answering, varied
+from faults import NOT_REFUSED, answering, varied
 from serving import report_on
 from systemone_conformance.diagnosis import root_causes
 from systemone_conformance.diagnosis.mistakes import without_spelling
 from systemone_conformance.diagnosis.probes import ProbeDiagnoser
-from systemone_conformance.divergences.variations import rendered
+from systemone_conformance.divergences.recognisers import any_type
+from systemone_conformance.divergences.variations import both, rendered, row
+from systemone_conformance.reports.outline import FAILURES, sections
 
 ANOTHER_PROMPT = varied(rendered(lambda text: text.replace("?", "!")))
 
@@ -38,6 +41,28 @@ def test_one_spelling_that_is_not_read_is_not_blamed_on_the_forward_pass(tmp_pat
     fault = varied(lambda model: without_spelling(*model.engine.tokenize("NO"))(model))
     report = report_on(tmp_path, fault, "lfm2-d1/labels.groups.words-16", reads_back=True)
     assert {each.stage for each in faults_in(report)} == {"labels"}
+
+
+def as_a_noul(model):
+    def read(question):
+        return {"type": "noul", "instructions": "q"} if isinstance(question.get("type"), int) else question
+
+    return row(question_rules=(read, *model.family.question_rules))(model)
+
+
+@pytest.mark.parametrize(
+    ("variation", "is_about_the_status"),
+    [
+        (both(any_type, rendered(lambda text: text + " ")), False),
+        (both(any_type, lambda model: replace(model, temperatures={})), False),
+        (as_a_noul, True),
+    ],
+    ids=["prompt", "temperature", "no-divergence"],
+)
+def test_another_fault_does_not_make_a_cause_of_a_known_status(variation, is_about_the_status, tmp_path):
+    cases = ("h2o-lightning/request.type.*", "h2o-lightning/render.floats.*")
+    (group,) = sections(report_on(tmp_path, varied(variation), *cases, reads_back=True))[FAILURES]
+    assert (NOT_REFUSED in group.title) == is_about_the_status
 
 
 @pytest.mark.thorough

@@ -14,7 +14,8 @@ from ..checks.context import CheckContext
 from ..comparison.compare import Comparison
 from ..comparison.replies import shares_of
 from ..core.setups import Setup
-from ..divergences.variations import Variation, attempt, remembering
+from ..divergences.catalogue import bearing_on
+from ..divergences.variations import Variation, attempt, both, remembering
 from ..oracle.parsing import prompts_of
 from .spots import Spot, spots_in
 
@@ -72,6 +73,12 @@ class FailedRequest(AskedRequest):
         return (
             min(shares) >= 0 and abs(sum(shares) - 1) <= 0.01 + len(shares) * self.seen.tolerance.conventions.rounding
         )
+
+    @cached_property
+    def known(self) -> Variation | None:
+        """This is all that llama.cpp's known divergences change in the reply. A server can have them beside a fault."""
+        found = bearing_on(self.model, self.request, self.context.oracle.revision).values()
+        return both(*found) if found else None
 
     def prompts(self, model: Model, request: str) -> list[Prompt]:
         """These are the prompts that ask the failing question."""

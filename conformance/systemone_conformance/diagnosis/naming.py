@@ -9,7 +9,6 @@ from systemone_reference import Model
 
 from ..comparison.compare import Comparison
 from ..core.causes import LEGEND, SCALED, Cause
-from ..divergences.catalogue import bearing_on
 from ..divergences.variations import Variation, attempt, both
 from .diagnosis import Diagnosis
 from .failed_request import FailedRequest
@@ -48,11 +47,8 @@ class MistakeFinder:
         return found
 
     def _first_of(self, mistakes: list[Mistake], wrong: FailedRequest) -> Diagnosis | None:
-        # A server can have llama.cpp's divergences beside a mistake of its own.
-        known = bearing_on(wrong.model, wrong.request, wrong.context.oracle.revision).values() if mistakes else ()
-        besides = [UNCHANGED, both(*known)] if known else [UNCHANGED]
         for mistake in mistakes:
-            if any(self._explains(mistake, beside, wrong) for beside in besides):
+            if any(self._explains(mistake, beside, wrong) for beside in filter(None, [UNCHANGED, wrong.known])):
                 if mistake not in self._found:
                     self._found.append(mistake)
                 return Diagnosis(mistake.cause, diff=predicted_diff(wrong, mistake.variation), flag=mistake.flag)

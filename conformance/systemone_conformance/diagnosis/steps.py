@@ -54,6 +54,8 @@ def cut(wrong: FailedRequest) -> Diagnosis | None:
 def wrong_status(wrong: FailedRequest) -> Diagnosis:
     """There are no numbers to go by."""
     right, got = wrong.seen.right, wrong.seen.got
+    if wrong.known and wrong.under(wrong.known).samples:  # it accounts for the status, and only the numbers are wrong
+        return Diagnosis(causes.BESIDE_A_DIVERGENCE)
     is_over_a_size = error_in(got).is_over_a_size and (right.status == 200 or is_too_long(right))
     if is_over_a_size and got.status == 400:
         return Diagnosis(causes.OTHER_LENGTH)
