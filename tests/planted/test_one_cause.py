@@ -5,12 +5,12 @@ import time
 from dataclasses import replace
 
 import pytest
-from faults import NOT_REFUSED, answering, varied
+from faults import NOT_REFUSED, answering, replying, varied
 from serving import report_on
 from systemone_conformance.diagnosis import root_causes
 from systemone_conformance.diagnosis.mistakes import without_spelling
 from systemone_conformance.diagnosis.probes import ProbeDiagnoser
-from systemone_conformance.divergences.recognisers import any_type
+from systemone_conformance.divergences.recognisers import any_type, marker_in_key
 from systemone_conformance.divergences.variations import both, rendered, row
 from systemone_conformance.reports.outline import FAILURES, sections
 
@@ -63,6 +63,14 @@ def test_another_fault_does_not_make_a_cause_of_a_known_status(variation, is_abo
     cases = ("h2o-lightning/request.type.*", "h2o-lightning/render.floats.*")
     (group,) = sections(report_on(tmp_path, varied(variation), *cases, reads_back=True))[FAILURES]
     assert (NOT_REFUSED in group.title) == is_about_the_status
+
+
+def test_a_wrong_count_does_not_make_a_cause_of_a_known_prompt(tmp_path):
+    def fault(load, setup):
+        return replying(lambda body: body["usage"].update(input_tokens=1))(lambda: marker_in_key(load()), setup)
+
+    report = report_on(tmp_path, fault, "vllm-decision2/render.special-tokens.clef-*", reads_back=True)
+    assert {each.cause_ids[0] for each in faults_in(report)} == {"answer/input-tokens"}
 
 
 @pytest.mark.thorough

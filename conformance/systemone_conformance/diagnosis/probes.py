@@ -16,7 +16,7 @@ from ..core.causes import Cause, Conditions, Part
 from ..core.findings import Failed
 from ..divergences.catalogue import recognise
 from ..divergences.observations import WrongReply
-from ..divergences.variations import remembering
+from ..divergences.variations import Variation, remembering
 from ..oracle.parsing import prompts_of
 from . import prompt_diffs, steps
 from .circumstances import REPEATS, is_right_on, is_wrong_by_chance, only_in_company, only_on_the_device
@@ -24,6 +24,7 @@ from .diagnosis import Diagnosis
 from .edits import changed_text
 from .failed_request import FailedRequest
 from .leads import on_a_probe
+from .mistakes import UNCHANGED
 from .naming import MistakeFinder, cause_of_legend
 from .readback.asking import SHORT, read_back
 
@@ -98,9 +99,9 @@ class ProbeDiagnoser:
         return self._of_numbers(wrong)
 
     def _of_numbers(self, wrong: FailedRequest) -> Diagnosis:
-        diff = prompt_diffs.shown_diff(wrong.model, wrong.request, wrong.shown)
-        if not diff and _has_right_numbers(wrong):
+        if any(_has_right_numbers(wrong, beside) for beside in filter(None, [UNCHANGED, wrong.known])):
             return steps.ONLY_THE_COUNT
+        diff = prompt_diffs.shown_diff(wrong.model, wrong.request, wrong.shown)
         named = self._mistakes.find(wrong)
         if named:  # a mistake that predicts the numbers shows that the other part is right
             other: Part = "numbers" if named.cause.part == "prompt" else "prompt"
@@ -176,12 +177,14 @@ def _showing_a_prompt(found: Diagnosis, wrong: FailedRequest) -> Diagnosis:
     return found if found.diff else replace(found, diff=prompt_diffs.only_the_reference(wrong.model, prompts[0]))
 
 
-def _has_right_numbers(wrong: FailedRequest) -> bool:
+def _has_right_numbers(wrong: FailedRequest, beside: Variation) -> bool:
     """On a user's own model the tolerance is too wide to show that, and one option is right in any prompt."""
     has_one_option = any(len(shares_of(each)) == 1 for each in wrong.seen.right.body["answers"].values())
-    if wrong.setup.is_own or has_one_option or wrong.seen.gap > wrong.seen.tolerance.gap:
+    if wrong.setup.is_own or has_one_option or wrong.under(beside).gap > wrong.seen.tolerance.gap:
         return False
-    return bool(wrong.fresh) and all(each.seen.gap <= wrong.allowed for each in wrong.fresh)
+    if prompt_diffs.shown_diff(beside(wrong.model), wrong.request, wrong.shown):
+        return False
+    return bool(wrong.fresh) and all(wrong.under(beside, each).gap <= wrong.allowed for each in wrong.fresh)
 
 
 def _is_known_but_for_numbers(wrong: FailedRequest) -> bool:
