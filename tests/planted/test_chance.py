@@ -88,6 +88,20 @@ def test_a_race_that_only_requests_at_once_have_met_is_not_blamed_on_their_compa
     assert group.title.startswith(AT_RANDOM)
 
 
+@pytest.mark.thorough
+def test_a_rare_race_in_one_type_of_weights_is_met(causes):
+    fault = at_random(0.01, when=lambda setup: setup.replica and setup.replica.weights == "Q4_K")
+    (group,) = causes(fault, "lfm2-d1/replica.weights.exact-q4_k-again")
+    assert group.title.startswith(AT_RANDOM)
+
+
+@pytest.mark.thorough
+def test_a_fault_after_many_requests_is_not_blamed_on_the_type_that_is_asked_so_often(causes):
+    fault = spoiling(lambda _, number: number > 200)
+    (group,) = causes(fault, "lfm2-d1/replica.weights.exact-q4_k-again", "lfm2-d1/replica.scheduling.hundreds")
+    assert "wrongly after other requests" in group.title
+
+
 def test_a_server_that_once_fails_to_load_does_not_make_a_steady_fault_random(causes):
     starts, steady = count(1), spoiling(lambda setup, _: setup.replica)
 

@@ -21,6 +21,8 @@ from .trial import AS_SERVED, ATTENTION, FULL, GRAPH, LONG, PLAIN, SCHEDULING, T
 COMMON_CACHES = ("f16", "bf16", "q8_0", "q4_0")
 OTHER_CACHES = ("f8_e4m3", "q5_1", "q5_0", "q4_1", "iq4_nl")
 
+WORN = f"{SCHEDULING}.hundreds"
+
 # Rows of two blocks in any type, and too few of them for the last tile of 128.
 EXACT = (512, 576)
 # Rows this long are divided among as many warps as a released model's.
@@ -44,9 +46,9 @@ def trials_of(family: str, seed: int = 0, all_types: bool = False, like: Likenes
     common = list(dict.fromkeys(["F32", *(like.weight_types if like else COMMON)]))
     types = list(dict.fromkeys([*common, *(OTHERS if all_types or not like else ())]))
     caches = [*COMMON_CACHES, *OTHER_CACHES] if all_types else [] if like else COMMON_CACHES
-    trials = [*_weights(base, types, published[0]), *_exact(base, types), *_lookups(base, common), *_graph(base)]
-    trials += [*_attention(base, caches), *_scheduling(base), life_size.worn(base), *life_size.loud(base, common)]
-    trials += [*life_size.long(base, sizes), *life_size.shaped(base, sizes, published)]
+    trials = [*_weights(base, types, published[0]), *_exact(base, types, published), *_lookups(base, common)]
+    trials += [*_graph(base), *_attention(base, caches), *_scheduling(base), life_size.worn(base)]
+    trials += [*life_size.loud(base, common), *life_size.long(base, sizes), *life_size.shaped(base, sizes, published)]
     trials += [*life_size.many_rows(base, sizes), *life_size.placements(base)]
     trials += [*life_size.headroom(base, common[1:] if like else ("F16", "Q8_0", "Q4_K")), *media_trials(base, like)]
     for_gpus = [replace(trial, for_gpus=True) for trial in (*_stretched(base, types), *_attention_tiles(base))]
@@ -79,7 +81,7 @@ def _weights(base: Setup, types: Sequence[str], commonest: str) -> Iterator[Tria
     yield trial("as-served", served, series.past_a_micro_batch, simpler=simpler, only_with="the server's own settings")
 
 
-def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
+def _exact(base: Setup, types: Sequence[str], published: Sequence[str]) -> Iterator[Trial]:
     """A CPU has no kernel for each size of tile."""
     trial = partial(Trial, WEIGHTS, subject=LINEAGES[base.family].products, subject_on_a_cpu="plain")
     for kind in types[1:]:
@@ -87,6 +89,9 @@ def _exact(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
         yield trial(name, setup, series.every_kernel, simpler=(f"{WEIGHTS}.{kind.lower()}",))
         tiles = trial(f"{name}-tiles", setup, series.one_tile_of_each_size, simpler=(f"{WEIGHTS}.{name}",))
         yield replace(tiles, only_with="a GPU's tiles", for_gpus=True)
+        if kind in published:
+            again = trial(f"{name}-again", setup, series.again_and_again, simpler=(f"{WEIGHTS}.{name}", WORN))
+            yield replace(again, only_with="hundreds of requests")
 
 
 def _lookups(base: Setup, types: Sequence[str]) -> Iterator[Trial]:
