@@ -17,6 +17,7 @@ from ..core.setups import Setup
 from ..divergences.catalogue import bearing_on
 from ..divergences.variations import Variation, attempt, both, remembering
 from ..oracle.parsing import prompts_of
+from .mistakes import UNCHANGED
 from .spots import Spot, spots_in
 
 FREE_NUMBERS = 8  # probabilities that a cause must predict. An answer with n options has n - 1 that are free
@@ -79,6 +80,11 @@ class FailedRequest(AskedRequest):
         """This is all that llama.cpp's known divergences change in the reply. A server can have them beside a fault."""
         found = bearing_on(self.model, self.request, self.context.oracle.revision).values()
         return both(*found) if found else None
+
+    @property
+    def besides(self) -> list[Variation]:
+        """A fault is tried by itself first, and then beside the known divergences."""
+        return [UNCHANGED, self.known] if self.known else [UNCHANGED]
 
     def prompts(self, model: Model, request: str) -> list[Prompt]:
         """These are the prompts that ask the failing question."""

@@ -48,7 +48,7 @@ class MistakeFinder:
 
     def _first_of(self, mistakes: list[Mistake], wrong: FailedRequest) -> Diagnosis | None:
         for mistake in mistakes:
-            if any(self._explains(mistake, beside, wrong) for beside in filter(None, [UNCHANGED, wrong.known])):
+            if any(self._explains(mistake, beside, wrong) for beside in wrong.besides):
                 if mistake not in self._found:
                     self._found.append(mistake)
                 return Diagnosis(mistake.cause, diff=predicted_diff(wrong, mistake.variation), flag=mistake.flag)

@@ -24,7 +24,6 @@ from .diagnosis import Diagnosis
 from .edits import changed_text
 from .failed_request import FailedRequest
 from .leads import on_a_probe
-from .mistakes import UNCHANGED
 from .naming import MistakeFinder, cause_of_legend
 from .readback.asking import SHORT, read_back
 
@@ -99,7 +98,7 @@ class ProbeDiagnoser:
         return self._of_numbers(wrong)
 
     def _of_numbers(self, wrong: FailedRequest) -> Diagnosis:
-        if any(_has_right_numbers(wrong, beside) for beside in filter(None, [UNCHANGED, wrong.known])):
+        if any(_has_right_numbers(wrong, beside) for beside in wrong.besides):
             return steps.ONLY_THE_COUNT
         diff = prompt_diffs.shown_diff(wrong.model, wrong.request, wrong.shown)
         named = self._mistakes.find(wrong)
